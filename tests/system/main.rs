@@ -12,3 +12,4 @@ mod monitoring;
 mod scripts;
 mod stack;
 mod support;
+mod upgrade;

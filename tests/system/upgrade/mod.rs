@@ -1,0 +1,88 @@
+//! What a released build stored opens in this one, and goes on to the same results.
+
+mod writer;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use flate2::read::GzDecoder;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const DATABASE: &str = "database.sql.gz";
+const SEQUEL: &str = "sequel.json.gz";
+
+/// What came after the dump, in the build that made it.
+#[derive(Serialize, Deserialize)]
+struct Sequel {
+    /// Symbols and the files that had been replayed into them.
+    files: Vec<(String, String)>,
+    bars: Vec<Value>,
+    results: Value,
+}
+
+fn folder(release: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/system/upgrade").join(release)
+}
+
+/// Restores a release's database, migrates it and starts every role.
+async fn upgraded(release: &str) -> (TestStack, Sequel) {
+    let read = |name| std::io::read_to_string(GzDecoder::new(File::open(folder(release).join(name)).unwrap())).unwrap();
+    let stack = TestStack::with(|options| Options { migrate: false, ..options.no_roles() }).await;
+    stack.sql().await.batch_execute(&read(DATABASE)).await.unwrap();
+    stack.migrate().await.unwrap();
+    let roles = [Role::Api, Role::Dispatcher, Role::worker(), Role::worker(), Role::OrderGateway, Role::Ledger];
+    futures::future::try_join_all(roles.map(|role| stack.add(role))).await.unwrap();
+    (stack, serde_json::from_str(&read(SEQUEL)).unwrap())
+}
+
+/// All that a user can read of the accounts, once `bars` have been through.
+async fn results(stack: &TestStack, bars: &[Value]) -> Value {
+    stack.feed(&Bars(bars.to_vec())).await;
+    let mut results = json!({ "digest": stack.verified_digest().await });
+    let client = stack.client();
+    let accounts = "SELECT name, kind = 'strategy' FROM qd_accounts WHERE NOT archived ORDER BY id";
+    for row in stack.sql().await.query(accounts, &[]).await.unwrap() {
+        let (name, is_strategy): (&str, bool) = (row.get(0), row.get(1));
+        for part in ["pnl", "equity"] {
+            results[name][part] = client.get(&["accounts", name, part]).await.unwrap();
+        }
+        for part in ["orders", "fills"] {
+            let request = client.request(reqwest::Method::GET, &["accounts", name, part]).query(&[("limit", 10_000)]);
+            results[name][part] = client.json(request).await.unwrap();
+        }
+        if is_strategy {
+            results[name]["strategy"] = client.get(&["strategies", name]).await.unwrap();
+            results[name]["logs"] = client.get(&["strategies", name, "logs"]).await.unwrap();
+        }
+    }
+    results["leaderboard"] = client.get(&["leaderboard"]).await.unwrap();
+    results
+}
+
+/// Objects may have gained fields since. Nothing else may differ.
+fn assert_kept(old: &Value, new: &Value, path: &str) {
+    match (old, new) {
+        (Value::Object(old), Value::Object(new)) => {
+            for (key, old) in old {
+                let path = format!("{path}.{key}");
+                assert_kept(old, new.get(key).unwrap_or_else(|| panic!("{path} is gone")), &path);
+            }
+        }
+        (Value::Array(old), Value::Array(new)) => {
+            old.iter().zip(new).zip(0..).for_each(|((old, new), at)| assert_kept(old, new, &format!("{path}[{at}]")));
+            assert_eq!(old.len(), new.len(), "the length of {path}");
+        }
+        _ => assert_eq!(old, new, "{path}"),
+    }
+}
+
+#[tokio::test]
+async fn a_released_database_carries_on_to_the_results_that_its_own_build_reached() {
+    let (stack, sequel) = upgraded("0.1.0").await;
+    assert_kept(&sequel.results, &results(&stack, &sequel.bars).await, "results");
+    assert_eq!(stack.count("SELECT count(*) FROM qd_disputes").await, 0);
+    assert_eq!(stack.count("SELECT count(*) FROM qd_dead_letters").await, 0);
+}
