@@ -43,6 +43,12 @@ pub fn init_logging() {
 }
 
 impl Role {
+    /// Returns at once: PostgreSQL and Kafka are reached when they are first needed.
+    pub fn connect(name: &'static str, settings: Settings, shutdown: CancellationToken) -> Result<Self> {
+        let (db, kafka) = (Db::connect(&settings, name)?, Kafka::connect(&settings, name)?);
+        Ok(Self { db, kafka, settings, shutdown, readiness: Readiness::default() })
+    }
+
     /// Waits for the database to have this build's schema, then runs `service` until it returns.
     /// The service should return soon after `shutdown` is cancelled.
     pub async fn run<E: From<Error>, F: Future<Output = Result<(), E>>>(
@@ -59,19 +65,16 @@ impl Role {
             }
         }));
         let shutdown = on_signal()?;
-        let settings = Settings::from_env()?;
-        let db = Db::connect(&settings, name)?;
-        let readiness = Readiness::default();
-        let started = readiness.require("starting or stopping");
-        ops::serve(settings.ops_address, db.clone(), readiness.clone()).await?;
-        let kafka = Kafka::connect(&settings, name)?;
-        match shutdown.run_until_cancelled(await_schema(&db)).await {
+        let role = Self::connect(name, Settings::from_env()?, shutdown.clone())?;
+        let started = role.require("starting or stopping");
+        ops::serve(role.settings.ops_address, role.db.clone(), role.readiness.clone()).await?;
+        match shutdown.run_until_cancelled(await_schema(&role.db)).await {
             Some(outcome) => outcome?,
             None => return Ok(()),
         }
 
         tracing::info!(role = name, version = env!("CARGO_PKG_VERSION"), "started");
-        let service = service(Self { db, kafka, settings, shutdown: shutdown.clone(), readiness });
+        let service = service(role);
         let serving = async {
             started.set(true);
             shutdown.cancelled().await;

@@ -1,6 +1,6 @@
 //! Finds each assigned shard's next real messages, from Kafka if it can and from PostgreSQL if it must.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use picket_proto::{Body, Envelope};
@@ -37,7 +37,11 @@ pub struct Receiver {
     db: Db,
     kafka: Kafka,
     subscription: Subscription,
+    /// Those that `mailboxes` was made for.
+    partitions: BTreeSet<i32>,
     mailboxes: BTreeMap<Shard, Mailbox>,
+    /// The assignment has changed since `ready` last returned.
+    reassigned: bool,
     dead: Vec<(Record, String)>,
     /// For each partition, the offset after the last record taken.
     taken: BTreeMap<i32, i64>,
@@ -73,7 +77,9 @@ impl Receiver {
             db,
             kafka,
             subscription,
+            partitions: BTreeSet::new(),
             mailboxes: BTreeMap::new(),
+            reassigned: false,
             dead: Vec::new(),
             taken: BTreeMap::new(),
             next_survey: Instant::now(),
@@ -91,7 +97,7 @@ impl Receiver {
     pub async fn ready(&mut self, limit: Duration) -> Result<Vec<Shard>> {
         let deadline = Instant::now() + limit;
         loop {
-            let reassigned = self.follow_assignment();
+            self.follow_assignment();
             self.take_records();
             if Instant::now() >= self.next_survey {
                 self.survey().await?;
@@ -103,7 +109,7 @@ impl Receiver {
             let working = self.mailboxes.iter().filter(|(_, mailbox)| mailbox.has_work());
             let ready: Vec<_> =
                 working.clone().filter(|(_, mailbox)| mailbox.rests_until <= now).map(|(shard, _)| *shard).collect();
-            if !ready.is_empty() || reassigned || now >= deadline {
+            if std::mem::take(&mut self.reassigned) || !ready.is_empty() || now >= deadline {
                 return Ok(ready);
             }
             let wake =
@@ -225,20 +231,21 @@ impl Receiver {
         self.discarded.repeats += repeats;
     }
 
-    fn follow_assignment(&mut self) -> bool {
+    fn follow_assignment(&mut self) {
         let count = self.kafka.partitions(self.hop.topic()).unwrap_or(1);
-        let partitions = self.subscription.partitions.borrow_and_update().clone();
+        self.partitions.clone_from(&self.subscription.partitions.borrow_and_update());
+        let partitions = &self.partitions;
         let shards: Vec<_> =
             Shard::all().filter(|shard| partitions.contains(&((u32::from(shard.0) % count) as i32))).collect();
         if self.assigned().eq(shards.iter().copied()) {
-            return false;
+            return;
         }
         self.taken.retain(|partition, _| partitions.contains(partition));
         let mut known = std::mem::take(&mut self.mailboxes);
         self.mailboxes =
             shards.into_iter().map(|shard| (shard, known.remove(&shard).unwrap_or_else(Mailbox::new))).collect();
         self.next_survey = Instant::now();
-        true
+        self.reassigned = true;
     }
 
     /// One transaction's messages arrive over a few milliseconds. Waiting for them lets one round serve them all.
@@ -260,6 +267,10 @@ impl Receiver {
     }
 
     fn take(&mut self, record: Record) {
+        // A partition's first records can arrive before the news that it is ours has been read.
+        if !self.partitions.contains(&record.partition) {
+            self.follow_assignment();
+        }
         self.taken.insert(record.partition, record.offset + 1);
         match Envelope::decode(&record.bytes) {
             Err(error) => self.dead.push((record, error.to_string())),

@@ -1,8 +1,11 @@
 //! Messages that come twice, late, or from nobody.
 
-use picket_platform::hop::{Hop, KEPT_MESSAGES};
+use picket_platform::Settings;
+use picket_platform::hop::cursor::Cursors;
+use picket_platform::hop::{Hop, KEPT_MESSAGES, Lane, Receiver};
 use picket_platform::kafka::Topic;
 use picket_proto::{Body, Envelope};
+use picket_trading::Shard;
 
 use super::topics::{Letter, Publisher, copies};
 use super::workload::{HOPS, Workload};
@@ -93,4 +96,25 @@ async fn messages_that_are_no_real_ones_become_dead_letters_and_hold_nothing_up(
 
     run.finish().await;
     run.assert_unaided();
+}
+
+#[tokio::test]
+async fn a_copy_that_arrives_before_its_assignment_has_been_read_is_still_judged() {
+    let stack = TestStack::embedded(Options::no_roles).await;
+    let forged = Envelope { hop: Hop::Trades.name().into(), shard: 5, number: 1, ..Envelope::default() };
+    Publisher::new(&stack).send(Topic::Trades, &[(5, forged.encode())]).await;
+    let mut settings = Settings::new(stack.database_url().into());
+    settings.kafka.extend(stack.kafka().config_map().into_iter().map(|(key, value)| (key.into(), value.into())));
+    let role = picket_platform::Role::connect("test", settings, Default::default()).unwrap();
+    let mut receiver = Receiver::start(&role, Hop::Trades, None, role.presence()).unwrap();
+
+    // Only `ready` looks for a new assignment by itself, so here the record is sure to come first.
+    let (mut session, cursors) = (role.db.session().await.unwrap(), Cursors::from([(Shard(5), 0)]));
+    eventually("the copy's shard is followed", async || {
+        receiver.fetch(&mut session, &Lane::Authority, &cursors, 1).await.unwrap();
+        receiver.assigned().any(|shard| shard == Shard(5))
+    })
+    .await;
+    receiver.ready(std::time::Duration::ZERO).await.unwrap();
+    assert_eq!(stack.count("SELECT count(*) FROM qd_dead_letters").await, 1);
 }
