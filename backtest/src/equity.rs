@@ -11,17 +11,13 @@ pub struct Close {
     pub symbol: SymbolId,
     /// When the bar opened.
     pub time: Time,
-    pub timeframe: Timeframe,
+    pub closed_at: Time,
     pub price: Price,
 }
 
 impl Close {
     pub fn of(symbol: SymbolId, timeframe: Timeframe, bar: &Bar) -> Self {
-        Self { symbol, time: bar.time, timeframe, price: bar.close }
-    }
-
-    fn moment(&self) -> Time {
-        self.time + self.timeframe
+        Self { symbol, time: bar.time, closed_at: bar.time + timeframe, price: bar.close }
     }
 }
 
@@ -66,7 +62,7 @@ impl EquityCurve {
             let first = closes.next()?;
             let mut time = first.time;
             self.mark(first);
-            while let Some(close) = closes.next_if(|close| close.moment() == first.moment()) {
+            while let Some(close) = closes.next_if(|close| close.closed_at == first.closed_at) {
                 time = time.max(close.time);
                 self.mark(close);
             }
@@ -124,7 +120,7 @@ pub(crate) mod tests {
         let close = |symbol, at, timeframe: &str, last| Close {
             symbol: SymbolId(symbol),
             time: hour(at),
-            timeframe: timeframe.parse().unwrap(),
+            closed_at: hour(at) + timeframe.parse().unwrap(),
             price: price(last),
         };
         let closes = [close(1, 0, "1h", 12), close(2, 0, "2h", 45), close(1, 1, "1h", 9), close(1, 2, "1h", 30)];

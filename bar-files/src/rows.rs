@@ -13,7 +13,7 @@ const NO_VOLUME: [&str; 5] = ["", "-", "nan", "n/a", "null"];
 /// A lead of this many cells settles the decimal mark, so one mistyped cell cannot.
 const DECISIVE_LEAD: i32 = 100;
 /// Adjusted prices leave their range by float noise, which stays below one part in this many.
-const NOISE: i64 = 1_000_000_000;
+const NOISE: i128 = 1_000_000_000;
 
 #[derive(Default)]
 pub struct Table {

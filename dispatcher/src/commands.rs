@@ -2,7 +2,7 @@
 
 use picket_platform::Result;
 use picket_platform::db::{Session, column};
-use picket_proto::{Body, ChunkCommand, FORMAT};
+use picket_proto::{Body, COMMAND_FORMAT, ChunkCommand};
 use picket_trading::{AccountId, BarNumber, ChunkId, Command, ScriptHash, StreamId, Time};
 
 use crate::roster::params_json;
@@ -29,7 +29,7 @@ pub(crate) async fn submit(
     };
     tx.execute(
         SUBMIT,
-        &[&stream, &bar, &time, &FORMAT, &column(&commands, |c| c.0), &column(&commands, |c| c.1.encode())],
+        &[&stream, &bar, &time, &COMMAND_FORMAT, &column(&commands, |c| c.0), &column(&commands, |c| c.1.encode())],
     )
     .await?;
     match bar {
@@ -47,14 +47,17 @@ pub(crate) async fn submit(
     }
 }
 
-/// Stamps the commands whose time has just been reached by a new bar.
+/// Stamps the commands whose time has just been reached by a new bar. Each gets a new id, so that it
+/// follows every command that came before its bar, whether or not that has been dispatched.
 pub(crate) async fn stamp_due(tx: &mut Session) -> Result<()> {
     const STAMP: &str = "
-        UPDATE qd_commands c SET from_bar = due.number, accepted_at = clock_timestamp()
-        FROM (SELECT id, (SELECT number FROM qd_bars WHERE stream_id = w.stream_id AND time >= w.from_time ORDER BY time LIMIT 1)
-              FROM qd_commands w WHERE batch IS NULL AND from_bar IS NULL) due (id, number)
-        WHERE c.id = due.id AND due.number IS NOT NULL
-        RETURNING c.id";
+        WITH stamped AS (
+            DELETE FROM qd_commands c
+            USING (SELECT id, (SELECT number FROM qd_bars WHERE stream_id = w.stream_id AND time >= w.from_time ORDER BY time LIMIT 1)
+                   FROM qd_commands w WHERE batch IS NULL AND from_bar IS NULL) due (id, number)
+            WHERE c.id = due.id AND due.number IS NOT NULL RETURNING c.*, due.number)
+        INSERT INTO qd_commands (chunk_id, stream_id, from_bar, from_time, format, command)
+        SELECT chunk_id, stream_id, number, from_time, format, command FROM stamped ORDER BY id RETURNING id";
     let ids: Vec<u64> = tx.query(STAMP, &[]).await?;
     let due = read(tx, &ids).await?;
     reflect(tx, &due.into_iter().map(|(_, command)| command).collect::<Vec<_>>()).await

@@ -35,13 +35,17 @@ pub(crate) async fn revision(db: &Db) -> Result<u64> {
 pub(crate) struct Stream {
     pub id: StreamId,
     pub symbol: SymbolId,
+    pub timeframe: Timeframe,
     pub length: BarNumber,
+    /// The time of its last bar that was stored in format 1.
+    pub format_1_until: Option<Time>,
 }
 
 /// Finds distinct streams, in the order asked, and makes those that are new. The caller holds the feed's lock.
 pub(crate) async fn streams(tx: &mut Session, wanted: &[(&str, Timeframe)]) -> Result<Vec<Stream>> {
     const FIND: &str = "
-        SELECT w.place, s.id, s.symbol_id, s.length FROM unnest($1, $2) WITH ORDINALITY w (symbol, timeframe, place)
+        SELECT w.place, s.id, s.symbol_id, s.timeframe, s.length, s.format_1_until
+        FROM unnest($1, $2) WITH ORDINALITY w (symbol, timeframe, place)
         JOIN qd_symbols y ON y.name = w.symbol JOIN qd_streams s ON s.symbol_id = y.id AND s.timeframe = w.timeframe";
     const NEW_SYMBOLS: &str =
         "INSERT INTO qd_symbols (name) SELECT unnest($1) EXCEPT SELECT name FROM qd_symbols ORDER BY 1";
@@ -50,13 +54,18 @@ pub(crate) async fn streams(tx: &mut Session, wanted: &[(&str, Timeframe)]) -> R
         SELECT y.id, w.timeframe FROM unnest($1, $2) w (symbol, timeframe) JOIN qd_symbols y ON y.name = w.symbol
         EXCEPT SELECT symbol_id, timeframe FROM qd_streams ORDER BY 1, 2";
     let (symbols, timeframes) = (column(wanted, |w| w.0), column(wanted, |w| w.1));
-    let mut rows: Vec<(u64, StreamId, SymbolId, BarNumber)> = tx.query(FIND, &[&symbols, &timeframes]).await?;
+    let mut rows: Vec<(u64, StreamId, SymbolId, Timeframe, BarNumber, Option<Time>)> =
+        tx.query(FIND, &[&symbols, &timeframes]).await?;
     if rows.len() < wanted.len() {
         tx.execute(NEW_SYMBOLS, &[&symbols]).await?;
         tx.execute(NEW_STREAMS, &[&symbols, &timeframes]).await?;
         rows = tx.query(FIND, &[&symbols, &timeframes]).await?;
     }
-    let ordered: BTreeMap<_, _> =
-        rows.into_iter().map(|(place, id, symbol, length)| (place, Stream { id, symbol, length })).collect();
+    let ordered: BTreeMap<_, _> = rows
+        .into_iter()
+        .map(|(place, id, symbol, timeframe, length, format_1_until)| {
+            (place, Stream { id, symbol, timeframe, length, format_1_until })
+        })
+        .collect();
     Ok(ordered.into_values().collect())
 }

@@ -7,7 +7,7 @@ use picket_platform::kafka::{Record, Subscription, Topic};
 use picket_platform::{Result, Role, crash, dead_letter};
 
 use crate::Refusal;
-use crate::bars::{self, Limits, NewBar};
+use crate::bars::{self, Limits, NewBar, Sender};
 
 const RECORDS_AT_ONCE: usize = 2_048;
 
@@ -77,7 +77,7 @@ impl Intake {
             code: "invalid_bar",
             detail: format!("it is no bar in JSON: {error}"),
         })?;
-        bars::store(&role.db, &bars, self.limits).await.map(drop)
+        bars::store(&role.db, &bars, Sender::Feed, self.limits).await.map(drop)
     }
 
     pub async fn close(self) {

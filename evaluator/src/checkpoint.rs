@@ -46,11 +46,13 @@ pub(crate) async fn restore(db: &Db, lane: &Lane, shards: &[Shard]) -> Result<BT
         for (stream, chunk, format, state) in
             snapshot.query::<(StreamId, ChunkId, u16, Vec<u8>)>(CHUNKS, &[&lane.key(), &shards]).await?
         {
-            if format != STATE_FORMAT && restored.remove(&chunk.shard()).is_some() {
-                tracing::error!(shard = %chunk.shard(), %chunk, "this shard cannot go on: it has state format {format}, and this build reads {STATE_FORMAT}");
-            }
-            if let Some(checkpoint) = restored.get_mut(&chunk.shard()) {
-                checkpoint.apply(Change { stream, chunk, state: ChunkState::from_bytes(state) });
+            let Some(checkpoint) = restored.get_mut(&chunk.shard()) else { continue };
+            match ChunkState::read(format, state) {
+                Ok(state) => checkpoint.apply(Change { stream, chunk, state }),
+                Err(error) => {
+                    tracing::error!(shard = %chunk.shard(), %chunk, "this shard cannot go on: {error}");
+                    restored.remove(&chunk.shard());
+                }
             }
         }
     }

@@ -67,7 +67,7 @@ pub async fn run(role: Role, fleet: Fleet, program: PathBuf) -> Result<(), Error
     let build = Build {
         id: picket_cutover::this_build()?,
         state_format: picket_strategy::STATE_FORMAT,
-        message_format: picket_proto::FORMAT,
+        message_format: picket_proto::MESSAGE_FORMAT,
     };
     tracing::info!(worker = worker.id, %fleet, build = build.id, "joining");
     shadow::register_metrics(&fleet);

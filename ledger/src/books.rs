@@ -78,7 +78,7 @@ async fn write(tx: &mut Session, postings: &[Posting<'_>]) -> Result<()> {
             SELECT account_id, number, order_number, time, symbol_id, quantity, price, charges, realised FROM posting
         ), house AS (
             INSERT INTO qd_house AS h (shard, symbol_id, quantity, cash)
-            SELECT shard, symbol_id, -sum(quantity), sum(quantity * price) FROM posting GROUP BY 1, 2
+            SELECT shard, symbol_id, -sum(quantity), sum(qd_value(quantity, price)) FROM posting GROUP BY 1, 2
             ON CONFLICT (shard, symbol_id) DO UPDATE SET quantity = h.quantity + excluded.quantity, cash = h.cash + excluded.cash
         )
         INSERT INTO qd_positions AS p (account_id, symbol_id, trades, quantity, cost, realised, charges)

@@ -2,13 +2,13 @@
 //! holds the lock on each account's row while it checks funds and writes.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use picket_platform::db::{Db, Session, column};
 use picket_platform::market::{self, Mark};
+use picket_platform::orders::StoredOrder;
 use picket_platform::{Error, Result};
-use picket_trading::{AccountId, Arrival, OrderNumber, OrderRequest, Price, Quantity, SymbolId, Time};
+use picket_trading::{AccountId, Arrival, OrderNumber, OrderRequest, SymbolId, Time};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::orders::{self, Entry, OrderId, OrderRecord};
@@ -20,11 +20,8 @@ const REQUESTS_AT_ONCE: usize = 512;
 #[derive(Debug, Clone, PartialEq)]
 pub struct NewOrder {
     pub symbol: String,
-    /// Negative sells.
-    pub quantity: Quantity,
-    pub limit: Option<Price>,
-    pub stop: Option<Price>,
-    pub bars: Option<NonZeroU32>,
+    /// Its `symbol` is filled in from the name.
+    pub request: OrderRequest,
 }
 
 #[derive(Debug, Clone)]
@@ -126,26 +123,24 @@ async fn serve(db: &Db, requests: &[(AccountId, Request)]) -> Result<Vec<Answer>
         match request {
             Request::Place { order, key } => {
                 let mark = symbols.get(&order.symbol).and_then(|symbol| marks.get(symbol));
-                let request = mark.map(|mark| OrderRequest {
-                    symbol: mark.symbol,
-                    quantity: order.quantity,
-                    limit: order.limit,
-                    stop: order.stop,
-                    bars: order.bars,
-                });
+                let request = mark.map(|mark| OrderRequest { symbol: mark.symbol, ..order.request });
                 if let Some((number, first)) = key.as_ref().and_then(|key| keys.get(&(account, key.clone()))) {
-                    return if Some(*first) == request { Ok(*number) } else { Err(Answer::KeyReused) };
+                    return if request.is_some_and(|request| repeats(request, *first)) {
+                        Ok(*number)
+                    } else {
+                        Err(Answer::KeyReused)
+                    };
                 }
                 let (mark, request) = mark.zip(request).ok_or(Answer::UnknownSymbol)?;
-                let report = book.place_in_bar(request, arrival(mark), &|symbol| marks[&symbol].price);
-                keys.extend(key.clone().map(|key| ((account, key), (report.number, request))));
+                let report = book.place_in_bar(book.interpret(request), arrival(mark), &|symbol| marks[&symbol].price);
+                keys.extend(key.clone().map(|key| ((account, key), (report.number, report.request))));
                 entries.push(Entry { account, report, key: key.clone() });
                 Ok(report.number)
             }
             Request::Cancel(number) => {
-                if let Some(order) = book.open_orders().iter().find(|order| order.number == *number) {
+                if let Some(order) = book.open_order(*number) {
                     let (mark, mut reports) = (&marks[&order.request.symbol], Vec::new());
-                    book.cancel_in_bar(*number, arrival(mark), mark.live_from.map(|_| mark.timeframe), &mut reports);
+                    book.cancel_in_bar(*number, arrival(mark), mark.live.then_some(mark.timeframe), &mut reports);
                     entries.extend(reports.into_iter().map(|report| Entry { account, report, key: None }));
                 }
                 Ok(*number)
@@ -166,6 +161,12 @@ async fn serve(db: &Db, requests: &[(AccountId, Request)]) -> Result<Vec<Answer>
     Ok(decided.into_iter().map(|decided| decided.map_or_else(|refusal| refusal, answer)).collect())
 }
 
+/// Whether `asked` is the order that the account took as `first`, having settled what it left open.
+fn repeats(asked: OrderRequest, first: OrderRequest) -> bool {
+    let mut readings = [Some(asked), asked.as_trailing_stop()].into_iter().flatten();
+    readings.any(|asked| first == OrderRequest { reduce_only: asked.reduce_only.or(first.reduce_only), ..asked })
+}
+
 /// The ids of the symbols that exist, and PostgreSQL's clock.
 async fn symbols(tx: &mut Session, names: &[&str]) -> Result<(BTreeMap<String, SymbolId>, Time)> {
     const SYMBOLS: &str = "SELECT now, name, id FROM clock_timestamp() now LEFT JOIN qd_symbols ON name = ANY($1)";
@@ -179,16 +180,12 @@ async fn used_keys(
     keys: &[(AccountId, &str)],
 ) -> Result<BTreeMap<(AccountId, String), (OrderNumber, OrderRequest)>> {
     const USED: &str = "
-        SELECT w.account_id, w.key, o.number, o.symbol_id, o.quantity, o.limit_price, o.stop_price, coalesce(o.bars, 0)
-        FROM unnest($1, $2) w (account_id, key),
-             LATERAL (SELECT * FROM qd_orders WHERE account_id = w.account_id AND idempotency_key = w.key LIMIT 1) o";
+        unnest($1, $2) w (account_id, key),
+        LATERAL (SELECT * FROM qd_orders WHERE account_id = w.account_id AND idempotency_key = w.key LIMIT 1) r";
     if keys.is_empty() {
         return Ok(BTreeMap::new());
     }
-    let rows =
-        tx.query::<(_, _, _, _, _, _, _, u64)>(USED, &[&column(keys, |key| key.0), &column(keys, |key| key.1)]).await?;
-    let used = |(account, key, number, symbol, quantity, limit, stop, bars)| {
-        ((account, key), (number, OrderRequest { symbol, quantity, limit, stop, bars: NonZeroU32::new(bars as u32) }))
-    };
-    Ok(rows.into_iter().map(used).collect())
+    let orders = StoredOrder::select(tx, USED, &[&column(keys, |key| key.0), &column(keys, |key| key.1)]).await?;
+    let used = |order: StoredOrder| Some(((order.account, order.idempotency_key?), (order.number, order.request)));
+    Ok(orders.into_iter().filter_map(used).collect())
 }

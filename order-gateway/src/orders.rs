@@ -6,8 +6,11 @@ use std::str::FromStr;
 
 use picket_platform::Result;
 use picket_platform::db::{Param, Session, column};
+use picket_platform::orders::StoredOrder;
+use picket_proto::Body;
 use picket_trading::{
-    AccountId, Cancellation, OrderNumber, OrderRequest, Price, Quantity, Rejection, Report, Side, SymbolId, Time,
+    Account, AccountId, Cancellation, Order, OrderNumber, OrderType, Price, Quantity, Rejection, Report, Side,
+    SymbolId, Time, Trail,
 };
 use serde::{Deserialize, Serialize};
 
@@ -61,8 +64,17 @@ pub struct OrderRecord {
     pub r#type: String,
     pub quantity: Quantity,
     pub limit_price: Option<Price>,
+    /// For an open trailing stop, where it stands now.
     pub stop_price: Option<Price>,
     pub bars: Option<u64>,
+    /// Whether it is an exit.
+    pub reduce_only: bool,
+    pub stop_loss: Option<Price>,
+    pub take_profit: Option<Price>,
+    /// A trailing stop's own, and otherwise that of the exit that it makes.
+    pub trail: Option<Trail>,
+    /// The order whose bracket made this one.
+    pub parent_id: Option<OrderId>,
     /// `open`, `cancelling`, `filled`, `cancelled`, `expired` or `rejected`.
     pub status: String,
     /// Why it was cancelled or rejected: a code, and a sentence.
@@ -72,59 +84,80 @@ pub struct OrderRecord {
     pub fill_price: Option<Price>,
 }
 
-async fn select(session: &mut Session, orders: &str, params: &[&dyn Param]) -> Result<Vec<OrderRecord>> {
-    let sql = format!(
-        "SELECT o.account_id, o.number, o.placed_at, (SELECT name FROM qd_symbols WHERE id = o.symbol_id), o.quantity,
-                o.limit_price, o.stop_price, o.bars, o.status, o.reason, coalesce(o.filled_quantity, 0), o.fill_price
-         FROM {orders}"
-    );
-    type Row = (
-        AccountId,
-        OrderNumber,
-        Time,
-        String,
-        Quantity,
-        Option<Price>,
-        Option<Price>,
-        Option<u64>,
-        String,
-        Option<String>,
-        Quantity,
-        Option<Price>,
-    );
-    let record =
-        |(account, number, placed_at, symbol, quantity, limit, stop, bars, status, code, filled, fill_price): Row| {
-            let sentence = |code: &str| match status.as_str() {
-                "rejected" => Rejection::from_code(code).map(Rejection::sentence),
-                _ => Cancellation::from_code(code).map(Cancellation::sentence),
-            };
-            OrderRecord {
-                id: OrderId { account, number },
-                placed_at,
-                symbol,
-                side: Side::of(quantity),
-                r#type: OrderRequest { limit, stop, ..OrderRequest::market(SymbolId::default(), quantity) }
-                    .type_name()
-                    .into(),
-                quantity: quantity.abs(),
-                limit_price: limit,
-                stop_price: stop,
-                bars,
-                reason: code.as_deref().and_then(sentence).map(Into::into),
-                status,
-                code,
-                filled_quantity: filled.abs(),
-                fill_price,
-            }
+impl OrderRecord {
+    fn new(order: StoredOrder, symbol: String) -> Self {
+        let StoredOrder { account, number, request, status, reason: code, .. } = order;
+        let sentence = |code: &str| match status.as_str() {
+            "rejected" => Rejection::from_code(code).map(Rejection::sentence),
+            _ => Cancellation::from_code(code).map(Cancellation::sentence),
         };
-    Ok(session.query(&sql, params).await?.into_iter().map(record).collect())
+        Self {
+            id: OrderId { account, number },
+            placed_at: order.placed,
+            symbol,
+            side: request.side(),
+            r#type: request.order_type().name().into(),
+            quantity: request.quantity.abs(),
+            limit_price: request.limit,
+            stop_price: request.stop,
+            bars: request.bars.map(|bars| bars.get().into()),
+            reduce_only: request.is_exit(),
+            stop_loss: request.bracket.stop_loss,
+            take_profit: request.bracket.take_profit,
+            trail: request.trail.or(request.bracket.trail),
+            parent_id: order.parent.map(|number| OrderId { account, number }),
+            reason: code.as_deref().and_then(sentence).map(Into::into),
+            status,
+            code,
+            filled_quantity: order.filled.map_or(Quantity::ZERO, |(quantity, _)| quantity.abs()),
+            fill_price: order.filled.map(|(_, price)| price),
+        }
+    }
+}
+
+async fn select(session: &mut Session, source: &str, params: &[&dyn Param]) -> Result<Vec<OrderRecord>> {
+    const SYMBOLS: &str = "SELECT id, name FROM qd_symbols WHERE id = ANY($1)";
+    let mut orders = StoredOrder::select(session, source, params).await?;
+    if orders.is_empty() {
+        return Ok(Vec::new());
+    }
+    show_trailing_stops(session, &mut orders).await?;
+    let symbols: BTreeMap<SymbolId, String> =
+        session.query(SYMBOLS, &[&column(&orders, |order| order.request.symbol)]).await?.into_iter().collect();
+    let record = |order: StoredOrder| {
+        let symbol = symbols.get(&order.request.symbol).cloned().unwrap_or_default();
+        OrderRecord::new(order, symbol)
+    };
+    Ok(orders.into_iter().map(record).collect())
+}
+
+/// A trailing stop may move on every bar, so only its account's book says where it stands.
+async fn show_trailing_stops(session: &mut Session, orders: &mut [StoredOrder]) -> Result<()> {
+    const BOOKS: &str = "
+        SELECT account_id, format, book FROM qd_trader_books WHERE account_id = ANY($1) UNION ALL
+        SELECT a.id, b.format, b.book FROM qd_accounts a JOIN qd_strategy_books b ON (b.shard, b.account_id) = (a.shard, a.id)
+        WHERE a.id = ANY($1)";
+    let mut trailing: Vec<_> =
+        orders.iter_mut().filter(|order| order.request.trail.is_some() && order.is_open()).collect();
+    if trailing.is_empty() {
+        return Ok(());
+    }
+    let books: Vec<(AccountId, u16, Vec<u8>)> =
+        session.query(BOOKS, &[&column(&trailing, |order| order.account)]).await?;
+    for (account, format, book) in books {
+        let book = Account::decode_format(format.into(), &book)?;
+        for order in trailing.iter_mut().filter(|order| order.account == account) {
+            order.request.stop = book.open_order(order.number).and_then(Order::stop);
+        }
+    }
+    Ok(())
 }
 
 /// Those of `ids` that exist.
 pub async fn find(session: &mut Session, ids: &[OrderId]) -> Result<BTreeMap<OrderId, OrderRecord>> {
     const FIND: &str = "
         unnest($1, $2) w (account_id, number),
-        LATERAL (SELECT * FROM qd_orders WHERE account_id = w.account_id AND number = w.number LIMIT 1) o";
+        LATERAL (SELECT * FROM qd_orders WHERE account_id = w.account_id AND number = w.number LIMIT 1) r";
     let found = select(session, FIND, &[&column(ids, |id| id.account), &column(ids, |id| id.number)]).await?;
     Ok(found.into_iter().map(|order| (order.id, order)).collect())
 }
@@ -143,7 +176,7 @@ pub struct Page {
 pub async fn list(session: &mut Session, account: AccountId, page: &Page) -> Result<Vec<OrderRecord>> {
     let (past, direction) = if page.newest_first { ("<", "DESC") } else { (">", "ASC") };
     let orders = format!(
-        "qd_orders o WHERE account_id = $1 AND ($2 IS NULL OR number {past} $2) AND (cardinality($3) = 0 OR status = ANY($3))
+        "qd_orders r WHERE account_id = $1 AND ($2 IS NULL OR number {past} $2) AND (cardinality($3) = 0 OR status = ANY($3))
          ORDER BY number {direction} LIMIT $4"
     );
     select(session, &orders, &[&account, &page.after, &page.statuses, &page.limit]).await
@@ -160,8 +193,9 @@ pub(crate) struct Entry {
 pub(crate) async fn write(tx: &mut Session, entries: &[Entry]) -> Result<()> {
     const WRITE: &str = "
         INSERT INTO qd_orders AS o (account_id, number, placed_at, symbol_id, bars, quantity, limit_price, stop_price,
-                                    status, reason, filled_quantity, fill_price, idempotency_key)
-        SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
+                                    status, reason, filled_quantity, fill_price, idempotency_key,
+                                    trail, reduce_only, stop_loss, take_profit, exit_trail, parent)
+        SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19)
         ON CONFLICT (account_id, number) DO UPDATE
         SET status = excluded.status, reason = excluded.reason, filled_quantity = excluded.filled_quantity, fill_price = excluded.fill_price
         WHERE o.status IN ('open', 'cancelling')";
@@ -189,6 +223,12 @@ pub(crate) async fn write(tx: &mut Session, entries: &[Entry]) -> Result<()> {
             &column(&reports, |report| report.status.fill().map(|fill| fill.quantity)),
             &column(&reports, |report| report.status.fill().map(|fill| fill.price)),
             &column(last.values(), |(_, key)| *key),
+            &column(&reports, |report| report.request.trail),
+            &column(&reports, |report| report.request.is_exit()),
+            &column(&reports, |report| report.request.bracket.stop_loss),
+            &column(&reports, |report| report.request.bracket.take_profit),
+            &column(&reports, |report| report.request.bracket.trail),
+            &column(&reports, |report| report.parent),
         ],
     )
     .await
@@ -223,6 +263,8 @@ pub async fn events(session: &mut Session, account: AccountId, after: u64, limit
                 ..order
             };
         }
+        // Where a trailing stop stood then is not kept.
+        order.stop_price.take_if(|_| order.r#type == OrderType::TrailingStop.name());
         Some(AccountEvent { number, order })
     };
     Ok(rows.into_iter().filter_map(event).collect())

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use picket_platform::db::{Db, Session, column};
 use picket_platform::hop::{Hop, cursor};
 use picket_platform::{Error, Result};
-use picket_proto::{Body, FORMAT, IntentStretch};
+use picket_proto::{Body, IntentStretch};
 use picket_trading::{
     Account, AccountId, Action, Bar, BarNumber, Cancellation, ClosedBar, Intent, Rejection, Report, Shard, StreamId,
     SymbolId, Terms, Timeframe,
@@ -32,12 +32,7 @@ pub(crate) struct Market {
 
 impl Market {
     fn bar(&self, number: BarNumber) -> ClosedBar<'_> {
-        ClosedBar {
-            symbol: self.symbol,
-            timeframe: self.timeframe,
-            live: false,
-            bar: &self.bars[(number - self.first) as usize],
-        }
+        ClosedBar::of(self.symbol, self.timeframe, &self.bars[(number - self.first) as usize])
     }
 }
 
@@ -75,7 +70,7 @@ impl ShardBooks {
             if own.is_empty() && book.is_at_rest() {
                 continue;
             }
-            // A bar can age or trigger an order without a report.
+            // A bar can age, trigger or move an order without a report.
             let (orders, closed_out) = (book.open_orders().to_vec(), book.is_closed_out());
             let mut own = own.iter().peekable();
             let mut disputed = self.disputed.contains(&account);
@@ -86,7 +81,7 @@ impl ShardBooks {
                 }
                 if number < stretch.bars.end && !disputed {
                     let closed = market.bar(number);
-                    book.match_bar(&closed, &|_| closed.bar.close, &mut reports);
+                    book.match_bars(&[closed], &|_| closed.bar.close, &mut reports);
                 }
             }
             _ = if disputed { self.disputed.insert(account) } else { self.disputed.remove(&account) };
@@ -115,12 +110,12 @@ fn judge(
         if disputed {
             changes.disputes.insert(intent.account, None);
         }
-        book.act(intent.action, last.close_time(), last.bar.close, reports);
+        book.act(intent.action, last.closed_at, last.bar.close, reports);
         return false;
     }
     book.cancel_all(Cancellation::OutOfStep, reports);
     if let Action::Place(request) = intent.action {
-        reports.push(book.reject(request, last.close_time(), Rejection::OutOfStep));
+        reports.push(book.reject(request, last.closed_at, Rejection::OutOfStep));
     }
     let believed = intent.believed;
     let detail = format!(
@@ -194,7 +189,7 @@ pub(crate) async fn write(tx: &mut Session, shards: &[(Shard, &ShardBooks, &Chan
         tx.execute(
             BOOKS,
             &[
-                &FORMAT,
+                &Account::FORMAT,
                 &column(&changed, |c| c.0),
                 &column(&changed, |c| c.1),
                 &column(&changed, |c| c.2),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use picket_platform::Result;
 use picket_platform::db::{Param, Session, column};
-use picket_proto::{Body, FORMAT};
+use picket_proto::Body;
 use picket_trading::{Account, AccountId, Money, SymbolId, Terms};
 
 use crate::orders::{self, Entry};
@@ -22,7 +22,7 @@ pub async fn open_book(tx: &mut Session, account: AccountId, cash: Money, terms:
     let book = Account::open(cash, terms).encode();
     tx.execute(
         "INSERT INTO qd_trader_books (account_id, format, book) VALUES ($1, $2, $3)",
-        &[&account, &FORMAT, &book],
+        &[&account, &Account::FORMAT, &book],
     )
     .await
     .map(drop)
@@ -71,7 +71,7 @@ pub(crate) async fn write(tx: &mut Session, books: &mut TraderBooks, entries: &[
     tx.execute(
         WRITE,
         &[
-            &FORMAT,
+            &Account::FORMAT,
             &column(&changed, |c| c.0),
             &column(&changed, |c| symbols(&c.1.account)),
             &column(&changed, |c| c.1.last_event),

@@ -1,33 +1,20 @@
-//! Matching traders' open orders against stored bars, by a cursor per symbol.
+//! Matching traders' open orders against each symbol's tape, by a cursor per symbol.
 //!
-//! The cursor is a time, not a bar's number, so it holds when a finer stream takes over the pricing.
+//! The cursor is a time, not a bar's number, so it holds when the tape changes streams.
 
 use std::collections::BTreeMap;
 
 use picket_platform::db::{Session, column};
 use picket_platform::hop::{Hop, outbox};
-use picket_platform::market::{self, Mark};
+use picket_platform::market::{self, Mark, TapeBar};
 use picket_platform::{Result, Role, crash};
-use picket_trading::{Bar, BarNumber, ClosedBar, Price, Shard, SymbolId, Time};
+use picket_trading::{Price, Shard, SymbolId, Time};
 
 use crate::orders::{self, Entry};
 use crate::{trader_books, trades};
 
-/// For each symbol, in one transaction.
+/// For each stream, in one transaction.
 const BARS_AT_ONCE: u64 = 256;
-
-struct Unmatched {
-    mark: Mark,
-    number: BarNumber,
-    bar: Bar,
-}
-
-impl Unmatched {
-    fn closed(&self) -> ClosedBar<'_> {
-        let live = self.mark.live_from.is_some_and(|first| self.number >= first);
-        ClosedBar { symbol: self.mark.symbol, timeframe: self.mark.timeframe, live, bar: &self.bar }
-    }
-}
 
 /// Starts a symbol's cursor at its present mark, if it has none.
 pub(crate) async fn follow(tx: &mut Session, marks: &[Mark]) -> Result<()> {
@@ -45,7 +32,7 @@ pub(crate) async fn follow(tx: &mut Session, marks: &[Mark]) -> Result<()> {
 
 /// Returns whether there was anything new to look at.
 pub(crate) async fn catch_up(role: &Role) -> Result<bool> {
-    // This runs all day, so it asks something cheaper to plan than `qd_marks`, and may be a false alarm.
+    // This runs all day, so it asks something cheaper to plan than the tape, and may be a false alarm.
     const BEHIND: &str = "SELECT EXISTS (SELECT FROM qd_match_cursors, qd_feed WHERE matched_revision < revision)";
     let behind = role.db.one(BEHIND, &[]).await?;
     while behind && match_next(role).await? {}
@@ -62,8 +49,9 @@ async fn match_next(role: &Role) -> Result<bool> {
     let locked: Vec<(SymbolId, Time, Price, u64)> = tx.query(LOCK, &[]).await?;
     let mut cursors: BTreeMap<_, _> =
         locked.iter().map(|&(symbol, closed_at, price, _)| (symbol, (closed_at, price))).collect();
-    let (bars, all) = unmatched(&mut tx, &cursors).await?;
-    let mut books = trader_books::lock_exposed(&mut tx, &column(&bars, |bar| bar.mark.symbol)).await?;
+    let after: Vec<_> = cursors.iter().map(|(symbol, (closed_at, _))| (*symbol, *closed_at)).collect();
+    let (bars, all) = market::tape(&mut tx, &after, Some(BARS_AT_ONCE)).await?;
+    let mut books = trader_books::lock_exposed(&mut tx, &column(&bars, |bar| bar.symbol)).await?;
     let backlog = outbox::backlog(&mut tx, Hop::Trades).await?;
     if books
         .keys()
@@ -80,21 +68,25 @@ async fn match_next(role: &Role) -> Result<bool> {
         book.account.symbols().into_iter().for_each(|symbol| exposed.entry(symbol).or_default().push(*id));
     }
     let (mut by_shard, mut reports) = (BTreeMap::<Shard, Vec<Entry>>::new(), Vec::new());
-    for closed in bars.iter().map(Unmatched::closed) {
-        for &account in exposed.get(&closed.symbol).into_iter().flatten() {
-            books.get_mut(&account).expect("it is locked").account.match_bar(
-                &closed,
-                &|symbol| prices[&symbol],
-                &mut reports,
-            );
-            by_shard.entry(Shard::of_trader(account)).or_default().extend(reports.drain(..).map(|report| Entry {
-                account,
-                report,
-                key: None,
-            }));
+    for together in bars.chunk_by(|one, other| one.closed_at == other.closed_at) {
+        let mut concerned = BTreeMap::<_, Vec<_>>::new();
+        for closed in together.iter().map(TapeBar::closed) {
+            exposed
+                .get(&closed.symbol)
+                .into_iter()
+                .flatten()
+                .for_each(|id| concerned.entry(*id).or_default().push(closed));
         }
-        prices.insert(closed.symbol, closed.bar.close);
-        cursors.insert(closed.symbol, (closed.close_time(), closed.bar.close));
+        for (account, own) in concerned {
+            let book = &mut books.get_mut(&account).expect("it is locked").account;
+            book.match_bars(&own, &|symbol| prices[&symbol], &mut reports);
+            let entries = reports.drain(..).map(|report| Entry { account, report, key: None });
+            by_shard.entry(Shard::of_trader(account)).or_default().extend(entries);
+        }
+        for TapeBar { symbol, closed_at, bar, .. } in together {
+            prices.insert(*symbol, bar.close);
+            cursors.insert(*symbol, (*closed_at, bar.close));
+        }
     }
 
     let outgoing = by_shard.iter().filter_map(|(shard, entries)| trades::message(*shard, &[], entries)).collect();
@@ -118,36 +110,4 @@ async fn match_next(role: &Role) -> Result<bool> {
     trades.publish(&role.kafka);
     orders::count(&entries);
     Ok(!all)
-}
-
-/// The next bars after the cursors, in the order in which they closed, and whether those are all.
-async fn unmatched(tx: &mut Session, cursors: &BTreeMap<SymbolId, (Time, Price)>) -> Result<(Vec<Unmatched>, bool)> {
-    const FIRST: &str = "
-        SELECT (SELECT number FROM qd_bars WHERE stream_id = w.stream_id AND time > w.opened_after ORDER BY time LIMIT 1)
-        FROM unnest($1, $2) WITH ORDINALITY w (stream_id, opened_after, place) ORDER BY place";
-    let mut marks = market::marks(tx, Some(&column(cursors.keys(), |symbol| *symbol))).await?;
-    marks.retain(|mark| mark.closed_at > cursors[&mark.symbol].0);
-    let opened_after =
-        column(&marks, |mark| Time::from_micros(cursors[&mark.symbol].0.micros() - mark.timeframe.micros()));
-    let firsts: Vec<BarNumber> = tx.query(FIRST, &[&column(&marks, |mark| mark.stream), &opened_after]).await?;
-    let wanted: Vec<_> = marks
-        .iter()
-        .zip(firsts)
-        .map(|(mark, first)| (mark.stream, first..mark.length.min(first + BARS_AT_ONCE)))
-        .collect();
-
-    let (mut bars, mut horizon) = (Vec::new(), None::<Time>);
-    for ((mark, (_, range)), found) in marks.iter().zip(&wanted).zip(market::bars(tx, &wanted).await?) {
-        bars.extend(range.clone().zip(found).map(|(number, stored)| Unmatched {
-            mark: *mark,
-            number,
-            bar: stored.bar,
-        }));
-        if range.end < mark.length {
-            horizon = bars.last().map(|last| last.closed().close_time()).into_iter().chain(horizon).min();
-        }
-    }
-    bars.retain(|bar| horizon.is_none_or(|horizon| bar.closed().close_time() <= horizon));
-    bars.sort_by_key(|bar| (bar.closed().close_time(), bar.mark.symbol));
-    Ok((bars, horizon.is_none()))
 }

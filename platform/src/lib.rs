@@ -11,6 +11,7 @@ pub mod lease;
 pub mod lull;
 pub mod market;
 mod ops;
+pub mod orders;
 pub mod progress;
 mod role;
 pub mod schema;

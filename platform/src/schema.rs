@@ -2,11 +2,15 @@
 
 use std::cmp::Ordering;
 
-use crate::db::{Db, Session};
+use crate::db::{Db, Session, column};
+use crate::hop::{Hop, Horizon};
 use crate::{Error, Result};
 
-const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/0001_initial.sql")];
+const MIGRATIONS: [&str; 2] =
+    [include_str!("../../migrations/0001_initial.sql"), include_str!("../../migrations/0002_exits_and_tape.sql")];
 pub const VERSION: i32 = MIGRATIONS.len() as i32;
+/// The schema version that came with the last change to the rules of trading or of scripts.
+const RULES_SINCE: i32 = 2;
 
 /// "picket" in ASCII. A transaction's lock, not a session's, so it works through PgBouncer.
 const MIGRATION_LOCK: i64 = 0x7069_636b_6574;
@@ -25,8 +29,32 @@ pub async fn migrate(db: &Db) -> Result<i32> {
         tx.script(MIGRATIONS[version as usize - 1]).await?;
         tx.execute("INSERT INTO qd_migrations (version) VALUES ($1)", &[&version]).await?;
     }
+    if (1..RULES_SINCE).contains(&found) {
+        store_bases(&mut tx).await?;
+    }
     tx.commit().await?;
     Ok(VERSION - found)
+}
+
+/// Old rules are not kept, so a replay must start from what they led to.
+async fn store_bases(tx: &mut Session) -> Result<()> {
+    // A role that is still running must not move a checkpoint between the reads.
+    const HOLD: &str =
+        "LOCK qd_subscriptions, qd_hop_heads, qd_hop_cursors, qd_checkpoints IN SHARE MODE; TRUNCATE qd_bases";
+    const STORE: &str = "
+        INSERT INTO qd_bases (chunk_id, batch, next_bar, format, state)
+        SELECT c.chunk_id, h.batch, h.next_bar, c.format, c.state
+        FROM qd_checkpoints c JOIN unnest($1, $2, $3, $4) h (shard, stream_id, next_bar, batch) USING (shard, stream_id)
+        WHERE c.lane = ''";
+    tx.script(HOLD).await?;
+    let Horizon { batches, bars } = Horizon::read(tx, Hop::Batches).await?;
+    let (shards, streams) = (column(bars.keys(), |key| key.0), column(bars.keys(), |key| key.1));
+    tx.execute(
+        STORE,
+        &[&shards, &streams, &column(bars.values(), |bar| *bar), &column(&shards, |shard| batches[shard])],
+    )
+    .await
+    .map(drop)
 }
 
 pub async fn check(db: &Db) -> Result<()> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use picket_trading::{BarNumber, ChunkId, Command, StreamId};
 use prost::Message;
 
-use crate::{Body, DecodeError, all, command, wire};
+use crate::{Body, COMMAND_FORMAT, DecodeError, MESSAGE_FORMAT, all, wire};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Batch {
@@ -31,11 +31,14 @@ pub struct ChunkCommand {
 }
 
 impl Body for Batch {
+    const FORMAT: u16 = MESSAGE_FORMAT;
+
     fn encode(&self) -> Vec<u8> {
         let command = |c: &ChunkCommand| wire::ChunkCommand {
             chunk: c.chunk.0,
             from_bar: c.from_bar,
-            command: Some(command::write(&c.command)),
+            command: c.command.encode(),
+            command_format: COMMAND_FORMAT.into(),
         };
         let stretch = |s: &BatchStretch| wire::BatchStretch {
             stream: s.stream.0,
@@ -48,22 +51,25 @@ impl Body for Batch {
     }
 
     fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let batch = wire::Batch::decode(bytes)?;
-        let stretches = all(batch.stretches, |stretch| {
-            let mut earliest = stretch.first_bar;
-            let commands = all(stretch.commands, |c| {
-                if !(earliest..=stretch.end_bar).contains(&c.from_bar) {
-                    return Err(DecodeError::Field("command's bar"));
-                }
-                earliest = c.from_bar;
-                Ok(ChunkCommand {
-                    chunk: ChunkId(c.chunk),
-                    from_bar: c.from_bar,
-                    command: command::read(c.command.unwrap_or_default())?,
-                })
-            })?;
-            Ok(BatchStretch { stream: StreamId(stretch.stream), bars: stretch.first_bar..stretch.end_bar, commands })
-        })?;
-        Ok(Self { stretches, evaluations: batch.evaluations })
+        read(wire::Batch::decode(bytes)?)
     }
+}
+
+pub(crate) fn read(batch: wire::Batch) -> Result<Batch, DecodeError> {
+    let stretches = all(batch.stretches, |stretch| {
+        let mut earliest = stretch.first_bar;
+        let commands = all(stretch.commands, |c| {
+            if !(earliest..=stretch.end_bar).contains(&c.from_bar) {
+                return Err(DecodeError::Field("command's bar"));
+            }
+            earliest = c.from_bar;
+            Ok(ChunkCommand {
+                chunk: ChunkId(c.chunk),
+                from_bar: c.from_bar,
+                command: Command::decode_format(c.command_format, &c.command)?,
+            })
+        })?;
+        Ok(BatchStretch { stream: StreamId(stretch.stream), bars: stretch.first_bar..stretch.end_bar, commands })
+    })?;
+    Ok(Batch { stretches, evaluations: batch.evaluations })
 }

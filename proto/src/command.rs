@@ -7,9 +7,11 @@ use prost::Message;
 
 use crate::wire::command::Kind;
 use crate::wire::param::Value;
-use crate::{Body, DecodeError, all, money, wide, wire};
+use crate::{Body, COMMAND_FORMAT, DecodeError, all, money, wide, wire};
 
 impl Body for Command {
+    const FORMAT: u16 = COMMAND_FORMAT;
+
     fn encode(&self) -> Vec<u8> {
         write(self).encode_to_vec()
     }
@@ -19,7 +21,7 @@ impl Body for Command {
     }
 }
 
-pub(crate) fn write(command: &Command) -> wire::Command {
+fn write(command: &Command) -> wire::Command {
     let ids = |accounts: &[AccountId]| accounts.iter().map(|account| account.0).collect();
     let kind = match command {
         Command::Start(start) => Kind::Start(wire::Start {
@@ -36,7 +38,9 @@ pub(crate) fn write(command: &Command) -> wire::Command {
         }),
         Command::Pause(accounts) => Kind::Pause(wire::Accounts { accounts: ids(accounts) }),
         Command::Resume(accounts) => Kind::Resume(wire::Accounts { accounts: ids(accounts) }),
-        Command::Rejoin(account, book) => Kind::Rejoin(wire::Rejoin { account: account.0, book: book.encode() }),
+        Command::Rejoin(account, book) => {
+            Kind::Rejoin(wire::Rejoin { account: account.0, book: book.encode(), book_format: Account::FORMAT.into() })
+        }
         Command::Stop { accounts, flatten } => Kind::Stop(wire::Stop { accounts: ids(accounts), flatten: *flatten }),
         Command::Update { script, members } => Kind::Update(wire::Update {
             script: script.0.to_vec(),
@@ -67,7 +71,10 @@ pub(crate) fn read(command: wire::Command) -> Result<Command, DecodeError> {
         }),
         Kind::Pause(pause) => Command::Pause(ids(pause.accounts)),
         Kind::Resume(resume) => Command::Resume(ids(resume.accounts)),
-        Kind::Rejoin(rejoin) => Command::Rejoin(AccountId(rejoin.account), Box::new(Account::decode(&rejoin.book)?)),
+        Kind::Rejoin(rejoin) => Command::Rejoin(
+            AccountId(rejoin.account),
+            Box::new(Account::decode_format(rejoin.book_format, &rejoin.book)?),
+        ),
         Kind::Stop(stop) => Command::Stop { accounts: ids(stop.accounts), flatten: stop.flatten },
         Kind::Update(update) => {
             Command::Update { script: hash(update.script)?, members: all(update.members, read_member)? }

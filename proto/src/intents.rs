@@ -3,11 +3,13 @@
 use std::num::NonZeroU32;
 use std::ops::Range;
 
-use picket_trading::{AccountId, Action, BarNumber, Belief, Intent, OrderNumber, OrderRequest, StreamId, SymbolId};
+use picket_trading::{
+    AccountId, Action, BarNumber, Belief, Bracket, Intent, OrderNumber, OrderRequest, Price, StreamId, SymbolId, Trail,
+};
 use prost::Message;
 
 use crate::wire::intent::Action as WireAction;
-use crate::{Body, DecodeError, all, money, price, quantity, wide, wire};
+use crate::{Body, DecodeError, MESSAGE_FORMAT, all, money, price, quantity, wide, wire};
 
 /// Sent for every batch, even without an intent: the gateway must still match its bars.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -24,39 +26,53 @@ pub struct IntentStretch {
 }
 
 impl Body for Intents {
+    const FORMAT: u16 = MESSAGE_FORMAT;
+
     fn encode(&self) -> Vec<u8> {
         let stretch = |s: &IntentStretch| wire::IntentStretch {
             stream: s.stream.0,
             first_bar: s.bars.start,
             end_bar: s.bars.end,
-            intents: s.intents.iter().map(write).collect(),
+            intents: s.intents.iter().map(write_intent).collect(),
         };
         wire::Intents { stretches: self.stretches.iter().map(stretch).collect() }.encode_to_vec()
     }
 
     fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let stretches = all(wire::Intents::decode(bytes)?.stretches, |s| {
-            if s.intents.iter().any(|intent| !(s.first_bar.max(1)..=s.end_bar).contains(&intent.from_bar)) {
-                return Err(DecodeError::Field("intent's bar"));
-            }
-            Ok(IntentStretch {
-                stream: StreamId(s.stream),
-                bars: s.first_bar..s.end_bar,
-                intents: all(s.intents, read)?,
-            })
-        })?;
-        Ok(Self { stretches })
+        read(wire::Intents::decode(bytes)?)
     }
 }
 
-fn write(intent: &Intent) -> wire::Intent {
+pub(crate) fn read(intents: wire::Intents) -> Result<Intents, DecodeError> {
+    let stretches = all(intents.stretches, |s| {
+        if s.intents.iter().any(|intent| !(s.first_bar.max(1)..=s.end_bar).contains(&intent.from_bar)) {
+            return Err(DecodeError::Field("intent's bar"));
+        }
+        Ok(IntentStretch {
+            stream: StreamId(s.stream),
+            bars: s.first_bar..s.end_bar,
+            intents: all(s.intents, read_intent)?,
+        })
+    })?;
+    Ok(Intents { stretches })
+}
+
+fn write_intent(intent: &Intent) -> wire::Intent {
+    let price = |price: Option<Price>| wide(price?.units());
+    let trail = |trail: Option<Trail>| trail.map(|trail| trail.units() as u32);
     let action = match intent.action {
         Action::Place(request) => WireAction::Place(wire::OrderRequest {
             symbol: request.symbol.0,
             quantity: wide(request.quantity.units()),
-            limit: request.limit.map(|limit| limit.units()),
-            stop: request.stop.map(|stop| stop.units()),
+            limit: price(request.limit),
+            stop: price(request.stop),
+            trail: trail(request.trail),
             bars: request.bars.map_or(0, NonZeroU32::get),
+            reduce_only: request.reduce_only,
+            stop_loss: price(request.bracket.stop_loss),
+            take_profit: price(request.bracket.take_profit),
+            exit_trail: trail(request.bracket.trail),
+            ..Default::default()
         }),
         Action::Cancel(order) => WireAction::Cancel(order.0),
         Action::CancelAll => WireAction::CancelAll(true),
@@ -71,14 +87,22 @@ fn write(intent: &Intent) -> wire::Intent {
     }
 }
 
-fn read(intent: wire::Intent) -> Result<Intent, DecodeError> {
+fn read_intent(intent: wire::Intent) -> Result<Intent, DecodeError> {
+    let trail = |units: u32| Trail::from_units(units.into()).map_err(|_| DecodeError::Field("trail"));
     let action = match intent.action.ok_or(DecodeError::Field("action"))? {
         WireAction::Place(request) => Action::Place(OrderRequest {
             symbol: SymbolId(request.symbol),
             quantity: quantity(request.quantity)?,
             limit: request.limit.map(price).transpose()?,
             stop: request.stop.map(price).transpose()?,
+            trail: request.trail.map(trail).transpose()?,
             bars: NonZeroU32::new(request.bars),
+            reduce_only: request.reduce_only,
+            bracket: Bracket {
+                stop_loss: request.stop_loss.map(price).transpose()?,
+                take_profit: request.take_profit.map(price).transpose()?,
+                trail: request.exit_trail.map(trail).transpose()?,
+            },
         }),
         WireAction::Cancel(order) => Action::Cancel(OrderNumber(order)),
         WireAction::CancelAll(_) => Action::CancelAll,

@@ -2,6 +2,7 @@
 
 mod batch;
 mod command;
+mod format1;
 mod intents;
 mod trades;
 
@@ -16,8 +17,10 @@ pub use intents::{IntentStretch, Intents};
 pub use trades::{Origin, Trade, Trades};
 pub use wire::Envelope;
 
-/// The version of messages, stored commands and the gateway's books.
-pub const FORMAT: u16 = 1;
+/// The version of what the hops carry. A batch names that of each command in it.
+pub const MESSAGE_FORMAT: u16 = 2;
+/// A `Rejoin` names the version of the book in it.
+pub const COMMAND_FORMAT: u16 = 2;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DecodeError {
@@ -25,22 +28,31 @@ pub enum DecodeError {
     Protobuf(#[from] prost::DecodeError),
     #[error("its {0} is missing or out of range")]
     Field(&'static str),
-    #[error("it has format {0}, and this build reads format {FORMAT}; upgrade it")]
-    Format(u32),
+    #[error("it has format {found}, and this build reads formats 1 to {newest}; upgrade it")]
+    Format { found: u32, newest: u16 },
 }
 
 /// A value that is stored or sent as bytes.
-pub trait Body: Sized {
+pub trait Body: format1::Read {
+    /// The version that `encode` writes and `decode` reads.
+    const FORMAT: u16;
+
     fn encode(&self) -> Vec<u8>;
     fn decode(bytes: &[u8]) -> Result<Self, DecodeError>;
 
     /// Decodes what was stored with a format version beside it.
     fn decode_format(format: u32, bytes: &[u8]) -> Result<Self, DecodeError> {
-        if format == u32::from(FORMAT) { Self::decode(bytes) } else { Err(DecodeError::Format(format)) }
+        match format {
+            1 => Self::read(bytes),
+            _ if format == u32::from(Self::FORMAT) => Self::decode(bytes),
+            found => Err(DecodeError::Format { found, newest: Self::FORMAT }),
+        }
     }
 }
 
 impl Body for Envelope {
+    const FORMAT: u16 = MESSAGE_FORMAT;
+
     fn encode(&self) -> Vec<u8> {
         prost::Message::encode_to_vec(self)
     }
@@ -52,6 +64,8 @@ impl Body for Envelope {
 
 /// A book is private to the gateway, so it takes the smaller encoding.
 impl Body for Account {
+    const FORMAT: u16 = Account::FORMAT;
+
     fn encode(&self) -> Vec<u8> {
         postcard::to_stdvec(self).expect("writing to memory cannot fail")
     }
@@ -77,8 +91,8 @@ fn quantity(value: Option<wire::Int128>) -> Result<Quantity, DecodeError> {
     units(value).map(Quantity::from_units)
 }
 
-fn price(units: i64) -> Result<Price, DecodeError> {
-    Price::from_units(units.into()).map_err(|_| DecodeError::Field("price"))
+fn price(value: wire::Int128) -> Result<Price, DecodeError> {
+    Price::from_units(units(Some(value))?).map_err(|_| DecodeError::Field("price"))
 }
 
 fn all<W, T>(items: Vec<W>, read: impl FnMut(W) -> Result<T, DecodeError>) -> Result<Vec<T>, DecodeError> {

@@ -4,7 +4,7 @@ use picket_trading::{AccountId, Fill, OrderNumber, SymbolId, Time, TradeNumber};
 use prost::Message;
 
 pub use crate::wire::Origin;
-use crate::{Body, DecodeError, all, money, price, quantity, wide, wire};
+use crate::{Body, DecodeError, MESSAGE_FORMAT, all, money, price, quantity, wide, wire};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Trade {
@@ -20,6 +20,8 @@ pub struct Trades {
 }
 
 impl Body for Trades {
+    const FORMAT: u16 = MESSAGE_FORMAT;
+
     fn encode(&self) -> Vec<u8> {
         let trade = |Trade { account, fill }: &Trade| wire::Trade {
             account: account.0,
@@ -28,26 +30,30 @@ impl Body for Trades {
             symbol: fill.symbol.0,
             time: fill.time.micros(),
             quantity: wide(fill.quantity.units()),
-            price: fill.price.units(),
+            price: wide(fill.price.units()),
             charges: wide(fill.charges.units()),
+            ..Default::default()
         };
         wire::Trades { trades: self.trades.iter().map(trade).collect(), origins: self.origins.clone() }.encode_to_vec()
     }
 
     fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let wire::Trades { trades, origins } = wire::Trades::decode(bytes)?;
-        let trades = all(trades, |trade| {
-            let fill = Fill {
-                number: TradeNumber(trade.number),
-                order: OrderNumber(trade.order),
-                symbol: SymbolId(trade.symbol),
-                time: Time::from_micros(trade.time),
-                quantity: quantity(trade.quantity)?,
-                price: price(trade.price)?,
-                charges: money(trade.charges)?,
-            };
-            Ok(Trade { account: AccountId(trade.account), fill })
-        })?;
-        Ok(Self { trades, origins })
+        read(wire::Trades::decode(bytes)?)
     }
+}
+
+pub(crate) fn read(wire::Trades { trades, origins }: wire::Trades) -> Result<Trades, DecodeError> {
+    let trades = all(trades, |trade| {
+        let fill = Fill {
+            number: TradeNumber(trade.number),
+            order: OrderNumber(trade.order),
+            symbol: SymbolId(trade.symbol),
+            time: Time::from_micros(trade.time),
+            quantity: quantity(trade.quantity)?,
+            price: price(trade.price.unwrap_or_default())?,
+            charges: money(trade.charges)?,
+        };
+        Ok(Trade { account: AccountId(trade.account), fill })
+    })?;
+    Ok(Trades { trades, origins })
 }

@@ -72,6 +72,9 @@ impl Trader {
             order["type"] = "limit".into();
             order["limit_price"] = self.random.random_range(85..=115).to_string().into();
         }
+        if self.random.random_ratio(1, 3) {
+            order["trail"] = "0.02".into();
+        }
         order
     }
 
@@ -79,16 +82,26 @@ impl Trader {
     /// and that the ledger holds each fill once. Returns how many orders there were.
     pub async fn audit(&self, sql: &tokio_postgres::Client) -> Result<usize> {
         const ORDERS: &str = "
-            SELECT o.idempotency_key, o.status, o.filled_quantity IS NOT DISTINCT FROM t.quantity
+            SELECT o.idempotency_key, o.status, o.filled_quantity IS NOT DISTINCT FROM t.quantity, o.parent IS NOT NULL, o.reason
             FROM qd_accounts a JOIN qd_orders o ON o.account_id = a.id
             LEFT JOIN qd_trades t ON t.account_id = a.id AND t.order_number = o.number
             WHERE a.name = $1";
         let mut unseen = self.told.clone();
         for row in sql.query(ORDERS, &[&self.name]).await? {
-            let (key, status, booked): (&str, &str, bool) = (row.try_get(0)?, row.get(1), row.get(2));
+            let (status, booked): (&str, bool) = (row.get(1), row.get(2));
+            if row.get(3) {
+                ensure!(booked, "the ledger disagrees with the fill of an exit of {}", self.name);
+                continue;
+            }
+            let key: &str = row.try_get(0)?;
+            // Nobody asks for the end that an exit meets with its position.
+            let has_lapsed = row.get::<_, Option<&str>>(4) == Some("position_closed");
             let order = format!("{} {key}", self.name);
             let told = unseen.remove(key).with_context(|| format!("{order} is doubled or was never acknowledged"))?;
-            ensure!(may_follow(&told, status), "{order} was said to be {told}, but is {status}");
+            ensure!(
+                may_follow(&told, status) || told == "open" && has_lapsed,
+                "{order} was said to be {told}, but is {status}"
+            );
             ensure!(booked, "the ledger disagrees with the fill of {order}");
         }
         ensure!(unseen.is_empty(), "{} lost acknowledged orders: {:?}", self.name, unseen.keys());

@@ -49,6 +49,10 @@ pub struct Strategy {
     /// Those that no completed call has seen yet.
     pub fills: Vec<Fill>,
     pub refusals: Vec<Refusal>,
+    /// How many bars its script needs. Worked out on its first bar, and again after an update.
+    pub warm_up: Option<u32>,
+    /// Set while the stream has fewer bars than these, which its last call needed.
+    pub waits_for: Option<u32>,
 }
 
 /// An order, or the rest of one, that the account would not take.
@@ -79,6 +83,7 @@ impl Strategy {
         let reason = match report.status {
             Status::Rejected(reason) => reason,
             Status::Cancelled(Cancellation::InsufficientEquity, _) => Rejection::InsufficientEquity,
+            Status::Cancelled(Cancellation::TooLarge, _) => Rejection::TooLarge,
             _ => return,
         };
         let quantity = report.request.quantity - fill.map_or(Quantity::ZERO, |fill| fill.quantity);
@@ -102,6 +107,8 @@ impl Chunk {
                 memory: bytes::Bytes::new(),
                 fills: Vec::new(),
                 refusals: Vec::new(),
+                warm_up: None,
+                waits_for: None,
             }));
         }
         chunk
@@ -125,6 +132,7 @@ impl Chunk {
         let strategy = Arc::make_mut(&mut self.strategies[index]);
         strategy.program = program;
         strategy.params = params.values().cloned().collect();
+        (strategy.warm_up, strategy.waits_for) = (None, None);
 
         let old = std::mem::take(&mut self.programs);
         for strategy in &mut self.strategies {

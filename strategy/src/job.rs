@@ -5,23 +5,7 @@ use std::ops::Range;
 use picket_trading::{AccountId, BarNumber, ChunkId, Command, Intent, Report, StreamId, Time};
 use serde::{Deserialize, Serialize};
 
-/// The layout of a [`ChunkState`], to be stored beside it.
-pub const STATE_FORMAT: u16 = 1;
-
-/// All that a chunk's strategies remember. Equal states have equal bytes, and a bar on which
-/// nothing happens leaves them unchanged.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ChunkState(bytes::Bytes);
-
-impl ChunkState {
-    pub fn from_bytes(bytes: Vec<u8>) -> Self {
-        Self(bytes.into_boxed_slice().into())
-    }
-
-    pub fn as_bytes(&self) -> &[u8] {
-        &self.0
-    }
-}
+use crate::ChunkState;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Input {

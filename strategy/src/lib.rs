@@ -10,12 +10,14 @@ mod library;
 mod market;
 mod sandbox;
 mod script;
+mod state;
 mod step;
 mod strikes;
 
-pub use job::{ChunkState, Input, Job, LogLine, Outcome, Quarantine, RunOptions, STATE_FORMAT, StateChange, Verdict};
+pub use job::{Input, Job, LogLine, Outcome, Quarantine, RunOptions, StateChange, Verdict};
 pub use library::{Library, LibraryError, MemoryLibrary};
 pub use sandbox::guard::CountingAllocator;
 pub use sandbox::{Sandbox, SandboxError, serve_if_sandbox};
 pub use script::{MAX_PARAM_BYTES, MAX_PARAMS, MAX_SOURCE_BYTES, ParamError, Script, ScriptError, script_hash};
+pub use state::{ChunkState, STATE_FORMAT, Standing, StateError};
 pub use strikes::Strikes;

@@ -93,11 +93,11 @@ impl Step<'_> {
 
     fn bar(&mut self, chunk: &mut Chunk, number: BarNumber) {
         let now = self.moment(chunk, number);
-        let closed = ClosedBar { symbol: chunk.symbol, timeframe: chunk.timeframe, live: false, bar: &now.bar };
+        let closed = [ClosedBar::of(chunk.symbol, chunk.timeframe, &now.bar)];
         for index in 0..chunk.strategies.len() {
             if !chunk.strategies[index].account.is_at_rest() {
                 let strategy = Arc::make_mut(&mut chunk.strategies[index]);
-                strategy.account.match_bar(&closed, &|_| now.bar.close, &mut self.reports);
+                strategy.account.match_bars(&closed, &|_| now.bar.close, &mut self.reports);
                 self.publish(chunk, index);
             }
             if chunk.strategies[index].is_called() {

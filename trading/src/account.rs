@@ -5,32 +5,33 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::matching::{self, Phase, Reach};
 use crate::{
-    Arrival, Bar, Cancellation, Fill, MAX_HOLDING, Money, Order, OrderNumber, OrderRequest, Position, Price, Quantity,
-    Rejection, Report, Side, Status, SymbolId, Terms, Time, Timeframe, TradeNumber,
+    Arrival, Bar, Cancellation, Fill, Money, Order, OrderNumber, OrderRequest, Position, Price, Quantity, Rejection,
+    Report, Status, SymbolId, Terms, Time, Timeframe, TradeNumber,
 };
 
 pub const MAX_OPEN_ORDERS: usize = 500;
 
-/// Checkpoints and the gateway's books store this as it is: a change of fields is a new format.
+/// Checkpoints and the gateway's books store this as it is: a change of fields is a new [`Account::FORMAT`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Account {
-    terms: Terms,
-    cash: Money,
-    charges: Money,
-    positions: Vec<(SymbolId, Position)>,
-    orders: Vec<Order>,
-    last_order: OrderNumber,
-    last_trade: TradeNumber,
-    closed_out: bool,
+    pub(crate) terms: Terms,
+    pub(crate) cash: Money,
+    pub(crate) charges: Money,
+    pub(crate) positions: Vec<(SymbolId, Position)>,
+    pub(crate) orders: Vec<Order>,
+    pub(crate) last_order: OrderNumber,
+    pub(crate) last_trade: TradeNumber,
+    pub(crate) closed_out: bool,
 }
 
 /// A bar, with what matching must know of its stream.
 #[derive(Debug, Clone, Copy)]
 pub struct ClosedBar<'a> {
     pub symbol: SymbolId,
-    pub timeframe: Timeframe,
+    pub closed_at: Time,
+    /// Orders have met its earlier part on another stream, so only its close is new.
+    pub clipped: bool,
     /// On a live stream the clock also decides what came before a trader's request.
     pub live: bool,
     pub bar: &'a Bar,
@@ -48,19 +49,20 @@ pub enum CancelAnswer {
 
 /// When a bar happened, seen from a trader's request.
 #[derive(PartialEq)]
-enum When {
+pub(crate) enum When {
     Before,
     During,
     After,
 }
 
-impl ClosedBar<'_> {
-    pub fn close_time(&self) -> Time {
-        self.bar.time + self.timeframe
+impl<'a> ClosedBar<'a> {
+    /// As a strategy meets it.
+    pub fn of(symbol: SymbolId, timeframe: Timeframe, bar: &'a Bar) -> Self {
+        Self { symbol, closed_at: bar.time + timeframe, clipped: false, live: false, bar }
     }
 
-    fn when(&self, request: Arrival) -> When {
-        if self.close_time() <= request.after || self.live && self.close_time() <= request.at {
+    pub(crate) fn when(&self, request: Arrival) -> When {
+        if self.closed_at <= request.after || self.live && self.closed_at <= request.at {
             When::Before
         } else if self.live && self.bar.time >= request.at {
             When::After
@@ -71,6 +73,8 @@ impl ClosedBar<'_> {
 }
 
 impl Account {
+    pub const FORMAT: u16 = 2;
+
     pub fn open(cash: Money, terms: Terms) -> Self {
         Self {
             terms,
@@ -110,6 +114,14 @@ impl Account {
         &self.orders
     }
 
+    pub(crate) fn index_of(&self, number: OrderNumber) -> Option<usize> {
+        self.orders.binary_search_by_key(&number, |order| order.number).ok()
+    }
+
+    pub fn open_order(&self, number: OrderNumber) -> Option<&Order> {
+        self.index_of(number).map(|index| &self.orders[index])
+    }
+
     pub fn last_order(&self) -> OrderNumber {
         self.last_order
     }
@@ -136,7 +148,10 @@ impl Account {
     }
 
     pub fn equity(&self, marks: &impl Fn(SymbolId) -> Price) -> Money {
-        self.cash + self.positions.iter().map(|(symbol, position)| position.quantity * marks(*symbol)).sum()
+        self.positions
+            .iter()
+            .map(|(symbol, held)| held.quantity * marks(*symbol))
+            .fold(self.cash, Money::saturating_add)
     }
 
     /// The position once the open market orders have filled.
@@ -146,7 +161,7 @@ impl Account {
             .iter()
             .map(|order| order.request)
             .filter(|request| request.symbol == symbol && request.is_market());
-        self.position(symbol).quantity + pending.map(|request| request.quantity).sum()
+        pending.fold(self.position(symbol).quantity, |held, request| held + request.quantity_against(held))
     }
 
     /// No bar can change this account: it has no orders, and its equity cannot reach zero.
@@ -178,48 +193,56 @@ impl Account {
         arrival: Option<Arrival>,
         marks: &impl Fn(SymbolId) -> Price,
     ) -> Report {
+        let request = self.classify(request);
+        let places = |request: &OrderRequest| 1 + request.bracket.exits();
         let verdict = if self.closed_out {
             Err(Rejection::ClosedOut)
         } else if request.quantity.is_zero() {
             Err(Rejection::ZeroQuantity)
-        } else if request.quantity.abs() > MAX_HOLDING {
+        } else if request.quantity.abs() > Quantity::MAX {
             Err(Rejection::TooLarge)
-        } else if self.orders.len() >= MAX_OPEN_ORDERS {
+        } else if places(&request) + self.orders.iter().map(|order| places(&order.request)).sum::<usize>()
+            > MAX_OPEN_ORDERS
+        {
             Err(Rejection::TooManyOpenOrders)
         } else {
-            self.admit(&request, marks)
+            self.check_bracket(&request, marks(request.symbol)).and_then(|()| self.admit(&request, marks))
         };
-        match verdict {
-            Ok(()) => self.accept(request, placed, arrival),
-            Err(rejection) => self.reject(request, placed, rejection),
+        if let Err(rejection) = verdict {
+            return self.reject(request, placed, rejection);
         }
+        let order = self.accept(request, placed, marks(request.symbol));
+        order.arrival = arrival;
+        order.report(Status::Open)
     }
 
-    fn accept(&mut self, request: OrderRequest, placed: Time, arrival: Option<Arrival>) -> Report {
+    /// A trailing stop starts from `price`.
+    pub(crate) fn accept(&mut self, request: OrderRequest, placed: Time, price: Price) -> &mut Order {
         self.last_order.0 += 1;
-        let order = Order {
+        // Most accounts hold one order at a time, and there may be a million accounts.
+        self.orders.reserve_exact(1);
+        self.orders.push_mut(Order {
             number: self.last_order,
             request,
             placed,
+            parent: None,
+            trailed: request.trail.map(|trail| trail.behind(price, request.side())),
             triggered: false,
             bars_worked: 0,
-            arrival,
+            arrival: None,
             cancelling: None,
-        };
-        // Most accounts hold one order at a time, and there may be a million accounts.
-        self.orders.reserve_exact(1);
-        self.orders.push(order);
-        order.report(Status::Open)
+        })
     }
 
     pub fn reject(&mut self, request: OrderRequest, placed: Time, rejection: Rejection) -> Report {
         self.last_order.0 += 1;
-        Report { number: self.last_order, request, placed, status: Status::Rejected(rejection) }
+        let (request, status) = (self.classify(request), Status::Rejected(rejection));
+        Report { number: self.last_order, request, placed, parent: None, status }
     }
 
     /// Cancels between two bars, as a strategy does.
     pub fn cancel(&mut self, number: OrderNumber, reports: &mut Vec<Report>) -> CancelAnswer {
-        match self.orders.iter().position(|order| order.number == number) {
+        match self.index_of(number) {
             None => CancelAnswer::NotOpen,
             Some(_) if self.closed_out => CancelAnswer::Forced,
             Some(index) => {
@@ -263,68 +286,57 @@ impl Account {
         }
     }
 
-    /// Matches the symbol's open orders against a bar, then closes the account out if its equity
-    /// at the close is gone. `marks` is not asked about the bar's own symbol.
-    pub fn match_bar(&mut self, closed: &ClosedBar<'_>, marks: &impl Fn(SymbolId) -> Price, reports: &mut Vec<Report>) {
+    /// Matches the open orders against bars that closed together, each of another symbol. Then it
+    /// closes the account out, if its equity at those closes is gone.
+    pub fn match_bars(
+        &mut self,
+        bars: &[ClosedBar<'_>],
+        marks: &impl Fn(SymbolId) -> Price,
+        reports: &mut Vec<Report>,
+    ) {
         if self.is_at_rest() {
             return;
         }
         if !self.orders.is_empty() {
-            self.work_orders(closed, marks, reports);
+            self.work_orders(bars, marks, reports);
         }
-        if !self.closed_out
-            && self.equity(&|symbol| if symbol == closed.symbol { closed.bar.close } else { marks(symbol) })
-                <= Money::ZERO
+        let closes =
+            |symbol| bars.iter().find(|it| it.symbol == symbol).map_or_else(|| marks(symbol), |it| it.bar.close);
+        if let Some(last) = bars.last()
+            && !self.closed_out
+            && self.equity(&closes) <= Money::ZERO
         {
-            self.close_out(closed.close_time(), reports);
+            self.close_out(last.closed_at, &closes, reports);
         }
     }
 
-    fn work_orders(&mut self, closed: &ClosedBar<'_>, marks: &impl Fn(SymbolId) -> Price, reports: &mut Vec<Report>) {
-        let mut executions = Vec::new();
-        let terms = self.terms;
-        self.orders.retain_mut(|order| {
-            if order.request.symbol != closed.symbol {
-                return true;
+    /// Ends an open order with as much of a fill as its position or the funds allow.
+    pub(crate) fn execute(
+        &mut self,
+        order: &Order,
+        closed: &ClosedBar<'_>,
+        price: Price,
+        marks: &impl Fn(SymbolId) -> Price,
+        reports: &mut Vec<Report>,
+    ) {
+        self.orders.retain(|open| open.number != order.number);
+        let (request, before) = (&order.request, self.position(closed.symbol).quantity);
+        let (quantity, shortfall) = match self.affordable(closed.symbol, request.quantity_against(before), price, marks)
+        {
+            quantity if !self.can_book(quantity, price) => (Quantity::ZERO, Cancellation::TooLarge),
+            quantity if request.is_exit() => (quantity, Cancellation::PositionClosed),
+            quantity => (quantity, Cancellation::InsufficientEquity),
+        };
+        let fill = (!quantity.is_zero()).then(|| self.fill(order, closed.bar.time, quantity, price));
+        reports.push(order.report(match fill {
+            Some(fill) if quantity == request.quantity => Status::Filled(fill),
+            part => Status::Cancelled(shortfall, part),
+        }));
+        if let Some(fill) = fill {
+            self.end_exits(order, before, reports);
+            if request.bracket.exits() > 0 {
+                self.open_bracket(order, &fill, reports);
             }
-            let reach = match order.arrival.map(|arrival| closed.when(arrival)) {
-                Some(When::Before) => return true,
-                Some(When::During) => Reach::CloseOnly,
-                Some(When::After) | None => Reach::Whole,
-            };
-            order.arrival = None;
-            let cancellation = order.cancelling.map(|arrival| closed.when(arrival));
-            if cancellation != Some(When::After)
-                && let Some((phase, price)) = matching::execution(order, closed.bar, reach, &terms)
-            {
-                executions.push((phase, price, *order));
-                return false;
-            }
-            order.bars_worked += u32::from(order.request.bars.is_some());
-            let ending = if cancellation.is_some_and(|when| when != When::Before) {
-                Status::Cancelled(Cancellation::Requested, None)
-            } else if order.request.bars.is_some_and(|bars| order.bars_worked >= bars.get()) {
-                Status::Expired
-            } else {
-                return true;
-            };
-            reports.push(order.report(ending));
-            false
-        });
-
-        // The path inside a bar is unknown, so the fills that look worst at the close get the funds first.
-        executions.sort_by_key(|(phase, price, order)| {
-            let gain = closed.bar.close.units() - price.units();
-            let gain = if order.request.side() == Side::Buy { gain } else { -gain };
-            (*phase, if *phase == Phase::Inside { gain } else { 0 }, order.number)
-        });
-        for (_, price, order) in executions {
-            let quantity = self.affordable(closed.symbol, order.request.quantity, price, marks);
-            let fill = (!quantity.is_zero()).then(|| self.fill(&order, closed.bar.time, quantity, price));
-            reports.push(order.report(match fill {
-                Some(fill) if quantity == order.request.quantity => Status::Filled(fill),
-                part => Status::Cancelled(Cancellation::InsufficientEquity, part),
-            }));
         }
     }
 
@@ -345,11 +357,12 @@ impl Account {
     }
 
     /// The closing orders fill like any other, so none gets a price from before it was placed.
-    fn close_out(&mut self, time: Time, reports: &mut Vec<Report>) {
+    fn close_out(&mut self, time: Time, marks: &impl Fn(SymbolId) -> Price, reports: &mut Vec<Report>) {
         self.cancel_all(Cancellation::ClosedOut, reports);
         self.closed_out = true;
         for (symbol, position) in self.positions.clone() {
-            reports.push(self.accept(OrderRequest::market(symbol, -position.quantity), time, None));
+            let request = self.classify(OrderRequest::market(symbol, -position.quantity));
+            reports.push(self.accept(request, time, marks(symbol)).report(Status::Open));
         }
     }
 }

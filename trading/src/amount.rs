@@ -1,12 +1,9 @@
-//! Fixed-point prices, quantities and money. A price times a quantity is exactly money.
+//! Fixed-point quantities and money, and the reading and writing of exact decimals.
 
 use std::cmp::Ordering;
 use std::fmt;
-use std::ops::{Add, AddAssign, Mul, Neg, Sub, SubAssign};
+use std::ops::{Add, AddAssign, Neg, Sub, SubAssign};
 use std::str::FromStr;
-
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-use serde_json::Value;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum AmountError {
@@ -14,18 +11,20 @@ pub enum AmountError {
     NotANumber,
     #[error("is too large")]
     TooLarge,
-    #[error("is not a price from 0.0000000001 to 10000000")]
+    #[error("is not a price from 0.000000000001 to 100000000000")]
     PriceRange,
+    #[error("is not a fraction above 0 and below 1 (0.05 is 5%)")]
+    FractionRange,
 }
 
 #[derive(Clone, Copy)]
-enum Rounding {
+pub(crate) enum Rounding {
     HalfEven,
     Truncate,
 }
 
 /// Reads `-12.5` or `1.25e3` as a count of `10^-decimals`, without passing through a float.
-fn parse(text: &str, decimals: u32, rounding: Rounding) -> Result<i128, AmountError> {
+pub(crate) fn parse(text: &str, decimals: u32, rounding: Rounding) -> Result<i128, AmountError> {
     let (negative, text) = match text.strip_prefix('-') {
         Some(rest) => (true, rest),
         None => (false, text.strip_prefix('+').unwrap_or(text)),
@@ -68,7 +67,7 @@ fn parse(text: &str, decimals: u32, rounding: Rounding) -> Result<i128, AmountEr
     Ok(if negative { -units } else { units })
 }
 
-fn display(units: i128, decimals: u32, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+pub(crate) fn display(units: i128, decimals: u32, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     let one = 10u128.pow(decimals);
     let (whole, fraction) = (units.unsigned_abs() / one, units.unsigned_abs() % one);
     let sign = if units < 0 { "-" } else { "" };
@@ -79,70 +78,76 @@ fn display(units: i128, decimals: u32, f: &mut fmt::Formatter<'_>) -> fmt::Resul
     write!(f, "{sign}{whole}.{}", digits.trim_end_matches('0'))
 }
 
-macro_rules! fixed_point {
-    ($name:ident, $units:ty, $decimals:expr) => {
-        impl $name {
-            pub const DECIMALS: u32 = $decimals;
-            const ONE: $units = <$units>::pow(10, $decimals);
+#[inline]
+pub(crate) fn float(units: i128, one: i64) -> f64 {
+    if units.unsigned_abs() < 1 << 53 {
+        units as i64 as f64 / one as f64
+    } else {
+        (units / i128::from(one)) as f64 + (units % i128::from(one)) as f64 / one as f64
+    }
+}
 
-            /// The amount as a count of its smallest step.
-            pub const fn units(self) -> $units {
-                self.0
-            }
-
-            /// For scripts and charts. Accounting never uses it.
-            pub fn to_f64(self) -> f64 {
-                if self.0.unsigned_abs() < 1 << 53 {
-                    self.0 as i64 as f64 / Self::ONE as f64
-                } else {
-                    (self.0 / Self::ONE) as f64 + (self.0 % Self::ONE) as f64 / Self::ONE as f64
-                }
+/// For a type that has `DECIMALS`, `units` and `FromStr`.
+macro_rules! decimal_text {
+    ($name:ident) => {
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                $crate::amount::display(self.units(), Self::DECIMALS, f)
             }
         }
 
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                display(self.0.into(), $decimals, f)
-            }
-        }
-
-        impl fmt::Debug for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                fmt::Display::fmt(self, f)
+        impl std::fmt::Debug for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                std::fmt::Display::fmt(self, f)
             }
         }
 
         /// A decimal string in JSON, an integer in binary formats.
-        impl Serialize for $name {
-            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 if serializer.is_human_readable() { serializer.collect_str(self) } else { self.0.serialize(serializer) }
             }
         }
 
-        impl<'de> Deserialize<'de> for $name {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 if deserializer.is_human_readable() {
                     // A JSON number keeps its digits, so it is as exact as a string.
-                    let text = match Value::deserialize(deserializer)? {
-                        Value::String(text) => text,
+                    let text = match serde_json::Value::deserialize(deserializer)? {
+                        serde_json::Value::String(text) => text,
                         other => other.to_string(),
                     };
-                    text.parse().map_err(|error| de::Error::custom(format!("`{text:.60}` {error}")))
+                    text.parse().map_err(|error| serde::de::Error::custom(format!("`{text:.60}` {error}")))
                 } else {
-                    <$units>::deserialize(deserializer).map(Self)
+                    serde::Deserialize::deserialize(deserializer).map(Self)
                 }
             }
         }
     };
 }
+pub(crate) use decimal_text;
 
 macro_rules! signed {
-    ($name:ident) => {
+    ($name:ident, $decimals:expr) => {
+        decimal_text!($name);
+
         impl $name {
+            pub const DECIMALS: u32 = $decimals;
+            const ONE: i128 = 10i128.pow($decimals);
             pub const ZERO: Self = Self(0);
 
             pub const fn from_units(units: i128) -> Self {
                 Self(units)
+            }
+
+            /// The amount as a count of its smallest step.
+            pub const fn units(self) -> i128 {
+                self.0
+            }
+
+            /// For scripts and charts. Accounting never uses it.
+            pub fn to_f64(self) -> f64 {
+                float(self.0, Self::ONE as i64)
             }
 
             pub const fn whole(count: i64) -> Self {
@@ -207,10 +212,6 @@ macro_rules! signed {
     };
 }
 
-/// Always positive, with 10 decimals, up to 10,000,000.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Price(i64);
-
 /// Signed, with 8 decimals: negative is a sale or a short position.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Quantity(i128);
@@ -219,50 +220,34 @@ pub struct Quantity(i128);
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Money(i128);
 
-fixed_point!(Price, i64, 10);
-fixed_point!(Quantity, i128, 8);
-fixed_point!(Money, i128, 18);
-signed!(Quantity);
-signed!(Money);
-
-impl Price {
-    pub const MIN: Self = Self(1);
-    pub const MAX: Self = Self(10_000_000 * Self::ONE);
-
-    pub fn from_units(units: i128) -> Result<Self, AmountError> {
-        if (1..=Self::MAX.0.into()).contains(&units) { Ok(Self(units as i64)) } else { Err(AmountError::PriceRange) }
-    }
-
-    /// Reads the float as the decimal that prints it, so `0.1` is exactly a tenth.
-    pub fn from_f64(value: f64) -> Result<Self, AmountError> {
-        format!("{value:e}").parse()
-    }
-
-    /// Moves the price by `units`, stopping at `low` and `high`.
-    pub(crate) fn shifted(self, units: i64, low: Self, high: Self) -> Self {
-        Self((self.0 + units).clamp(low.0, high.0))
-    }
-}
+signed!(Quantity, 8);
+signed!(Money, 18);
 
 impl Quantity {
-    /// The most that can be written: room for any real volume. Orders have a lower limit.
-    pub const MAX: Self = Self(10i128.pow(20) * Self::ONE);
+    /// The most that can be written, and that an account may hold over all symbols.
+    pub const MAX: Self = Self(10i128.pow(24) * Self::ONE);
+    pub const STEP: Self = Self(1);
 
-    /// Reads the float as the decimal that prints it, then truncates to 8 decimals.
+    /// How far a few float operations may have moved a number of this size.
+    pub fn noise(value: f64) -> f64 {
+        (4.0 * f64::EPSILON * value.abs()).max(1e-12)
+    }
+
+    /// The quantity that the float is within noise of, or else the float cut to 8 decimals.
     pub fn from_f64(value: f64) -> Result<Self, AmountError> {
-        Self::bounded(parse(&format!("{value:e}"), Self::DECIMALS, Rounding::Truncate)?)
+        let printed = format!("{value:e}");
+        // Where floats are coarser than the step, the noise is in the last of their 17 digits.
+        for text in [&format!("{value:.11e}"), &printed] {
+            let near = Self::bounded(parse(text, Self::DECIMALS, Rounding::HalfEven)?)?;
+            if (near.to_f64() - value).abs() <= Self::noise(value) {
+                return Ok(near);
+            }
+        }
+        Self::bounded(parse(&printed, Self::DECIMALS, Rounding::Truncate)?)
     }
 
     fn bounded(units: i128) -> Result<Self, AmountError> {
         if units.abs() <= Self::MAX.0 { Ok(Self(units)) } else { Err(AmountError::TooLarge) }
-    }
-}
-
-/// Finer input rounds half to even.
-impl FromStr for Price {
-    type Err = AmountError;
-    fn from_str(text: &str) -> Result<Self, AmountError> {
-        Self::from_units(parse(text, Self::DECIMALS, Rounding::HalfEven)?)
     }
 }
 
@@ -281,40 +266,9 @@ impl FromStr for Money {
     }
 }
 
-/// Cannot overflow for a quantity within `MAX_HOLDING`, which admission enforces.
-impl Mul<Price> for Quantity {
-    type Output = Money;
-    fn mul(self, price: Price) -> Money {
-        Money(self.0 * i128::from(price.0))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn prices_round_half_to_even() {
-        for (text, expected) in [
-            ("1.00000000005", "1"),
-            ("1.00000000015", "1.0000000002"),
-            ("1.000000000050001", "1.0000000001"),
-            ("93.13442252191496", "93.1344225219"),
-            ("1e-10", "0.0000000001"),
-            ("6e-11", "0.0000000001"),
-            ("1E7", "10000000"),
-            ("+.5", "0.5"),
-        ] {
-            assert_eq!(text.parse::<Price>().unwrap().to_string(), expected, "{text}");
-        }
-    }
-
-    #[test]
-    fn nothing_positive_becomes_a_zero_price() {
-        for text in ["0", "-1", "4e-11", "1e-400", "10000000.0000000001"] {
-            assert_eq!(text.parse::<Price>(), Err(AmountError::PriceRange), "{text}");
-        }
-    }
 
     #[test]
     fn other_text_is_refused() {
@@ -325,10 +279,18 @@ mod tests {
     }
 
     #[test]
-    fn a_float_quantity_truncates_its_printed_value() {
-        for (value, expected) in
-            [(0.29, "0.29"), (0.123456789, "0.12345678"), (-0.999999999, "-0.99999999"), (1e-9, "0")]
-        {
+    fn a_float_quantity_loses_its_noise_and_is_otherwise_cut() {
+        for (value, expected) in [
+            (0.29, "0.29"),
+            (0.123456789, "0.12345678"),
+            (-0.999999999, "-0.99999999"),
+            (1e-9, "0"),
+            (3.0 * 0.7, "2.1"),
+            (-3.0 * 0.3, "-0.9"),
+            (1000.3 - 1000.0, "0.3"),
+            (3e9 * 0.7, "2100000000"),
+            (1_234_567_890_123_456.0, "1234567890123456"),
+        ] {
             assert_eq!(Quantity::from_f64(value).unwrap().to_string(), expected);
         }
         assert!(Quantity::from_f64(f64::NAN).is_err());

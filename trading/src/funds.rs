@@ -1,22 +1,26 @@
 //! What an account can afford: gross exposure may not be raised above equity.
 
-use crate::{Account, Money, OrderRequest, Price, Quantity, Rejection, Side, SymbolId};
+use ethnum::I256;
 
-/// The most that an account may hold, over all symbols. At the highest price that is 1e19.
-pub const MAX_HOLDING: Quantity = Quantity::whole(1_000_000_000_000);
+use crate::{Account, MAX_VALUE, Money, OrderRequest, Price, Quantity, Rejection, Side, SymbolId};
 
-/// Past this in cash or charges an account may only reduce its positions. That moves its cash by
-/// little more than 1e19, so every sum stays far below the 1.7e20 that `Money` holds.
-const MAX_BALANCE: Money = Money::from_units(3 * 10i128.pow(37));
+/// Past this in cash or charges an account may only reduce its positions, and past twice this not
+/// even that. So every sum stays below the 1.7e20 that `Money` holds.
+const MAX_BALANCE: Money = Money::from_units(3 * MAX_VALUE.units());
 
 impl Account {
-    /// Judges a new order as if every open order on its side filled first.
+    /// Judges a new order as if every open order on its side filled first, resting exits aside.
     pub(crate) fn admit(&self, request: &OrderRequest, marks: &impl Fn(SymbolId) -> Price) -> Result<(), Rejection> {
+        if request.is_exit() {
+            return Ok(());
+        }
         let (raised, needed) = self.need(request.symbol, request.side(), Some(request), marks);
         if raised.is_zero() {
             return Ok(());
         }
-        if !self.has_room_for(raised - self.position(request.symbol).reduced_by(request.quantity)) {
+        if needed >= MAX_VALUE
+            || !self.has_room_for(raised - self.position(request.symbol).reduced_by(request.quantity))
+        {
             return Err(Rejection::TooLarge);
         }
         let elsewhere = self.symbols().into_iter().filter(|&symbol| symbol != request.symbol).map(|symbol| {
@@ -43,6 +47,7 @@ impl Account {
         let mut opposed = (-held).max(Quantity::ZERO);
         let (mut raised, mut needed) = (Quantity::ZERO, held.max(Quantity::ZERO) * mark);
         let requests = self.open_orders().iter().map(|order| &order.request).chain(new);
+        let requests = requests.filter(|request| request.is_market() || !request.is_exit());
         for request in requests.filter(|request| request.symbol == symbol && request.side() == side) {
             // A marketable order fills near the mark, whatever price it names.
             let price = match side {
@@ -50,7 +55,7 @@ impl Account {
                 Side::Sell => request.limit.max(Some(request.stop.map_or(mark, |stop| stop.min(mark)))).unwrap_or(mark),
             };
             let closing = request.quantity.abs().min(opposed);
-            let opening = request.quantity.abs() - closing;
+            let opening = if request.is_exit() { Quantity::ZERO } else { request.quantity.abs() - closing };
             opposed -= closing;
             raised += opening;
             needed = needed.saturating_add(opening * price + self.terms().charge(request.quantity, price));
@@ -60,7 +65,29 @@ impl Account {
 
     fn has_room_for(&self, more: Quantity) -> bool {
         let held: Quantity = self.positions().iter().map(|(_, position)| position.quantity.abs()).sum();
-        held + more <= MAX_HOLDING && self.cash().abs() <= MAX_BALANCE && self.charges() <= MAX_BALANCE
+        held + more <= Quantity::MAX && self.balance() <= MAX_BALANCE
+    }
+
+    fn balance(&self) -> Money {
+        self.cash().abs().max(self.charges())
+    }
+
+    /// Only prices that have moved by many orders of magnitude make this false.
+    pub(crate) fn can_book(&self, quantity: Quantity, price: Price) -> bool {
+        (quantity * price).abs() < MAX_VALUE && self.balance() <= MAX_BALANCE + MAX_BALANCE
+    }
+
+    /// The market order that takes a position to `share` of equity, from -1 to 1, less what charges
+    /// need. Zero if it is not worth making.
+    pub fn trade_to_share(&self, symbol: SymbolId, share: f64, marks: &impl Fn(SymbolId) -> Price) -> Quantity {
+        const WHOLE: i128 = 1_000_000_000;
+        let (equity, price, held) = (self.equity(marks), marks(symbol), self.position(symbol).quantity);
+        let parts = (share * WHOLE as f64).round_ties_even() as i128;
+        let target = Quantity::from_units((I256::from(price.quantity_for(equity).units()) * parts / WHOLE).as_i128());
+        // Leaves room for the charges, without which an order for all of the equity would be rejected.
+        let trade = held + self.affordable(symbol, target - held, price, marks) - self.expected_position(symbol);
+        let least = Money::from_units(equity.units() / 1_000_000).max(self.terms().charge(trade, price));
+        if target.is_zero() || (trade * price).abs() >= least { trade } else { Quantity::ZERO }
     }
 
     /// The largest part of `quantity` that may fill at `price`. What reduces a position always may.
@@ -74,11 +101,12 @@ impl Account {
         let marks = |other| if other == symbol { price } else { marks(other) };
         let (side, position) = (Side::of(quantity), self.position(symbol));
         let others = self.positions().iter().filter(|(other, _)| *other != symbol);
-        let free = self.equity(&marks) - others.map(|(other, held)| held.quantity.abs() * marks(*other)).sum();
+        let exposures = others.map(|(other, held)| -held.quantity.abs() * marks(*other));
+        let free = exposures.fold(self.equity(&marks), Money::saturating_add);
         let fits = |size: Quantity| {
             let after = (position.quantity + side.signed(size)).abs();
             self.has_room_for(after - position.quantity.abs())
-                && after * price + self.terms().charge(size, price) <= free
+                && after * price + self.terms().charge(size, price) <= free.min(MAX_VALUE - Money::whole(1))
         };
         let (mut low, mut high) = (position.reduced_by(quantity), quantity.abs());
         if low == high || fits(high) {

@@ -1,10 +1,11 @@
 //! Orders, and what becomes of them.
 
+use std::fmt;
 use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Money, OrderNumber, Price, Quantity, SymbolId, Time, TradeNumber};
+use crate::{Bracket, Money, OrderNumber, Price, Quantity, SymbolId, Time, TradeNumber, Trail};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -40,13 +41,40 @@ pub struct OrderRequest {
     pub quantity: Quantity,
     pub limit: Option<Price>,
     pub stop: Option<Price>,
+    /// Makes it a trailing stop, which has neither of those.
+    pub trail: Option<Trail>,
     /// How many bars the order works for. Without it, the order is good till cancelled.
     pub bars: Option<NonZeroU32>,
+    /// Whether it is an exit. Where that is left open, the account settles it as it takes the order.
+    pub reduce_only: Option<bool>,
+    pub bracket: Bracket,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OrderType {
+    Market,
+    Limit,
+    Stop,
+    StopLimit,
+    TrailingStop,
+}
+
+impl OrderType {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Market => "market",
+            Self::Limit => "limit",
+            Self::Stop => "stop",
+            Self::StopLimit => "stop_limit",
+            Self::TrailingStop => "trailing_stop",
+        }
+    }
 }
 
 impl OrderRequest {
     pub fn market(symbol: SymbolId, quantity: Quantity) -> Self {
-        Self { symbol, quantity, limit: None, stop: None, bars: None }
+        let (limit, stop, trail, bars, reduce_only, bracket) = Default::default();
+        Self { symbol, quantity, limit, stop, trail, bars, reduce_only, bracket }
     }
 
     pub fn side(&self) -> Side {
@@ -54,16 +82,37 @@ impl OrderRequest {
     }
 
     pub fn is_market(&self) -> bool {
-        self.limit.is_none() && self.stop.is_none()
+        self.order_type() == OrderType::Market
     }
 
-    pub fn type_name(&self) -> &'static str {
+    pub fn is_exit(&self) -> bool {
+        self.reduce_only == Some(true)
+    }
+
+    pub fn order_type(&self) -> OrderType {
         match (self.limit, self.stop) {
-            (None, None) => "market",
-            (Some(_), None) => "limit",
-            (None, Some(_)) => "stop",
-            (Some(_), Some(_)) => "stop_limit",
+            _ if self.trail.is_some() => OrderType::TrailingStop,
+            (None, None) => OrderType::Market,
+            (Some(_), None) => OrderType::Limit,
+            (None, Some(_)) => OrderType::Stop,
+            (Some(_), Some(_)) => OrderType::StopLimit,
         }
+    }
+}
+
+impl fmt::Display for OrderRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.side().name(), self.quantity.abs())?;
+        let Bracket { stop_loss, take_profit, trail } = self.bracket;
+        for (name, price) in
+            [("stop", self.stop), ("limit", self.limit), ("stop loss", stop_loss), ("take profit", take_profit)]
+        {
+            price.map_or(Ok(()), |price| write!(f, ", {name} {price}"))?;
+        }
+        self.trail.map_or(Ok(()), |trail| write!(f, ", trailing by {trail}"))?;
+        trail.map_or(Ok(()), |trail| write!(f, ", then trailing by {trail}"))?;
+        self.bars.map_or(Ok(()), |bars| write!(f, ", for {bars} bars"))?;
+        if self.is_exit() { f.write_str(", as an exit") } else { Ok(()) }
     }
 }
 
@@ -81,6 +130,10 @@ pub struct Order {
     pub number: OrderNumber,
     pub request: OrderRequest,
     pub placed: Time,
+    /// The order whose bracket made this one.
+    pub parent: Option<OrderNumber>,
+    /// Where a trailing stop stands now.
+    pub(crate) trailed: Option<Price>,
     /// The stop was reached, so a stop-limit order is now a limit order.
     pub(crate) triggered: bool,
     /// Counted only for an order that expires, so that a resting one leaves its account unchanged.
@@ -91,8 +144,12 @@ pub struct Order {
 }
 
 impl Order {
+    pub fn stop(&self) -> Option<Price> {
+        self.trailed.or(self.request.stop)
+    }
+
     pub fn report(&self, status: Status) -> Report {
-        Report { number: self.number, request: self.request, placed: self.placed, status }
+        Report { number: self.number, request: self.request, placed: self.placed, parent: self.parent, status }
     }
 }
 
@@ -115,6 +172,7 @@ pub struct Report {
     pub number: OrderNumber,
     pub request: OrderRequest,
     pub placed: Time,
+    pub parent: Option<OrderNumber>,
     pub status: Status,
 }
 
@@ -123,7 +181,7 @@ pub enum Status {
     Open,
     Cancelling,
     Filled(Fill),
-    /// With the part that was affordable, if any.
+    /// With the part that filled, if any.
     Cancelled(Cancellation, Option<Fill>),
     Expired,
     Rejected(Rejection),
@@ -191,11 +249,12 @@ macro_rules! reasons {
 
 reasons!(Rejection {
     ZeroQuantity = "zero_quantity", "The quantity is zero at 8 decimals.";
-    TooLarge = "too_large", "The order would take the account past 1,000,000,000,000 units or past the largest balance.";
-    TooManyOpenOrders = "too_many_open_orders", "The account already has 500 open orders.";
+    TooLarge = "too_large", "The order would take the account past the largest holding, value or balance.";
+    TooManyOpenOrders = "too_many_open_orders", "The account would have more than 500 open orders, counting the exits of their brackets.";
     InsufficientEquity = "insufficient_equity", "With its open orders, this order would raise the account's exposure above its equity.";
     ClosedOut = "closed_out", "The account's equity reached zero and it was closed out.";
     OutOfStep = "out_of_step", "The strategy's position or cash differed from the gateway's book, so it was paused.";
+    ExitOnWrongSide = "exit_on_wrong_side", "The stop loss lies on the gaining side of the order's price, or the take profit on the losing side. Both are prices.";
 });
 
 reasons!(Cancellation {
@@ -203,4 +262,7 @@ reasons!(Cancellation {
     InsufficientEquity = "insufficient_equity", "At the fill price, the rest would have raised the account's exposure above its equity.";
     ClosedOut = "closed_out", "The account's equity reached zero and it was closed out.";
     OutOfStep = "out_of_step", "The strategy's position or cash differed from the gateway's book, so it was paused.";
+    PositionClosed = "position_closed", "The order was an exit, and no position was left for it to reduce.";
+    BracketClosed = "bracket_closed", "Another exit of the same bracket filled.";
+    TooLarge = "too_large", "The fill would have taken the account past the largest value or balance.";
 });

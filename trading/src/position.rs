@@ -38,6 +38,12 @@ impl Position {
         realised
     }
 
+    /// Cut to a price's decimals. `None` when flat.
+    pub fn average_price(&self) -> Option<Price> {
+        let units = (I256::from(self.cost.units()) * Price::UNITS_IN_STEP).checked_div(self.quantity.units().into())?;
+        Some(Price::at_most(units.min(Price::MAX.units().into()).as_i128()))
+    }
+
     pub fn unrealised(&self, mark: Price) -> Money {
         self.quantity * mark - self.cost
     }
@@ -52,7 +58,9 @@ mod tests {
         let mut position = Position::default();
         let realised: Money = fills
             .iter()
-            .map(|&(quantity, price)| position.apply(Quantity::from_units(quantity), Price::from_units(price).unwrap()))
+            .map(|&(quantity, price)| {
+                position.apply(Quantity::from_units(quantity), Price::at_most(price * Price::UNITS_IN_STEP))
+            })
             .sum();
         (realised.units(), position.quantity.units(), position.cost.units())
     }

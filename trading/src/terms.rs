@@ -54,9 +54,9 @@ impl Terms {
         self.charge_cap.map_or(share, |cap| share.min(cap)) + self.charge_flat
     }
 
-    /// In a price's smallest units.
-    pub(crate) fn slippage(&self, price: Price) -> i64 {
-        per_million(price.units().into(), self.slippage_ppm) as i64
+    /// In a price's units.
+    pub(crate) fn slippage(&self, price: Price) -> i128 {
+        price.share(self.slippage_ppm, 1_000_000)
     }
 }
 
@@ -72,7 +72,7 @@ mod tests {
     #[test]
     fn charges_round_half_up_and_the_cap_spares_the_flat_part() {
         let terms = Terms { charge_ppm: 1_000, ..Terms::default() };
-        let charge = |units| terms.charge(Quantity::from_units(units), Price::MIN).units();
+        let charge = |units| terms.charge(Quantity::from_units(units), "1e-10".parse().unwrap()).units();
         assert_eq!([charge(499), charge(500), charge(-2_500)], [0, 1, 3]);
 
         let capped = Terms { charge_cap: Some(Money::whole(20)), charge_flat: Money::whole(1), ..terms };

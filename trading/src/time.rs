@@ -4,6 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::Offset;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// Microseconds since 1970, in UTC. Written as RFC 3339.
@@ -23,6 +25,11 @@ impl Time {
         self.0
     }
 
+    /// In UTC.
+    pub fn date(self) -> Date {
+        Offset::UTC.to_datetime(self.timestamp()).date()
+    }
+
     pub fn timestamp(self) -> Timestamp {
         Timestamp::from_microsecond(self.0).unwrap_or(if self.0 < 0 { Timestamp::MIN } else { Timestamp::MAX })
     }
@@ -34,10 +41,21 @@ impl From<Timestamp> for Time {
     }
 }
 
+/// Its first moment, in UTC.
+impl From<Date> for Time {
+    fn from(date: Date) -> Self {
+        Self::from_seconds(date.duration_since(Date::constant(1970, 1, 1)).as_secs())
+    }
+}
+
+/// When a bar that opened at this time closes. `qd_close_time` is the same in SQL.
 impl std::ops::Add<Timeframe> for Time {
     type Output = Self;
     fn add(self, timeframe: Timeframe) -> Self {
-        Self(self.0.saturating_add(timeframe.micros()))
+        if timeframe != Timeframe::MONTH {
+            return Self(self.0.saturating_add(timeframe.micros()));
+        }
+        self.date().last_of_month().tomorrow().map_or(Self(i64::MAX), Self::from)
     }
 }
 
@@ -76,18 +94,81 @@ impl<'de> Deserialize<'de> for Time {
     }
 }
 
-/// The length of a bar, from a second to 52 weeks. `60m` and `1h` are the same timeframe.
+/// A time with the offset from UTC that it was written in, which decides its date.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct WrittenTime {
+    pub instant: Time,
+    pub offset: Offset,
+}
+
+impl WrittenTime {
+    /// The start in UTC of the date that was written.
+    pub fn day(self) -> Time {
+        self.offset.to_datetime(self.instant.timestamp()).date().into()
+    }
+
+    /// When a bar that bears this time opens.
+    pub fn open(self, timeframe: Timeframe) -> Time {
+        if timeframe.is_dated() { self.day() } else { self.instant }
+    }
+
+    /// When such a bar is finished, by the clock that it was written in.
+    pub fn end(self, timeframe: Timeframe) -> Time {
+        let open = self.open(timeframe);
+        Time((open + timeframe).0.saturating_add(self.instant.0 - open.0))
+    }
+}
+
+impl From<Time> for WrittenTime {
+    fn from(instant: Time) -> Self {
+        Self { instant, offset: Offset::UTC }
+    }
+}
+
+impl TryFrom<String> for WrittenTime {
+    type Error = jiff::Error;
+    fn try_from(text: String) -> Result<Self, jiff::Error> {
+        let instant = text.parse()?;
+        Ok(Self {
+            instant,
+            offset: jiff::fmt::temporal::Pieces::parse(&text)?.to_numeric_offset().unwrap_or(Offset::UTC),
+        })
+    }
+}
+
+impl From<WrittenTime> for String {
+    fn from(WrittenTime { instant, offset }: WrittenTime) -> Self {
+        let size = offset.seconds().unsigned_abs();
+        let sign = if offset.is_negative() { '-' } else { '+' };
+        // Long ago, offsets had seconds. Rounding them away could change the date.
+        let seconds = if size % 60 == 0 { String::new() } else { format!(":{:02}", size % 60) };
+        format!("{}{sign}{:02}:{:02}{seconds}", offset.to_datetime(instant.timestamp()), size / 3_600, size / 60 % 60)
+    }
+}
+
+/// The length of a bar, from a second to 52 weeks, or the calendar month. `60m` and `1h` are the same timeframe.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Timeframe(u32);
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0:?} is not a timeframe; write one like 1s, 5m, 1h, 1d or 1w, up to 52w")]
+#[error("{0:?} is not a timeframe; write one like 1s, 5m, 1h, 1d, 1w or 1mo, up to 52w")]
 pub struct TimeframeError(String);
 
 const UNITS: [(char, u32); 5] = [('w', 604_800), ('d', 86_400), ('h', 3_600), ('m', 60), ('s', 1)];
 
 impl Timeframe {
+    pub const DAY: Self = Self(86_400);
+    pub const WEEK: Self = Self(604_800);
+    /// The calendar month goes by its mean length.
+    pub const MONTH: Self = Self(2_629_746);
+
+    /// A bar of a day or longer is a date, and opens at 00:00 UTC.
+    pub fn is_dated(self) -> bool {
+        self >= Self::DAY
+    }
+
     pub fn from_seconds(seconds: i64) -> Option<Self> {
         (1..=52 * 604_800).contains(&seconds).then_some(Self(seconds as u32))
     }
@@ -104,6 +185,9 @@ impl Timeframe {
 impl FromStr for Timeframe {
     type Err = TimeframeError;
     fn from_str(text: &str) -> Result<Self, TimeframeError> {
+        if text == "1mo" {
+            return Ok(Self::MONTH);
+        }
         UNITS
             .iter()
             .find_map(|&(unit, seconds)| {
@@ -115,6 +199,9 @@ impl FromStr for Timeframe {
 
 impl fmt::Display for Timeframe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if *self == Self::MONTH {
+            return f.write_str("1mo");
+        }
         let (unit, seconds) =
             UNITS.into_iter().find(|&(_, seconds)| self.0.is_multiple_of(seconds)).unwrap_or(('s', 1));
         write!(f, "{}{unit}", self.0 / seconds)
@@ -144,6 +231,15 @@ mod tests {
         assert_eq!("90s".parse::<Timeframe>().unwrap().to_string(), "90s");
         for text in ["", "0m", "1M", "d", "53w", "1.5h"] {
             assert!(text.parse::<Timeframe>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_monthly_bar_closes_with_its_calendar_month() {
+        let day = |text: &str| Time::from(text.parse::<Date>().unwrap());
+        for (open, close) in [("2024-02-01", "2024-03-01"), ("2024-01-31", "2024-02-01"), ("1969-12-02", "1970-01-01")]
+        {
+            assert_eq!(day(open) + "1mo".parse().unwrap(), day(close));
         }
     }
 }

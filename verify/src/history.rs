@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use picket_platform::db::Session;
+use picket_platform::orders::StoredOrder;
 use picket_platform::{Error, Result};
 use picket_proto::Body;
 use picket_trading::{Account, AccountId, Money, Position, SymbolId, Terms};
 use serde::Serialize;
 
-use crate::records::{self, StoredOrder, StoredTrade};
+use crate::records::{self, StoredTrade};
 
 const PAGE_ACCOUNTS: u32 = 10_000;
 /// A page takes no further account past this many orders.
@@ -59,8 +60,8 @@ impl Pages {
         let Some(last) = page.last().map(|history| history.id) else { return Ok(None) };
         let first = std::mem::replace(&mut self.done, last);
 
-        for (id, order) in records::orders(snapshot, &format!("qd_orders {RANGE}"), &[&first, &last]).await? {
-            owner(&mut page, id)?.orders.push(order);
+        for order in StoredOrder::select(snapshot, &format!("qd_orders {RANGE}"), &[&first, &last]).await? {
+            owner(&mut page, order.account)?.orders.push(order);
         }
         for (id, trade) in records::trades(snapshot, &format!("qd_trades {RANGE}"), &[&first, &last]).await? {
             owner(&mut page, id)?.trades.push(trade);

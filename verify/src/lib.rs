@@ -7,7 +7,6 @@ mod digest;
 mod faults;
 mod gateway;
 mod history;
-mod horizon;
 mod positions;
 mod records;
 mod replay;

@@ -92,15 +92,7 @@ impl Answer<'_> {
 
 fn describe(action: Action) -> String {
     match action {
-        Action::Place(order) => {
-            let terms = [
-                Some(format!("{} {}", order.side().name(), order.quantity.abs())),
-                order.stop.map(|stop| format!("stop {stop}")),
-                order.limit.map(|limit| format!("limit {limit}")),
-                order.bars.map(|bars| format!("for {bars} bars")),
-            ];
-            terms.into_iter().flatten().collect::<Vec<_>>().join(" ")
-        }
+        Action::Place(order) => order.to_string(),
         Action::Cancel(order) => format!("cancel order {order}"),
         Action::CancelAll => "cancel all".into(),
         Action::Rejoin => "rejoin".into(),

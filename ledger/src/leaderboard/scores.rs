@@ -143,8 +143,10 @@ impl Scores {
         let Some(score) = self.accounts.get_mut(&account).filter(|score| !score.archived) else { return };
         let market = self.markets.entry(symbol).or_default();
         score.trades += trades;
-        score.net_pnl += value(quantity, market.mark) - paid;
-        let held = quantity + market.holders.remove(&account).unwrap_or_default();
+        let before = market.holders.remove(&account).unwrap_or_default();
+        let held = before + quantity;
+        // Values at the smallest prices are rounded, so those of the parts would not add up.
+        score.net_pnl += value(held, market.mark) - value(before, market.mark) - paid;
         market.holders.extend((!held.is_zero()).then_some((account, held)));
         self.changed.insert(account);
     }

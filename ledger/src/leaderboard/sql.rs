@@ -12,7 +12,7 @@ const SCORES: &str = "
          score AS (SELECT id, sum(amount) AS net_pnl
                    FROM (SELECT id, 0 AS amount, true AS listed FROM qd_accounts WHERE NOT archived AND ($1 IS NULL OR board = $1)
                          UNION ALL
-                         SELECT account_id, realised - cost - charges + quantity * price, false
+                         SELECT account_id, realised - cost - charges + qd_value(quantity, price), false
                          FROM qd_positions JOIN mark USING (symbol_id)) part
                    GROUP BY id HAVING bool_or(listed))";
 

@@ -1,24 +1,23 @@
 //! An account's equity curve. Nothing is stored for it: it follows from the fills and the bars.
 
+use std::collections::BTreeMap;
+
 use picket_backtest::{Close, EquityPoint, equity_curve};
-use picket_platform::Result;
-use picket_platform::db::Db;
-use picket_trading::{AccountId, Fill};
+use picket_platform::db::{Db, Session};
+use picket_platform::{Result, market};
+use picket_trading::{AccountId, Fill, Time, Timeframe};
 
 /// A point for each close. A strategy's curve runs on its own stream from its first bar, as a
-/// backtest's does. A trader's runs on the streams that price its symbols, from its first fills.
+/// backtest's does. A trader's runs on the tapes of its symbols, from its first fills.
 pub async fn equity(db: &Db, account: AccountId) -> Result<Vec<EquityPoint>> {
     const OPENING: &str = "SELECT opening_cash FROM qd_accounts WHERE id = $1";
     const FILLS: &str = "
         SELECT number, order_number, symbol_id, time, quantity, price, charges FROM qd_trades WHERE account_id = $1 ORDER BY number";
-    const CLOSES: &str = "
-        WITH own AS (SELECT w.stream_id, w.first_bar FROM qd_strategies s JOIN qd_sweeps w ON w.id = s.sweep_id WHERE s.account_id = $1),
-             traded AS (SELECT m.stream_id, (SELECT number FROM qd_bars WHERE stream_id = m.stream_id AND time >= t.first ORDER BY time LIMIT 1)
-                        FROM (SELECT symbol_id, min(time) AS first FROM qd_trades WHERE account_id = $1 GROUP BY 1) t
-                        JOIN qd_marks m USING (symbol_id) WHERE NOT EXISTS (SELECT FROM own))
-        SELECT s.symbol_id, s.timeframe, b.time, b.close
-        FROM (TABLE own UNION ALL TABLE traded) w JOIN qd_streams s ON s.id = w.stream_id,
-             LATERAL (SELECT time, close FROM qd_bars WHERE stream_id = w.stream_id AND number >= w.first_bar OFFSET 0) b";
+    const OWN_CLOSES: &str = "
+        SELECT t.symbol_id, t.timeframe, b.time, b.close
+        FROM qd_strategies s JOIN qd_sweeps w ON w.id = s.sweep_id JOIN qd_streams t ON t.id = w.stream_id,
+             LATERAL (SELECT time, close FROM qd_bars WHERE stream_id = t.id AND number >= w.first_bar OFFSET 0) b
+        WHERE s.account_id = $1 ORDER BY b.time";
     super::catch_up(db, account).await?;
     let mut snapshot = db.snapshot().await?;
     let opening_cash = snapshot.one(OPENING, &[&account]).await?;
@@ -32,8 +31,25 @@ pub async fn equity(db: &Db, account: AccountId) -> Result<Vec<EquityPoint>> {
         charges,
     };
     let fills: Vec<_> = snapshot.query(FILLS, &[&account]).await?.into_iter().map(fill).collect();
-    let close = |(symbol, timeframe, time, price)| Close { symbol, time, timeframe, price };
-    let mut closes: Vec<_> = snapshot.query(CLOSES, &[&account]).await?.into_iter().map(close).collect();
-    closes.sort_by_key(|close| close.time + close.timeframe);
+    let close = |(symbol, timeframe, time, price): (_, Timeframe, Time, _)| Close {
+        symbol,
+        time,
+        closed_at: time + timeframe,
+        price,
+    };
+    let own: Vec<_> = snapshot.query(OWN_CLOSES, &[&account]).await?.into_iter().map(close).collect();
+    let closes = if own.is_empty() { traded_closes(&mut snapshot, &fills).await? } else { own };
     Ok(equity_curve(opening_cash, &fills, closes))
+}
+
+async fn traded_closes(snapshot: &mut Session, fills: &[Fill]) -> Result<Vec<Close>> {
+    let first: BTreeMap<_, _> = fills.iter().rev().map(|fill| (fill.symbol, fill.time)).collect();
+    let (tape, _) = market::tape(snapshot, &Vec::from_iter(first.clone()), None).await?;
+    let close = |it: &market::TapeBar| Close {
+        symbol: it.symbol,
+        time: it.bar.time,
+        closed_at: it.closed_at,
+        price: it.bar.close,
+    };
+    Ok(tape.iter().filter(|it| it.bar.time >= first[&it.symbol]).map(close).collect())
 }

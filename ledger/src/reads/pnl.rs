@@ -37,7 +37,7 @@ pub struct PositionRecord {
 pub async fn pnl(db: &Db, account: AccountId) -> Result<Pnl> {
     const PNL: &str = "
         SELECT a.opening_cash, t.*, (SELECT name FROM qd_symbols WHERE id = p.symbol_id) AS symbol, p.quantity, p.cost,
-               least(round(p.cost / p.quantity, 10), 10000000), (SELECT price FROM qd_marks WHERE symbol_id = p.symbol_id)
+               least(round(p.cost / p.quantity, 18), 1e11), (SELECT price FROM qd_marks WHERE symbol_id = p.symbol_id)
         FROM qd_accounts a
         CROSS JOIN (SELECT coalesce(sum(realised), 0), coalesce(sum(charges), 0), coalesce(sum(trades), 0)::bigint
                     FROM qd_positions WHERE account_id = $1) t
@@ -47,11 +47,12 @@ pub async fn pnl(db: &Db, account: AccountId) -> Result<Pnl> {
         SELECT format, book FROM qd_trader_books WHERE account_id = $1 UNION ALL
         SELECT format, book FROM qd_strategy_books WHERE shard = (SELECT shard FROM qd_accounts WHERE id = $1) AND account_id = $1";
     type Row =
-        (Money, Money, Money, u64, Option<String>, Option<Quantity>, Option<Money>, Option<Price>, Option<Price>);
+        (Money, Money, Money, u64, Option<String>, Option<Quantity>, Option<Money>, Option<Money>, Option<Price>);
     let position = |(.., symbol, quantity, cost, average_price, mark): Row| {
         let (quantity, cost, mark) = (quantity?, cost?, mark?);
         let unrealised = Position { quantity, cost }.unrealised(mark);
-        Some(PositionRecord { symbol: symbol?, quantity, cost, average_price: average_price?, mark, unrealised })
+        let average_price = Price::nearest(average_price?.units());
+        Some(PositionRecord { symbol: symbol?, quantity, cost, average_price, mark, unrealised })
     };
 
     super::catch_up(db, account).await?;

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use picket_trading::{
     AccountId, ChunkId, Money, OrderNumber, Price, Quantity, ScriptHash, Shard, StreamId, SweepId, SymbolId, Time,
-    Timeframe, TradeNumber,
+    Timeframe, TradeNumber, Trail,
 };
 use tokio_postgres::Row;
 use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
@@ -118,7 +118,8 @@ columns! {
     crate::lease::FencingToken: i64, INT8, INT8_ARRAY, |v| v.0 as i64, |w| w.try_into().ok().map(Self);
     Timeframe: i32, INT4, INT4_ARRAY, |v| v.seconds() as i32, |w| Timeframe::from_seconds(w.into());
     Time: SystemTime, TIMESTAMPTZ, TIMESTAMPTZ_ARRAY, |v| system_time(*v), |w| Some(time_of(w));
-    Price: Numeric<10>, NUMERIC, NUMERIC_ARRAY, |v| Numeric(v.units().into()), |w| Price::from_units(w.0).ok();
+    Price: Numeric<18>, NUMERIC, NUMERIC_ARRAY, |v| Numeric(v.units()), |w| Price::from_units(w.0).ok();
+    Trail: Numeric<8>, NUMERIC, NUMERIC_ARRAY, |v| Numeric(v.units()), |w| Trail::from_units(w.0).ok();
     Quantity: Numeric<8>, NUMERIC, NUMERIC_ARRAY, |v| Numeric(v.units()), |w| Some(Quantity::from_units(w.0));
     Money: Numeric<18>, NUMERIC, NUMERIC_ARRAY, |v| Numeric(v.units()), |w| Some(Money::from_units(w.0));
 }
@@ -135,7 +136,7 @@ fn time_of(time: SystemTime) -> Time {
     )
 }
 
-fn get<T: Column>(row: &Row, index: usize) -> Result<T> {
+pub(crate) fn get<T: Column>(row: &Row, index: usize) -> Result<T> {
     T::from_wire(row.try_get(index)?)
         .ok_or_else(|| Error::Inconsistent(format!("column {} is out of range", row.columns()[index].name())))
 }

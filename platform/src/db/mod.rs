@@ -12,6 +12,7 @@ use std::time::Duration;
 use deadpool_postgres::{Manager, Object, Pool, PoolError};
 use tokio::sync::Semaphore;
 
+pub(crate) use self::column::get;
 pub use self::column::{Column, FromRow, Param, column};
 pub use self::session::Session;
 use crate::{Error, Result, Settings};

@@ -6,6 +6,7 @@
 //! copy is late. So nobody re-sends, and Kafka may lose, repeat or reorder anything.
 
 pub mod cursor;
+mod horizon;
 mod mailbox;
 pub mod outbox;
 mod receiver;
@@ -14,6 +15,7 @@ use picket_proto::{Body, Envelope};
 use picket_trading::{Shard, Time};
 use sha2::{Digest, Sha256};
 
+pub use self::horizon::Horizon;
 pub use self::receiver::{Discarded, Receiver};
 use crate::Result;
 use crate::kafka::Topic;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use picket_proto::{Body, Envelope, FORMAT};
+use picket_proto::{Body, Envelope, MESSAGE_FORMAT};
 use picket_trading::{Shard, Time};
 
 use super::{Hop, Message, Source, digest};
@@ -59,7 +59,7 @@ pub async fn store(tx: &mut Session, hop: Hop, outgoing: Vec<Outgoing>) -> Resul
         let head = heads.entry(message.shard).or_default();
         *head += 1;
         let envelope = Envelope {
-            format: FORMAT.into(),
+            format: MESSAGE_FORMAT.into(),
             hop: hop.name().into(),
             shard: message.shard.0.into(),
             number: *head,
@@ -74,7 +74,7 @@ pub async fn store(tx: &mut Session, hop: Hop, outgoing: Vec<Outgoing>) -> Resul
         STORE,
         &[
             &hop.name(),
-            &FORMAT,
+            &MESSAGE_FORMAT,
             &column(&messages, |message| message.0),
             &column(&messages, |message| message.1),
             &stamps,

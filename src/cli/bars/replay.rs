@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
+use picket_dispatcher::bars::Sender;
 use picket_trading::{Bar, Timeframe};
 use tokio::time::Instant;
 
@@ -47,7 +48,7 @@ impl Replay<'_> {
                 }
             };
             let bars = &self.bars[sent..self.bars.len().min(sent + count)];
-            let answer = upload::post(client, self.symbol, self.timeframe, bars)
+            let answer = upload::post(client, self.symbol, self.timeframe, bars, Sender::Replay)
                 .await
                 .with_context(|| format!("the replay stopped after {sent} of {} bars", self.bars.len()))?;
             tally.stored += answer.stored;

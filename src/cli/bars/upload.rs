@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use backon::{ExponentialBuilder, Retryable};
+use picket_dispatcher::bars::Sender;
 use picket_trading::{Bar, Time, Timeframe};
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
@@ -36,7 +37,7 @@ pub async fn patiently<T, F: Future<Output = Result<T>>>(call: impl FnMut() -> F
 }
 
 /// Safe to repeat: a bar that is already stored changes nothing.
-pub async fn post(client: &Client, symbol: &str, timeframe: Timeframe, bars: &[Bar]) -> Result<Tally> {
+pub async fn post(client: &Client, symbol: &str, timeframe: Timeframe, bars: &[Bar], sender: Sender) -> Result<Tally> {
     #[derive(Serialize)]
     struct Posted<'a> {
         symbol: &'a str,
@@ -45,7 +46,8 @@ pub async fn post(client: &Client, symbol: &str, timeframe: Timeframe, bars: &[B
         bar: &'a Bar,
     }
     let body: Vec<_> = bars.iter().map(|bar| Posted { symbol, timeframe, bar }).collect();
-    patiently(|| client.json(client.request(Method::POST, &["bars"]).timeout(REQUEST_TIMEOUT).json(&body))).await
+    let request = || client.request(Method::POST, &["bars"]).query(&[("replay", sender == Sender::Replay)]);
+    patiently(|| client.json(request().timeout(REQUEST_TIMEOUT).json(&body))).await
 }
 
 #[derive(Deserialize)]

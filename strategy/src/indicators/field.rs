@@ -30,20 +30,17 @@ impl Field {
         Self::NAMES.iter().find(|(known, _)| *known == name).map(|(_, field)| *field)
     }
 
-    /// The exact sum of the field's parts, in their smallest units.
-    #[inline]
-    pub fn units(self, bar: &Bar) -> i128 {
-        let [open, high, low, close] = [bar.open.units(), bar.high.units(), bar.low.units(), bar.close.units()];
-        i128::from(match self {
-            Self::Open => open,
-            Self::High => high,
-            Self::Low => low,
-            Self::Close => close,
-            Self::Volume => return bar.volume.units(),
-            Self::Hl2 => high + low,
-            Self::Hlc3 => high + low + close,
-            Self::Ohlc4 => open + high + low + close,
-        })
+    pub fn of(self, bar: &Bar) -> f64 {
+        match self {
+            Self::Open => bar.open.to_f64(),
+            Self::High => bar.high.to_f64(),
+            Self::Low => bar.low.to_f64(),
+            Self::Close => bar.close.to_f64(),
+            _ => {
+                let scale = Scale::over(self, [bar]);
+                scale.mean(scale.count(bar), 1)
+            }
+        }
     }
 
     fn parts(self) -> i128 {
@@ -54,32 +51,71 @@ impl Field {
             _ => 1,
         }
     }
+}
 
-    fn one(self) -> f64 {
-        const PRICE: f64 = 10u64.pow(Price::DECIMALS) as f64;
-        const VOLUME: f64 = 10u64.pow(Quantity::DECIMALS) as f64;
-        if self == Self::Volume { VOLUME } else { PRICE }
+/// A field as whole numbers, for exact sums. Prices count in steps, which keeps the numbers
+/// small and fast, unless one of them has more decimals.
+#[derive(Clone, Copy)]
+pub struct Scale {
+    field: Field,
+    fine: bool,
+}
+
+impl Scale {
+    pub fn over<'a>(field: Field, bars: impl IntoIterator<Item = &'a Bar>) -> Self {
+        Self { field, fine: field != Field::Volume && bars.into_iter().any(|bar| bar.low.steps().is_none()) }
     }
 
-    /// The mean of `count` values whose units add up to `total`. Means that are exactly equal
-    /// give the same float, whatever their counts, so a tie stays a tie.
-    pub fn mean(self, total: i128, count: usize) -> f64 {
-        let count = count as i128 * self.parts();
-        let (whole, rest) = if count == 1 { (total, 0) } else { (total / count, total % count) };
-        let whole = match self {
-            Self::Volume => Quantity::from_units(whole).to_f64(),
-            _ => Price::from_units(whole).expect("a mean of prices is a price").to_f64(),
-        };
-        whole + float(rest) / float(count) / self.one()
+    #[inline]
+    pub fn price(self, price: Price) -> i128 {
+        if self.fine { price.units() } else { price.steps().unwrap_or_default() }
     }
 
-    pub fn of(self, bar: &Bar) -> f64 {
-        self.mean(self.units(bar), 1)
+    /// The exact sum of the field's parts.
+    #[inline]
+    pub fn count(self, bar: &Bar) -> i128 {
+        let price = |price| self.price(price);
+        match self.field {
+            Field::Open => price(bar.open),
+            Field::High => price(bar.high),
+            Field::Low => price(bar.low),
+            Field::Close => price(bar.close),
+            Field::Volume => bar.volume.units(),
+            Field::Hl2 => price(bar.high) + price(bar.low),
+            Field::Hlc3 => price(bar.high) + price(bar.low) + price(bar.close),
+            Field::Ohlc4 => price(bar.open) + price(bar.high) + price(bar.low) + price(bar.close),
+        }
     }
 
-    /// Turns a difference of units into the field's own measure.
-    pub fn measure(self, units: f64) -> f64 {
-        units / (self.one() * float(self.parts()))
+    /// A difference of counts, in steps whatever the scale.
+    #[inline]
+    pub fn steps(self, count: i128) -> f64 {
+        if self.fine { float(count) / Price::UNITS_IN_STEP as f64 } else { float(count) }
+    }
+
+    fn steps_in_one(self) -> f64 {
+        if self.field == Field::Volume { 1e8 } else { 1e10 }
+    }
+
+    /// The mean of `values` values whose counts add up to `total`. Means that are exactly equal
+    /// give the same float, whatever their number and scale, so a tie stays a tie.
+    pub fn mean(self, total: i128, values: usize) -> f64 {
+        let mut values = values as i128 * self.field.parts();
+        if self.fine {
+            if Price::at_most(total / values).steps().is_none() {
+                return (float(total / values) + float(total % values) / float(values)) / 1e18;
+            }
+            values *= Price::UNITS_IN_STEP;
+        }
+        let (whole, rest) = if values == 1 { (total, 0) } else { (total / values, total % values) };
+        let whole =
+            if self.field == Field::Volume { Quantity::from_units(whole).to_f64() } else { Price::float(whole) };
+        whole + float(rest) / float(values) / self.steps_in_one()
+    }
+
+    /// Turns a difference in steps into the field's own measure.
+    pub fn measure(self, steps: f64) -> f64 {
+        steps / (self.steps_in_one() * float(self.field.parts()))
     }
 }
 

@@ -7,7 +7,7 @@ use crate::market::Market;
 const STREAM: StreamId = StreamId(1);
 
 fn market(cents: impl IntoIterator<Item = i128>) -> Market {
-    let price = |cents: i128| Price::from_units(cents * 100_000_000).unwrap();
+    let price = |cents: i128| Price::from_units(cents * 10i128.pow(16)).unwrap();
     let bar = |(cents, number)| Bar {
         time: Time::from_seconds(number),
         open: price(cents),

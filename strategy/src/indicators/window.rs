@@ -2,8 +2,8 @@
 
 use picket_trading::StreamBar;
 
-use super::field::float;
-use super::{Field, Indicator, Kind, Values};
+use super::field::{Scale, float};
+use super::{Indicator, Kind, Values};
 
 /// Lambert's constant, which puts most readings between -100 and 100.
 const CCI_SCALE: f64 = 0.015;
@@ -11,42 +11,42 @@ const CCI_SCALE: f64 = 0.015;
 impl Indicator {
     /// The value at the last of `bars`, which holds that bar and the warm-up before it.
     pub fn over(self, bars: &[StreamBar]) -> Values {
-        let Self { field, .. } = self;
+        let scale = Scale::over(self.field, bars.iter().map(|stored| &stored.bar));
         let (count, last) = (bars.len(), &bars[bars.len() - 1]);
-        let units = bars.iter().map(|stored| field.units(&stored.bar));
+        let units = bars.iter().map(|stored| scale.count(&stored.bar));
         let total = || units.clone().sum::<i128>();
         // Each is `count` times a distance from the mean.
-        let distances = |total: i128| units.clone().map(move |units| float(units * count as i128 - total));
+        let distances = |total: i128| units.clone().map(move |units| scale.steps(units * count as i128 - total));
         let deviation = |total| {
             let variance = distances(total).map(|distance| distance * distance).sum::<f64>() / count as f64;
-            field.measure(variance.sqrt() / count as f64)
+            scale.measure(variance.sqrt() / count as f64)
         };
         let value = match self.kind {
-            Kind::Price | Kind::Sma => field.mean(total(), count),
+            Kind::Price | Kind::Sma => scale.mean(total(), count),
             Kind::Wma => {
                 let weighted = units.clone().zip(1..).map(|(units, weight): (i128, i128)| units * weight);
-                field.mean(weighted.sum(), count * (count + 1) / 2)
+                scale.mean(weighted.sum(), count * (count + 1) / 2)
             }
             Kind::Stddev => deviation(total()),
             Kind::Bollinger => {
                 let total = total();
-                let (middle, band) = (field.mean(total, count), f64::from_bits(self.width) * deviation(total));
+                let (middle, band) = (scale.mean(total, count), f64::from_bits(self.width) * deviation(total));
                 return [middle + band, middle, middle - band];
             }
-            Kind::Highest => field.mean(units.fold(i128::MIN, i128::max), 1),
-            Kind::Lowest => field.mean(units.fold(i128::MAX, i128::min), 1),
+            Kind::Highest => scale.mean(units.fold(i128::MIN, i128::max), 1),
+            Kind::Lowest => scale.mean(units.fold(i128::MAX, i128::min), 1),
             Kind::Roc => {
-                let first = field.units(&bars[0].bar);
-                100.0 * ratio(float(field.units(&last.bar) - first), float(first))
+                let first = scale.count(&bars[0].bar);
+                100.0 * ratio(float(scale.count(&last.bar) - first), float(first))
             }
             Kind::Cci => {
                 let total = total();
                 let spread = distances(total).map(f64::abs).sum::<f64>() / count as f64;
-                ratio(float(field.units(&last.bar) * count as i128 - total), CCI_SCALE * spread)
+                ratio(scale.steps(scale.count(&last.bar) * count as i128 - total), CCI_SCALE * spread)
             }
-            Kind::Vwap => vwap(field, bars).unwrap_or_else(|| field.mean(total(), count)),
+            Kind::Vwap => vwap(scale, bars).unwrap_or_else(|| scale.mean(total(), count)),
             Kind::Obv => last.obv.to_f64(),
-            Kind::Stochastic => return stochastic(self.periods.map(usize::from), bars),
+            Kind::Stochastic => return stochastic(scale, self.periods.map(usize::from), bars),
             Kind::Ema | Kind::Rsi | Kind::Atr | Kind::Adx | Kind::Macd => unreachable!("{self:?} is recursive"),
         };
         [value, 0.0, 0.0]
@@ -59,22 +59,22 @@ pub fn ratio(part: f64, whole: f64) -> f64 {
 }
 
 /// `None` if nothing was traded.
-fn vwap(field: Field, bars: &[StreamBar]) -> Option<f64> {
-    let base = field.units(&bars[0].bar);
+fn vwap(scale: Scale, bars: &[StreamBar]) -> Option<f64> {
+    let base = scale.count(&bars[0].bar);
     let (mut moved, mut volume) = (0.0, 0.0);
     for StreamBar { bar, .. } in bars {
         let traded = float(bar.volume.units());
-        moved += float(field.units(bar) - base) * traded;
+        moved += scale.steps(scale.count(bar) - base) * traded;
         volume += traded;
     }
-    (volume > 0.0).then(|| field.mean(base, 1) + field.measure(moved / volume))
+    (volume > 0.0).then(|| scale.mean(base, 1) + scale.measure(moved / volume))
 }
 
-fn stochastic([period, smooth, _]: [usize; 3], bars: &[StreamBar]) -> Values {
+fn stochastic(scale: Scale, [period, smooth, _]: [usize; 3], bars: &[StreamBar]) -> Values {
     let place = |bars: &[StreamBar]| {
-        let high = bars.iter().map(|stored| stored.bar.high.units()).fold(i64::MIN, i64::max);
-        let low = bars.iter().map(|stored| stored.bar.low.units()).fold(i64::MAX, i64::min);
-        100.0 * ratio((bars[period - 1].bar.close.units() - low) as f64, (high - low) as f64)
+        let high = bars.iter().map(|stored| scale.price(stored.bar.high)).fold(i128::MIN, i128::max);
+        let low = bars.iter().map(|stored| scale.price(stored.bar.low)).fold(i128::MAX, i128::min);
+        100.0 * ratio(float(scale.price(bars[period - 1].bar.close) - low), float(high - low))
     };
     let mean =
         |values: &[f64]| values[0] + values.iter().map(|value| value - values[0]).sum::<f64>() / values.len() as f64;

@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use allocative::Allocative;
 use jiff::tz::Offset;
-use picket_trading::{Bar, BarNumber, Fill, Order, Param, Price, Side, SymbolId, Time};
+use picket_trading::{Bar, BarNumber, Fill, Order, Param, Price, Side, SymbolId, Time, Trail};
 use starlark::any::ProvidesStaticType;
 use starlark::values::list::AllocList;
+use starlark::values::none::NoneOr;
 use starlark::values::structs::AllocStruct;
 use starlark::values::{Heap, NoSerialize, StarlarkValue, Trace, Value, ValueLike, starlark_value};
 
@@ -74,11 +75,7 @@ impl<'v> StarlarkValue<'v> for Context<'v> {
             "position" => heap.alloc(account.position(self.symbol).quantity.to_f64()),
             "cash" => heap.alloc(account.cash().to_f64()),
             "equity" => heap.alloc(account.equity(&|_| self.bar.prices[3]).to_f64()),
-            "entry_price" => {
-                let held = account.position(self.symbol);
-                let average = held.cost.units().checked_div(held.quantity.units());
-                price_or_none(average.and_then(|units| Price::from_units(units).ok()), heap)
-            }
+            "entry_price" => price_or_none(account.position(self.symbol).average_price(), heap),
             "orders" => heap.alloc(AllocList(account.open_orders().iter().map(|order| order_view(order, heap)))),
             "fills" => heap.alloc(AllocList(fills.iter().map(|fill| fill_view(fill, heap)))),
             "rejections" => heap.alloc(AllocList(refusals.iter().map(|refusal| refusal_view(refusal, heap)))),
@@ -114,10 +111,15 @@ fn order_view<'v>(order: &Order, heap: Heap<'v>) -> Value<'v> {
     heap.alloc(AllocStruct([
         ("id", heap.alloc(order.number.0)),
         ("side", heap.alloc(request.side().name())),
-        ("type", heap.alloc(request.type_name())),
+        ("type", heap.alloc(request.order_type().name())),
         ("quantity", heap.alloc(request.quantity.to_f64())),
         ("limit", price_or_none(request.limit, heap)),
-        ("stop", price_or_none(request.stop, heap)),
+        ("stop", price_or_none(order.stop(), heap)),
+        ("trail", heap.alloc(NoneOr::from_option(request.trail.or(request.bracket.trail).map(Trail::to_f64)))),
+        ("stop_loss", price_or_none(request.bracket.stop_loss, heap)),
+        ("take_profit", price_or_none(request.bracket.take_profit, heap)),
+        ("reduce_only", Value::new_bool(request.is_exit())),
+        ("parent", heap.alloc(NoneOr::from_option(order.parent.map(|parent| parent.0)))),
         ("time", heap.alloc(seconds(order.placed))),
     ]))
 }

@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use anyhow::{anyhow, ensure};
-use picket_trading::{Account, Action, OrderNumber, OrderRequest, Price, Quantity, Status};
+use picket_trading::{Account, Action, Bracket, OrderNumber, OrderRequest, Price, Quantity, Status, Trail};
 use starlark::environment::GlobalsBuilder;
 use starlark::eval::Evaluator;
 use starlark::starlark_module;
@@ -39,21 +39,33 @@ impl Call<'_> {
         Ok(NoneOr::from_option(accepted.map(|report| report.number.0)))
     }
 
-    fn trade(&mut self, quantity: Quantity) -> anyhow::Result<Placed> {
-        if quantity.is_zero() { Ok(NoneOr::None) } else { self.place(OrderRequest::market(self.now.symbol, quantity)) }
+    fn trade(&mut self, quantity: Quantity, bracket: Bracket) -> anyhow::Result<Placed> {
+        let request = OrderRequest { bracket, ..OrderRequest::market(self.now.symbol, quantity) };
+        if quantity.is_zero() { Ok(NoneOr::None) } else { self.place(request) }
     }
 
     fn quantity(&self, value: Value<'_>) -> anyhow::Result<Quantity> {
         let number = number(value, "the quantity")?;
-        // A float has too few digits for some positions, and `order(-ctx.position)` must leave nothing.
-        let held = self.strategy.account.position(self.now.symbol).quantity.abs();
-        if number.abs() == held.to_f64() {
-            Ok(if number < 0.0 { -held } else { held })
-        } else if number == f64::from(number as i32) {
-            Ok(Quantity::whole(number as i64))
-        } else {
-            Quantity::from_f64(number).map_err(|error| anyhow!("the quantity {value} {error}"))
-        }
+        let quantity = match number == f64::from(number as i32) {
+            true => Quantity::whole(number as i64),
+            false => Quantity::from_f64(number).map_err(|error| anyhow!("the quantity {value} {error}"))?,
+        };
+        // A float has too few digits for some positions, and a third of one has too many. Selling
+        // all of a position, or the last of its parts, must leave nothing.
+        let is_cut = (quantity.to_f64() - number).abs() > Quantity::noise(number);
+        let reach = Quantity::noise(number) + if is_cut { Quantity::STEP.to_f64() } else { 0.0 };
+        let symbol = self.now.symbol;
+        let positions = [self.account().position(symbol).quantity, self.account().expected_position(symbol)];
+        let whole = positions.map(Quantity::abs).into_iter().find(|size| (size.to_f64() - number.abs()).abs() <= reach);
+        Ok(whole.map_or(quantity, |size| if number < 0.0 { -size } else { size }))
+    }
+
+    /// `ctx.cash / price` must not be rejected for its last digit.
+    fn without_excess_noise(&self, quantity: Quantity, price: Price) -> Quantity {
+        let most = self.account().affordable(self.now.symbol, quantity, price, &|_| price);
+        let is_noise = (quantity - most).abs() <= Quantity::STEP
+            || (quantity - most).abs().to_f64() <= Quantity::noise(most.to_f64());
+        if is_noise && !most.is_zero() { most } else { quantity }
     }
 }
 
@@ -66,49 +78,85 @@ fn price(value: Option<Value<'_>>, what: &str) -> anyhow::Result<Option<Price>> 
     given(value).map(read).transpose()
 }
 
+fn bracket(
+    stop_loss: Option<Value<'_>>,
+    take_profit: Option<Value<'_>>,
+    trail: Option<Value<'_>>,
+) -> anyhow::Result<Bracket> {
+    let fraction = |value| {
+        format!("{:e}", number(value, "trail")?).parse::<Trail>().map_err(|error| anyhow!("trail {value} {error}"))
+    };
+    Ok(Bracket {
+        stop_loss: price(stop_loss, "stop_loss")?,
+        take_profit: price(take_profit, "take_profit")?,
+        trail: given(trail).map(fraction).transpose()?,
+    })
+}
+
 #[starlark_module]
+#[allow(clippy::too_many_arguments, reason = "they are a script's keyword arguments")]
 pub(super) fn functions(builder: &mut GlobalsBuilder) {
     fn order<'v>(
         quantity: Value<'v>,
         #[starlark(require = named)] limit: Option<Value<'v>>,
         #[starlark(require = named)] stop: Option<Value<'v>>,
         #[starlark(require = named)] bars: Option<Value<'v>>,
+        #[starlark(require = named)] reduce_only: Option<NoneOr<bool>>,
+        #[starlark(require = named)] stop_loss: Option<Value<'v>>,
+        #[starlark(require = named)] take_profit: Option<Value<'v>>,
+        #[starlark(require = named)] trail: Option<Value<'v>>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<Placed> {
         let call = Call::of(eval)?;
-        let bars = given(bars).map(|bars| count(bars, "bars", 1..=u32::MAX)).transpose()?;
-        call.place(OrderRequest {
-            symbol: call.now.symbol,
-            quantity: call.quantity(quantity)?,
-            limit: price(limit, "the limit")?,
-            stop: price(stop, "the stop")?,
-            bars: bars.and_then(NonZeroU32::new),
-        })
+        let (limit, stop) = (price(limit, "the limit")?, price(stop, "the stop")?);
+        let quantity =
+            call.without_excess_noise(call.quantity(quantity)?, limit.or(stop).unwrap_or(call.now.bar.close));
+        call.place(call.account().interpret(OrderRequest {
+            limit,
+            stop,
+            bars: given(bars).map(|bars| count(bars, "bars", 1..=u32::MAX)).transpose()?.and_then(NonZeroU32::new),
+            reduce_only: reduce_only.and_then(NoneOr::into_option),
+            bracket: bracket(stop_loss, take_profit, trail)?,
+            ..OrderRequest::market(call.now.symbol, quantity)
+        }))
     }
 
-    fn order_target<'v>(quantity: Value<'v>, eval: &mut Evaluator<'v, '_, '_>) -> anyhow::Result<Placed> {
+    fn order_target<'v>(
+        quantity: Value<'v>,
+        #[starlark(require = named)] stop_loss: Option<Value<'v>>,
+        #[starlark(require = named)] take_profit: Option<Value<'v>>,
+        #[starlark(require = named)] trail: Option<Value<'v>>,
+        eval: &mut Evaluator<'v, '_, '_>,
+    ) -> anyhow::Result<Placed> {
         let call = Call::of(eval)?;
-        call.trade(call.quantity(quantity)? - call.account().expected_position(call.now.symbol))
+        let (symbol, target) = (call.now.symbol, call.quantity(quantity)?);
+        let (held, expected) = (call.account().position(symbol).quantity, call.account().expected_position(symbol));
+        let target = if target == expected {
+            target
+        } else {
+            held + call.without_excess_noise(target - held, call.now.bar.close)
+        };
+        call.trade(target - expected, bracket(stop_loss, take_profit, trail)?)
     }
 
-    fn order_target_percent<'v>(share: Value<'v>, eval: &mut Evaluator<'v, '_, '_>) -> anyhow::Result<Placed> {
-        const WHOLE: i128 = 1_000_000_000;
+    fn order_target_percent<'v>(
+        share: Value<'v>,
+        #[starlark(require = named)] stop_loss: Option<Value<'v>>,
+        #[starlark(require = named)] take_profit: Option<Value<'v>>,
+        #[starlark(require = named)] trail: Option<Value<'v>>,
+        eval: &mut Evaluator<'v, '_, '_>,
+    ) -> anyhow::Result<Placed> {
         let fraction = number(share, "the share")?;
         ensure!(fraction.abs() <= 1.0, "the share of equity must be from -1 to 1 (0.5 is 50%), not {share}");
         let call = Call::of(eval)?;
-        let (account, symbol, close) = (call.account(), call.now.symbol, call.now.bar.close);
-        let most = (account.equity(&|_| close).units() / i128::from(close.units())).min(Quantity::MAX.units());
-        let target = Quantity::from_units(most * libm::rint(fraction * WHOLE as f64) as i128 / WHOLE);
-        // Leaves room for the charges, without which an order for all of the equity would be rejected.
-        let held = account.position(symbol).quantity;
-        let target = held + account.affordable(symbol, target - held, close, &|_| close);
-        call.trade(target - account.expected_position(symbol))
+        let trade = call.account().trade_to_share(call.now.symbol, fraction, &|_| call.now.bar.close);
+        call.trade(trade, bracket(stop_loss, take_profit, trail)?)
     }
 
     fn cancel<'v>(id: NoneOr<u64>, eval: &mut Evaluator<'v, '_, '_>) -> anyhow::Result<bool> {
         let call = Call::of(eval)?;
         let number = id.into_option().map(OrderNumber);
-        match number.filter(|number| call.account().open_orders().iter().any(|order| order.number == *number)) {
+        match number.filter(|number| call.account().open_order(*number).is_some()) {
             Some(open) => call.act(Action::Cancel(open)).map(|()| true),
             None => Ok(false),
         }

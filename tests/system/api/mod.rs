@@ -4,6 +4,8 @@ pub mod caller;
 mod commands;
 mod document;
 mod events;
+mod exits;
+mod marks;
 mod orders;
 mod outages;
 mod races;

@@ -18,7 +18,7 @@ async fn a_bad_request_gets_a_problem_that_names_its_field() {
     let as_json = async |body: &str| send(raw(body).header("content-type", "application/json; charset=utf-8")).await;
 
     for (field, values) in [
-        ("quantity", r#"[0, -1, "abc", "", null, true, [], 1e13, 1e400, "NaN", 0.000000001, "1.000000005"]"#),
+        ("quantity", r#"[0, -1, "abc", "", null, true, [], 1e25, 1e400, "NaN", 0.000000001, "1.000000005"]"#),
         ("limit_price", r#"[0, -1, "1,5", 1e8, 1e-11, null]"#),
         ("stop_price", "[90]"),
         ("side", r#"["hold", 1, null, "BUY"]"#),

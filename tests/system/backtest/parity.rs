@@ -35,6 +35,11 @@ fn script(random: &mut StdRng) -> String {
             format!("order({size}, limit={near}, bars={every})"),
             format!("order_target({size})"),
             format!("order_target_percent({size} / 50)"),
+            format!("order({size}, stop_loss={near}, take_profit={far})"),
+            format!("order({size}, limit={near}, trail={every} / 200)"),
+            format!("order(-ctx.position, trail={every} / 200)"),
+            format!("order({size}, stop={near}, reduce_only={})", ["True", "False"][every % 2]),
+            format!("order_target({size}, stop_loss=close - {size} / 20, take_profit=close + {size} / 10)"),
             "cancel_all()".into(),
         ];
         source +=

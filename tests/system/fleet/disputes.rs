@@ -12,8 +12,8 @@ async fn a_strategy_that_disagrees_with_its_book_is_paused_and_resumes_from_the_
     stack.add_strategy("odd", LATE_BUYER, "X", &["--cash", "1000"]).await;
     stack.add_strategy("even", LATE_BUYER, "X", &["--cash", "1000"]).await;
     let book = Account::open(Money::whole(500), Terms::default()).encode();
-    let plant = "INSERT INTO qd_strategy_books (shard, account_id, stream_id, format, book) SELECT shard, id, 1, 1, $1 FROM qd_accounts WHERE name = 'odd'";
-    stack.sql().await.execute(plant, &[&book]).await.unwrap();
+    let plant = "INSERT INTO qd_strategy_books (shard, account_id, stream_id, format, book) SELECT shard, id, 1, $2, $1 FROM qd_accounts WHERE name = 'odd'";
+    stack.sql().await.execute(plant, &[&book, &Account::FORMAT.cast_signed()]).await.unwrap();
     stack.add(Role::OrderGateway).await.unwrap();
 
     let bars = Bars::flat("X", &[10, 11, 12, 13, 14, 15, 16]);

@@ -76,3 +76,29 @@ async fn a_live_stream_that_falls_silent_shows_as_stale() {
     assert!(stack.cli(&["status"]).await.success().contains("LIVE"));
     eventually("the alert's metric is up", async || stack.metric("picket_stale_streams", &[]).await == 1.0).await;
 }
+
+#[tokio::test]
+async fn a_timed_update_follows_a_later_plain_one_whenever_the_dispatcher_runs() {
+    let script = "PARAMS = {'size': 1}\ndef on_bar(ctx):\n    order_target(ctx.params.size)\n";
+    let stack = TestStack::start().await;
+    for symbol in ["PROMPT", "LATE"] {
+        if symbol == "LATE" {
+            stack.process("dispatcher").stop().await;
+        }
+        let bars = Bars::flat(symbol, &[10; 4]);
+        stack.add_strategy(symbol, script, symbol, &[]).await;
+        stack.feed(&bars.slice(..2)).await;
+        stack.json(&["strategy", "update", symbol, "--param", "size=5", "--from", "2000-01-03T00:00:00Z"]).await;
+        stack.json(&["strategy", "update", symbol, "--param", "size=9"]).await;
+        if symbol == "PROMPT" {
+            stack.settle().await;
+        }
+        stack.feed(&bars).await;
+    }
+    stack.process("dispatcher").start();
+    stack.verified_digest().await;
+    for name in ["PROMPT", "LATE"] {
+        let shown = stack.json(&["strategy", "show", name]).await;
+        assert_eq!((&shown["params"]["size"], &shown["positions"][0]["quantity"]), (&5.into(), &"5".into()), "{name}");
+    }
+}

@@ -78,3 +78,23 @@ async fn a_strategy_added_in_mid_stream_trades_from_the_next_bar() {
         .collect();
     assert_eq!(fills, [["2000-01-04T00:00:00Z", "buy", "3", "13"]]);
 }
+
+#[tokio::test]
+async fn the_books_are_exact_at_both_ends_of_the_range_of_prices() {
+    let script = "def on_bar(ctx):\n    order_target_percent([0.9, -0.37, 0.1][ctx.bar.number % 3])\n";
+    let stack = TestStack::start().await;
+    for (symbol, exponent) in [("TINY", "e-12"), ("HUGE", "e10")] {
+        let prices =
+            ["1", "1.234567", "1.100001", "1.3", "1.299993", "1.5", "1.7"].map(|digits| format!("{digits}{exponent}"));
+        let (bars, terms) = (Bars::flat(symbol, &prices), ["--charge-ppm=333", "--cash=100000000"]);
+        stack.add_strategy(symbol, script, symbol, &terms).await;
+        stack.feed(&bars).await;
+        stack.verified_digest().await;
+        let files = [stack.file("s.star", script), stack.file("s.csv", bars.csv())];
+        let tested = stack.json(&[&["backtest", &files[0], "--bars", &files[1]][..], &terms].concat()).await;
+        let (tested, shown) = (&tested["results"][0], stack.json(&["strategy", "show", symbol]).await);
+        assert_eq!((&shown["net_pnl"], &shown["trades"]), (&tested["net_pnl"], &6.into()), "{symbol}");
+        let ranked: serde_json::Value = stack.client().get(&["leaderboard", symbol]).await.unwrap();
+        assert_eq!(ranked["net_pnl"], tested["net_pnl"], "{symbol}");
+    }
+}

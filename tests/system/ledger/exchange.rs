@@ -4,16 +4,19 @@
 use std::collections::BTreeMap;
 use std::ops::Deref;
 
-use picket_dispatcher::bars::{self, Limits, NewBar};
+use picket_dispatcher::bars::{self, Limits, NewBar, Sender};
 use picket_dispatcher::roster::{self, NewSweep, Opening};
 use picket_ledger::leaderboard::{Entry, Reader, Standings};
+use picket_order_gateway::NewOrder;
 use picket_platform::db::Db;
 use picket_platform::hop::Hop;
 use picket_platform::hop::outbox::{self, Outgoing};
 use picket_platform::kafka::Kafka;
 use picket_platform::{Settings, progress};
 use picket_proto::{Body, Trade, Trades};
-use picket_trading::{AccountId, Fill, Money, OrderNumber, Param, Params, Shard, SymbolId, Terms, Time, TradeNumber};
+use picket_trading::{
+    AccountId, Fill, Money, OrderNumber, OrderRequest, Param, Params, Shard, SymbolId, Terms, Time, TradeNumber,
+};
 use picket_verify::Verification;
 use redis::FromRedisValue;
 
@@ -32,6 +35,10 @@ pub struct Exchange {
 
 pub fn money(text: &str) -> Money {
     text.parse().unwrap()
+}
+
+pub fn purchase_of_a(quantity: &str) -> NewOrder {
+    NewOrder { symbol: "A".into(), request: OrderRequest::market(A, quantity.parse().unwrap()) }
 }
 
 pub fn trade(account: AccountId, number: u64, symbol: SymbolId, quantity: &str, price: &str) -> Trade {
@@ -87,7 +94,7 @@ impl Exchange {
 
     pub async fn store(&self, bars: &Bars) {
         let bars: Vec<NewBar> = bars.0.iter().map(|bar| serde_json::from_value(bar.clone()).unwrap()).collect();
-        bars::store(&self.db, &bars, Limits { backlog_bars: u64::MAX }).await.unwrap();
+        bars::store(&self.db, &bars, Sender::Feed, Limits { backlog_bars: u64::MAX }).await.unwrap();
     }
 
     /// Adds one bar to the symbol's daily stream.

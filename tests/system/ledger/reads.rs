@@ -1,16 +1,14 @@
 //! P&L, fills and equity curves.
 
 use picket_ledger::reads::{self, PositionRecord};
-use picket_order_gateway::{Answer, Desk, NewOrder, orders};
+use picket_order_gateway::{Answer, Desk, orders};
 use picket_trading::{AccountId, Money, Side, TradeNumber};
 
-use super::exchange::{A, B, Exchange, money, trade};
+use super::exchange::{A, B, Exchange, money, purchase_of_a, trade};
 use crate::support::*;
 
 async fn buy(desk: &Desk, account: AccountId, quantity: &str) -> orders::OrderId {
-    let order =
-        NewOrder { symbol: "A".into(), quantity: quantity.parse().unwrap(), limit: None, stop: None, bars: None };
-    match desk.place(account, order, None).await.unwrap() {
+    match desk.place(account, purchase_of_a(quantity), None).await.unwrap() {
         Answer::Order(order) => order.id,
         other => panic!("{other:?}"),
     }

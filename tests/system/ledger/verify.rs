@@ -1,10 +1,10 @@
 //! `verify` passes true books, also under load, and names what is wrong with false ones.
 
 use picket_dispatcher::steering::{Steer, steer};
-use picket_order_gateway::{Desk, NewOrder};
+use picket_order_gateway::Desk;
 use picket_verify::Verification;
 
-use super::exchange::Exchange;
+use super::exchange::{Exchange, purchase_of_a};
 use crate::support::*;
 
 /// Trades every few bars, and leaves limit orders to fill, expire or rest.
@@ -101,9 +101,7 @@ async fn it_passes_while_work_flows_and_wherever_that_is_held_up() {
         steer(&exchange.db, ["s-1", "s-1", "s-2", "s-3"][round], command.unwrap()).await.unwrap();
         exchange.sweep(&format!("late{round}"), BUSY, "A", 2).await;
         for first in (10 + round * 90..).step_by(30).take(3) {
-            let order =
-                NewOrder { symbol: "A".into(), quantity: "2".parse().unwrap(), limit: None, stop: None, bars: None };
-            desk.place(trader, order, None).await.unwrap();
+            desk.place(trader, purchase_of_a("2"), None).await.unwrap();
             exchange.store(&bars.slice(first..first + 30)).await;
             assert_eq!(failed(&exchange.verify().await), [], "without the {held_up}");
         }

@@ -92,7 +92,7 @@ fn the_intents_alone_rebuild_the_account() {
     let (symbol, timeframe) = (SymbolId(1), "1d".parse().unwrap());
     let (mut book, mut reports) = (Account::open(Money::whole(100_000), Default::default()), Vec::new());
     for (next, bar) in (1..).zip(bars) {
-        book.match_bar(&ClosedBar { symbol, timeframe, live: false, bar }, &|_| bar.close, &mut reports);
+        book.match_bars(&[ClosedBar::of(symbol, timeframe, bar)], &|_| bar.close, &mut reports);
         for intent in outcome.intents.iter().filter(|intent| intent.from_bar == next) {
             assert_eq!(intent.believed, book.belief(symbol));
             book.act(intent.action, bar.time + timeframe, bar.close, &mut reports);

@@ -69,7 +69,7 @@ fn an_account_without_equity_is_closed_out_at_the_next_open() {
 fn limits_have_their_own_rejections() {
     let mut table = Table::new(1_000_000);
     assert_eq!(table.place(market(0)), Status::Rejected(Rejection::ZeroQuantity));
-    assert_eq!(table.place(market(1_000_000_000_001)), Status::Rejected(Rejection::TooLarge));
+    assert_eq!(table.place(market(100_000_000_000_000_000)), Status::Rejected(Rejection::TooLarge));
     for _ in 0..MAX_OPEN_ORDERS {
         assert_eq!(table.place(market(1)), Status::Open);
     }
@@ -81,12 +81,50 @@ fn winning_the_largest_move_again_and_again_never_overflows() {
     let mut table = Table::new(1_000);
     let statuses = (0..20).map(|_| {
         table.exact_bar([Price::MIN; 4]);
-        let status = table.place(OrderRequest::market(SYMBOL, MAX_HOLDING));
+        let status = table.place(market(1_000_000_000_000));
         table.exact_bar([Price::MIN; 4]);
         table.place(OrderRequest::market(SYMBOL, -table.account.position(SYMBOL).quantity));
-        table.exact_bar([Price::MAX; 4]);
+        table.bar([9_999_999; 4]);
         status
     });
     let statuses: Vec<_> = statuses.collect();
     assert_eq!((statuses[0], statuses[19]), (Status::Open, Status::Rejected(Rejection::TooLarge)));
+}
+
+#[test]
+fn a_position_that_outgrows_the_largest_value_stays_unsold_and_overflows_nothing() {
+    let mut table = Table::new(1_000_000);
+    table.exact_bar([Price::MIN; 4]);
+    table.place(market(1_000_000_000_000_000_000));
+    table.exact_bar([Price::MIN; 4]);
+    table.place(market(-1_000_000_000_000_000_000));
+    assert_eq!(table.bar([100_000_000_000; 4]), ["2 cancelled too_large"]);
+    assert_eq!(table.account.equity(&|_| Price::MAX), MAX_VALUE);
+}
+
+#[test]
+fn a_difference_from_a_share_is_left_out_unless_it_is_worth_its_charge_and_a_millionth() {
+    let trade = |table: &Table, share| table.account.trade_to_share(SYMBOL, share, &|_| price(100)).to_string();
+    let mut table = Table::new(1_000_000);
+    table.place(market(5_000));
+    table.bar([100; 4]);
+    assert_eq!([0.5000009, 0.500001, 0.0].map(|share| trade(&table, share)), ["0", "0.01", "-5000"]);
+
+    let mut table = Table::with_terms(10_200, Terms { charge_flat: Money::whole(200), ..Terms::default() });
+    table.place(market(1));
+    table.bar([100; 4]);
+    assert_eq!([0.02, 0.03, 0.0].map(|share| trade(&table, share)), ["0", "2", "-1"]);
+}
+
+#[test]
+fn a_hedged_account_is_judged_after_all_bars_of_one_time() {
+    let (mut table, twin) = (Table::new(1_000), SymbolId(2));
+    table.place(market(-5));
+    table.place(OrderRequest { symbol: twin, ..market(5) });
+    for close in [100, 400].map(price) {
+        let bar = Bar { time: table.closed_at, open: close, high: close, low: close, close, volume: Quantity::ZERO };
+        let bars = [SYMBOL, twin].map(|symbol| ClosedBar::of(symbol, minute(), &bar));
+        table.account.match_bars(&bars, &|_| price(100), &mut Vec::new());
+    }
+    assert_eq!((table.account.positions().len(), table.account.is_closed_out()), (2, false));
 }

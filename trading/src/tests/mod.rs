@@ -1,5 +1,6 @@
 //! The account's rules, driven as the gateway drives them.
 
+mod exits;
 mod fills;
 mod funds;
 mod properties;
@@ -52,7 +53,11 @@ impl Table {
     }
 
     fn place(&mut self, request: OrderRequest) -> Status {
-        self.account.place(request, self.closed_at, &|_| self.mark).status
+        self.account.place(self.account.interpret(request), self.closed_at, &|_| self.mark).status
+    }
+
+    fn held(&self) -> Quantity {
+        self.account.position(SYMBOL).quantity
     }
 
     fn bar(&mut self, prices: [i64; 4]) -> Vec<String> {
@@ -63,11 +68,8 @@ impl Table {
         let bar = Bar { time: self.closed_at, open, high, low, close, volume: Quantity::ZERO };
         bar.check().unwrap();
         let mut reports = Vec::new();
-        self.account.match_bar(
-            &ClosedBar { symbol: SYMBOL, timeframe: minute(), live: self.live, bar: &bar },
-            &|_| price(100),
-            &mut reports,
-        );
+        let closed = ClosedBar { live: self.live, ..ClosedBar::of(SYMBOL, minute(), &bar) };
+        self.account.match_bars(&[closed], &|_| price(100), &mut reports);
         (self.closed_at, self.mark) = (bar.time + minute(), close);
         reports
     }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use picket_platform::Result;
 use picket_platform::db::{Session, column};
+use picket_platform::orders::StoredOrder;
 use picket_trading::{AccountId, Fill, OrderNumber, Report, Status};
 
 use crate::faults::{Faults, Finding, same};
-use crate::records::{self, InFlight, StoredOrder};
+use crate::records::{self, InFlight};
 
 const SOURCES: [&str; 2] = ["the replay", "what is stored"];
 
@@ -24,8 +25,9 @@ pub(super) struct Comparison<'a> {
 }
 
 impl<'a> Comparison<'a> {
-    pub fn new<'b>(accounts: impl Iterator<Item = &'b AccountId>, in_flight: &'a InFlight) -> Self {
-        let orders = accounts.map(|account| (*account, 0)).collect();
+    /// Each account comes with its last order from before the replay.
+    pub fn new<'b>(accounts: impl Iterator<Item = (&'b AccountId, &'b OrderNumber)>, in_flight: &'a InFlight) -> Self {
+        let orders = accounts.map(|(account, last)| (*account, last.0)).collect();
         Self { in_flight, orders, reports: Reports::new(), differences: BTreeMap::new() }
     }
 
@@ -68,9 +70,8 @@ impl<'a> Comparison<'a> {
             )
         };
         let (accounts, numbers) = (column(reports.keys(), |id| id.0), column(reports.keys(), |id| id.1));
-        let orders = records::orders(snapshot, &by_key("qd_orders"), &[&accounts, &numbers]).await?;
-        let orders: BTreeMap<_, _> =
-            orders.into_iter().map(|(account, order)| ((account, order.number), order)).collect();
+        let orders = StoredOrder::select(snapshot, &by_key("qd_orders"), &[&accounts, &numbers]).await?;
+        let orders: BTreeMap<_, _> = orders.into_iter().map(|order| ((order.account, order.number), order)).collect();
 
         let filled = reports.iter().filter_map(|((account, _), report)| Some((*account, report.status.fill()?.number)));
         let (accounts, numbers): (Vec<_>, Vec<_>) = filled.unzip();
@@ -82,7 +83,7 @@ impl<'a> Comparison<'a> {
                 let booked = fills.get(&(*account, fill.number)).copied();
                 booked.or_else(|| self.in_flight.of(*account).iter().find(|sent| sent.number == fill.number))
             });
-            if let Err(difference) = difference(report, orders.get(id), stored_fill) {
+            if let Err(difference) = difference(*account, report, orders.get(id), stored_fill) {
                 self.differences.entry(*account).or_insert(difference);
             }
         }
@@ -90,8 +91,8 @@ impl<'a> Comparison<'a> {
     }
 }
 
-fn difference(report: &Report, order: Option<&StoredOrder>, fill: Option<&Fill>) -> Finding {
-    let (number, replayed) = (report.number, StoredOrder::from(report));
+fn difference(account: AccountId, report: &Report, order: Option<&StoredOrder>, fill: Option<&Fill>) -> Finding {
+    let (number, replayed) = (report.number, StoredOrder::of(account, report));
     let order = order.ok_or_else(|| format!("order {number} {replayed} of the replay is not stored"))?;
     same(format_args!("order {number}"), SOURCES, &replayed, order)?;
     let describe = |fill: &Fill| {

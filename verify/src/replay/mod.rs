@@ -8,12 +8,12 @@ use std::path::PathBuf;
 
 use picket_evaluator::StoredLibrary;
 use picket_platform::db::{Db, Session};
+use picket_platform::hop::{Hop, Horizon};
 use picket_strategy::{RunOptions, Sandbox, Strikes};
 use picket_trading::ChunkId;
 
 use self::comparison::Comparison;
 use crate::faults::Faults;
-use crate::horizon::Horizon;
 use crate::records::InFlight;
 use crate::{Check, Error};
 
@@ -31,16 +31,17 @@ pub(crate) async fn run(
     program: PathBuf,
     in_flight: &InFlight,
 ) -> Result<(Check, u64), Error> {
-    let horizon = Horizon::read(snapshot).await?;
+    let horizon = Horizon::read(snapshot, Hop::Intents).await?;
     let last_chunk: u64 = snapshot.one("SELECT last_chunk FROM qd_feed", &[]).await?;
     let mut sandbox = Sandbox::new(program);
-    let (mut faults, mut evaluations, mut compared, mut rejoined) = (Faults::default(), 0, 0, 0);
+    let (mut faults, mut evaluations, mut compared, mut rejoined, mut based) = (Faults::default(), 0, 0, 0, 0);
 
     for first in (0..=last_chunk).step_by(CHUNKS_AT_ONCE as usize) {
         let mut reruns = rerun::read(snapshot, ChunkId(first)..ChunkId(first + CHUNKS_AT_ONCE), &horizon).await?;
         let mut comparison = Comparison::new(reruns.iter().flat_map(|rerun| &rerun.comparable), in_flight);
         compared += reruns.iter().map(|rerun| rerun.comparable.len()).sum::<usize>();
         rejoined += reruns.iter().map(|rerun| rerun.members - rerun.comparable.len()).sum::<usize>();
+        based += reruns.iter().filter(|rerun| rerun.state.is_some()).map(|rerun| rerun.comparable.len()).sum::<usize>();
         while !reruns.is_empty() {
             let bars = EVALUATIONS_AT_ONCE / reruns.iter().map(|rerun| rerun.members as u64).sum::<u64>().max(1);
             let jobs: Vec<_> = reruns.iter_mut().map(|rerun| rerun.next_job(bars)).collect();
@@ -60,6 +61,9 @@ pub(crate) async fn run(
     }
 
     let mut holds = format!("{compared} strategies made the same orders and fills again in {evaluations} evaluations");
+    if based > 0 {
+        holds += &format!("; {based} were rerun from their base, the state at the upgrade that changed the rules");
+    }
     if rejoined > 0 {
         holds += &format!("; left out are {rejoined} that were restarted from the gateway's book");
     }

@@ -1,16 +1,15 @@
-//! One chunk's whole input, handed out a stretch of bars at a time.
+//! One chunk's input since its start or its base, handed out a stretch of bars at a time.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use picket_evaluator::{inputs, verdicts};
 use picket_platform::db::Session;
+use picket_platform::hop::Horizon;
 use picket_platform::{Error, Result};
 use picket_proto::{Body, ChunkCommand};
 use picket_strategy::{ChunkState, Job, Verdict};
-use picket_trading::{AccountId, BarNumber, ChunkId, Command, StreamId};
-
-use crate::horizon::Horizon;
+use picket_trading::{AccountId, BarNumber, ChunkId, Command, OrderNumber, StreamId};
 
 pub(super) struct Rerun {
     chunk: ChunkId,
@@ -21,7 +20,8 @@ pub(super) struct Rerun {
     pub state: Option<ChunkState>,
     pub members: usize,
     /// Not a member that has rejoined: the gateway refused some of its orders, which a rerun cannot know.
-    pub comparable: BTreeSet<AccountId>,
+    /// Each comes with its last order from before the rerun.
+    pub comparable: BTreeMap<AccountId, OrderNumber>,
 }
 
 impl Rerun {
@@ -44,26 +44,42 @@ impl Rerun {
     }
 }
 
-/// Those of `chunks` whose start lies within the horizon.
+/// Those of `chunks` whose start or base lies within the horizon.
 pub(super) async fn read(snapshot: &mut Session, chunks: Range<ChunkId>, horizon: &Horizon) -> Result<Vec<Rerun>> {
     const COMMANDS: &str = "
         SELECT chunk_id, stream_id, batch, from_bar, format, command FROM qd_commands
         WHERE chunk_id >= $1 AND chunk_id < $2 AND batch IS NOT NULL ORDER BY chunk_id, batch, from_bar, id";
+    const BASES: &str = "
+        SELECT chunk_id, (SELECT stream_id FROM qd_commands WHERE chunk_id = b.chunk_id LIMIT 1), batch, next_bar, format, state
+        FROM qd_bases b WHERE chunk_id >= $1 AND chunk_id < $2";
+    let begin = |chunk: ChunkId, stream, first, state, comparable: BTreeMap<_, _>| {
+        let (bars, members) = (first..*horizon.bars.get(&(chunk.shard(), stream))?, comparable.len());
+        let (commands, verdicts) = Default::default();
+        Some((chunk, Rerun { chunk, stream, bars, commands, verdicts, state, members, comparable }))
+    };
+    let (mut reruns, mut based_after) = (BTreeMap::new(), BTreeMap::new());
+    let bases: Vec<(ChunkId, StreamId, u64, BarNumber, u16, Vec<u8>)> =
+        snapshot.query(BASES, &[&chunks.start, &chunks.end]).await?;
+    for (chunk, stream, batch, next_bar, format, bytes) in bases {
+        based_after.insert(chunk, batch);
+        if batch <= horizon.batches[&chunk.shard()] {
+            let unreadable = |error| Error::Inconsistent(format!("the base of chunk {chunk} cannot be read: {error}"));
+            let state = ChunkState::read(format, bytes).map_err(unreadable)?;
+            let orders =
+                state.members().map_err(unreadable)?.into_iter().map(|it| (it.account, it.last_order)).collect();
+            reruns.extend(begin(chunk, stream, next_bar, Some(state), orders));
+        }
+    }
     let rows: Vec<(ChunkId, StreamId, u64, BarNumber, u16, Vec<u8>)> =
         snapshot.query(COMMANDS, &[&chunks.start, &chunks.end]).await?;
-    let mut reruns = BTreeMap::new();
     for (chunk, stream, batch, from_bar, format, bytes) in rows {
-        if batch > horizon.batches[&chunk.shard()] {
+        if batch > horizon.batches[&chunk.shard()] || Some(&batch) <= based_after.get(&chunk) {
             continue;
         }
         let command = Command::decode_format(format.into(), &bytes)?;
-        if let (Command::Start(start), Some(&end)) = (&command, horizon.bars.get(&(chunk.shard(), stream))) {
-            let (commands, verdicts, state) = Default::default();
-            let (members, comparable) = (start.members.len(), start.members.iter().map(|m| m.account).collect());
-            reruns.insert(
-                chunk,
-                Rerun { chunk, stream, bars: from_bar..end, commands, verdicts, state, members, comparable },
-            );
+        if let Command::Start(start) = &command {
+            let orders = start.members.iter().map(|member| (member.account, OrderNumber(0))).collect();
+            reruns.extend(begin(chunk, stream, from_bar, None, orders));
         }
         let rerun =
             reruns.get_mut(&chunk).ok_or_else(|| Error::Inconsistent(format!("chunk {chunk} was never started")))?;

@@ -7,7 +7,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::{Extension, Json};
 use picket_order_gateway::orders::{self, OrderId, OrderRecord};
 use picket_order_gateway::{self as gateway, NewOrder};
-use picket_trading::{AccountId, MAX_HOLDING, Price, Quantity, Side};
+use picket_trading::{AccountId, Bracket, OrderRequest, Price, Quantity, Side, SymbolId, Trail};
 use serde::Deserialize;
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -18,6 +18,7 @@ use crate::input::{Body, Path};
 use crate::limits::IDEMPOTENCY_KEY_BYTES;
 use crate::problem::{Answer, Problem};
 
+const TRAILING: &str = "trailing_stop";
 const KEY: &str = "Idempotency-Key";
 
 #[derive(Clone, Copy, Deserialize, ToSchema)]
@@ -28,6 +29,8 @@ enum OrderType {
     Stop,
     #[serde(alias = "stop-limit")]
     StopLimit,
+    #[serde(alias = "trailing-stop")]
+    TrailingStop,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -50,6 +53,17 @@ pub struct OrderForm {
     /// The order expires after working this many bars. Without it, it is good till cancelled.
     #[schema(value_type = Option<u32>, minimum = 1)]
     bars: Option<NonZeroU32>,
+    /// Whether it is an exit. Without it, it is one if it fits the position.
+    reduce_only: Option<bool>,
+    /// Makes a stop at this price when the order fills.
+    #[schema(value_type = Option<Amount>)]
+    stop_loss: Option<Price>,
+    /// Makes a limit order at this price when the order fills.
+    #[schema(value_type = Option<Amount>)]
+    take_profit: Option<Price>,
+    /// A fraction: the distance of a `trailing_stop`, or of the one to make when the order fills.
+    #[schema(value_type = Option<Amount>)]
+    trail: Option<Trail>,
 }
 
 impl OrderForm {
@@ -57,19 +71,38 @@ impl OrderForm {
         let (name, has_limit, has_stop) = match self.r#type {
             OrderType::Market => ("market", false, false),
             OrderType::Limit => ("limit", true, false),
-            OrderType::Stop => ("stop", false, true),
+            OrderType::Stop if self.stop_price.is_some() || self.trail.is_none() => ("stop", false, true),
+            OrderType::Stop | OrderType::TrailingStop => (TRAILING, false, false),
             OrderType::StopLimit => ("stop_limit", true, true),
         };
         let quantity = self.side.signed(size(&self.quantity)?);
-        for (field, price, wanted) in
-            [("limit_price", self.limit_price, has_limit), ("stop_price", self.stop_price, has_stop)]
-        {
-            if price.is_some() != wanted {
-                let fault = if wanted { "is required in" } else { "does not belong in" };
-                return Err(Problem::invalid(field, format!("{fault} a {name} order")));
-            }
+        let mut fields = vec![
+            ("limit_price", self.limit_price.is_some(), has_limit),
+            ("stop_price", self.stop_price.is_some(), has_stop),
+        ];
+        let bracket = Bracket { stop_loss: self.stop_loss, take_profit: self.take_profit, trail: self.trail };
+        if name == TRAILING {
+            fields.extend([
+                ("trail", bracket.trail.is_some(), true),
+                ("stop_loss", bracket.stop_loss.is_some(), false),
+                ("take_profit", bracket.take_profit.is_some(), false),
+            ]);
         }
-        Ok(NewOrder { symbol: self.symbol, quantity, limit: self.limit_price, stop: self.stop_price, bars: self.bars })
+        if let Some((field, _, wanted)) = fields.into_iter().find(|(_, given, wanted)| given != wanted) {
+            let fault = if wanted { "is required in" } else { "does not belong in" };
+            return Err(Problem::invalid(field, format!("{fault} a {name} order")));
+        }
+        let Self { limit_price: limit, stop_price: stop, bars, reduce_only, .. } = self;
+        let request = OrderRequest {
+            limit,
+            stop,
+            bars,
+            reduce_only,
+            bracket,
+            ..OrderRequest::market(SymbolId::default(), quantity)
+        };
+        let request = request.as_trailing_stop().filter(|_| name == TRAILING).unwrap_or(request);
+        Ok(NewOrder { symbol: self.symbol, request })
     }
 }
 
@@ -83,8 +116,8 @@ fn size(value: &Value) -> Answer<Quantity> {
     let zeros = mantissa.chars().rev().filter(|c| *c != '.').take_while(|c| *c == '0').count();
     if fraction as i64 - zeros as i64 - exponent.parse().unwrap_or(0) > Quantity::DECIMALS.into() {
         Err(invalid(format!("has more than {} decimals", Quantity::DECIMALS)))
-    } else if size <= Quantity::ZERO || size > MAX_HOLDING {
-        Err(invalid(format!("must be above 0 and at most {MAX_HOLDING}")))
+    } else if size <= Quantity::ZERO || size > Quantity::MAX {
+        Err(invalid(format!("must be above 0 and at most {}", Quantity::MAX)))
     } else {
         Ok(size)
     }
@@ -197,7 +230,7 @@ mod tests {
             "1.0000000000000000000000001",
             "0",
             "-1",
-            "1e13",
+            "1e25",
             "1e999",
             "\"NaN\"",
             "null",

@@ -23,7 +23,7 @@ scalars! {
     Decimal = { "type": "string", "pattern": "^-?[0-9]+(\\.[0-9]+)?$", "description": "An exact decimal." };
     Amount = { "type": ["string", "number"], "pattern": "^[0-9]+(\\.[0-9]+)?$", "description": "A decimal, read exactly." };
     Instant = { "type": "string", "format": "date-time" };
-    Timeframe = { "type": "string", "pattern": "^[1-9][0-9]*[smhdw]$", "examples": ["1d"] };
+    Timeframe = { "type": "string", "pattern": "^[1-9][0-9]*[smhdw]$|^1mo$", "examples": ["1d"] };
     Side = { "type": "string", "enum": ["buy", "sell"] };
     OrderStatus = { "type": "string", "enum": ["open", "cancelling", "filled", "cancelled", "expired", "rejected"] };
 }
@@ -39,7 +39,7 @@ macro_rules! objects {
 objects! {
     Bar {
         symbol: String, timeframe: Timeframe,
-        /// When the bar opened.
+        /// When the bar opened. Of a bar of a day or longer, only the date that is written counts.
         time: Instant,
         open: Amount, high: Amount, low: Amount, close: Amount, volume: Amount,
     }
@@ -61,6 +61,11 @@ objects! {
     Order {
         id: String, placed_at: Instant, symbol: String, side: Side, r#type: String, quantity: Decimal,
         limit_price: Option<Decimal>, stop_price: Option<Decimal>, bars: Option<u64>, status: OrderStatus,
+        /// Whether it is an exit.
+        reduce_only: bool,
+        stop_loss: Option<Decimal>, take_profit: Option<Decimal>, trail: Option<Decimal>,
+        /// The order whose bracket made this one.
+        parent_id: Option<String>,
         /// Why it was cancelled or rejected.
         code: Option<String>,
         reason: Option<String>, filled_quantity: Decimal, fill_price: Option<Decimal>,

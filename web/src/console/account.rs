@@ -153,6 +153,10 @@ fn order_words(order: &OrderRecord) -> Markup {
         (order.side.name()) " " (order.quantity) " " (order.symbol)
         @if let Some(stop) = order.stop_price { ", stop " (price(stop)) }
         @if let Some(limit) = order.limit_price { ", limit " (price(limit)) }
+        @if let Some(stop) = order.stop_loss { ", stop loss " (price(stop)) }
+        @if let Some(target) = order.take_profit { ", take profit " (price(target)) }
+        @if let Some(trail) = order.trail { ", trail " (picket_backtest::figures::percent(trail.to_f64())) }
+        @if order.reduce_only { " (exit)" }
     }
 }
 

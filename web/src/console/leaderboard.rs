@@ -127,7 +127,7 @@ async fn search(app: &App, view: &View) -> Result<Standings> {
         FROM qd_accounts a LEFT JOIN LATERAL (SELECT * FROM qd_positions WHERE account_id = a.id OFFSET 0) p ON true
              LEFT JOIN mark USING (symbol_id)
         WHERE NOT archived AND ($2 IS NULL OR board = $2) AND strpos(lower(name COLLATE "default"), lower($1)) > 0
-        GROUP BY a.id ORDER BY coalesce(sum(realised - cost - charges + quantity * price), 0) DESC, a.id OFFSET $3 LIMIT $4"#;
+        GROUP BY a.id ORDER BY coalesce(sum(realised - cost - charges + qd_value(quantity, price)), 0) DESC, a.id OFFSET $3 LIMIT $4"#;
     let matches: Vec<(AccountId, u64)> =
         app.role.db.snapshot().await?.query(MATCHES, &[&view.search, &view.board(), &view.offset(), &ROWS]).await?;
     let mut entries = Vec::new();

@@ -14,9 +14,9 @@ const FILLS: u64 = 500;
 pub async fn read(db: &Db, accounts: &[AccountId]) -> Result<BTreeMap<AccountId, Vec<f64>>> {
     const HELD: &str = "SELECT account_id, symbol_id, quantity FROM qd_positions WHERE account_id = ANY($1)";
     const CLOSES: &str = "
-        SELECT m.symbol_id, m.timeframe, b.time, b.close
+        SELECT m.symbol_id, qd_close_time(b.time, m.timeframe), b.time, b.close
         FROM qd_marks m, LATERAL (SELECT * FROM qd_bars WHERE stream_id = m.stream_id AND number >= m.length - $2 ORDER BY number) b
-        WHERE m.symbol_id = ANY($1) ORDER BY b.time + m.timeframe * interval '1 second'";
+        WHERE m.symbol_id = ANY($1) ORDER BY 2";
     const RECENT: &str = "
         SELECT w.id, t.number, t.order_number, t.symbol_id, t.time, t.quantity, t.price, t.charges
         FROM unnest($1) w (id), LATERAL (SELECT * FROM qd_trades WHERE account_id = w.id ORDER BY number DESC LIMIT $2) t
@@ -25,7 +25,7 @@ pub async fn read(db: &Db, accounts: &[AccountId]) -> Result<BTreeMap<AccountId,
     let held: Vec<(AccountId, SymbolId, Quantity)> = snapshot.query(HELD, &[&accounts]).await?;
     let closes = snapshot.query(CLOSES, &[&column(&held, |held| held.1), &BARS]).await?.into_iter();
     let closes: Vec<_> =
-        closes.map(|(symbol, timeframe, time, price)| Close { symbol, time, timeframe, price }).collect();
+        closes.map(|(symbol, closed_at, time, price)| Close { symbol, time, closed_at, price }).collect();
     let mut recent = BTreeMap::<AccountId, Vec<Fill>>::new();
     for (account, number, order, symbol, time, quantity, price, charges) in
         snapshot.query(RECENT, &[&accounts, &FILLS]).await?
@@ -67,12 +67,11 @@ mod tests {
 
     #[test]
     fn the_course_starts_from_what_was_held_before_the_window() {
-        let (symbol, timeframe, price) =
-            (SymbolId(1), "1s".parse().unwrap(), |price: u32| price.to_string().parse().unwrap());
+        let (symbol, price) = (SymbolId(1), |price: u32| price.to_string().parse().unwrap());
         let closes = [(5, 100), (6, 110), (7, 90)].map(|(time, close)| Close {
             symbol,
             time: Time::from_seconds(time),
-            timeframe,
+            closed_at: Time::from_seconds(time + 1),
             price: price(close),
         });
         let fill = |time, quantity, at| Fill {

@@ -1,42 +1,42 @@
-//! How much of each shard's input has been through to the gateway.
+//! How much of each shard's input the evaluators or the gateway have applied.
 
 use std::collections::BTreeMap;
 
-use picket_platform::db::Session;
-use picket_platform::hop::{Hop, cursor, outbox};
-use picket_platform::{Error, Result};
 use picket_proto::Batch;
 use picket_trading::{BarNumber, Shard, StreamId};
 
-pub(crate) struct Horizon {
-    /// The last batch whose intents the gateway has applied.
+use super::{Hop, cursor, outbox};
+use crate::db::Session;
+use crate::{Error, Result};
+
+pub struct Horizon {
+    /// The last batch that has been applied.
     pub batches: cursor::Cursors,
     /// The first bar that none of those batches carried.
     pub bars: BTreeMap<(Shard, StreamId), BarNumber>,
 }
 
 impl Horizon {
-    /// Starts from what has been dispatched, and takes back the batches that are still on their way.
-    pub async fn read(snapshot: &mut Session) -> Result<Self> {
+    /// Starts from what has been dispatched, and takes back the batches that are still on their way
+    /// to the receiver of `hop`.
+    pub async fn read(snapshot: &mut Session, hop: Hop) -> Result<Self> {
         const DISPATCHED: &str = "SELECT shard, stream_id, next_bar FROM qd_subscriptions";
         const ON_THEIR_WAY: &str = "
             SELECT shard, generate_series(c.applied + 1, h.sent) FROM qd_hop_heads h JOIN qd_hop_cursors c USING (shard)
-            WHERE h.hop = 'batches' AND c.hop = 'intents'";
+            WHERE h.hop = 'batches' AND c.hop = $1 AND c.lane = ''";
         let dispatched = snapshot.query(DISPATCHED, &[]).await?.into_iter();
         let mut bars: BTreeMap<_, BarNumber> =
             dispatched.map(|(shard, stream, next)| ((shard, stream), next)).collect();
-        let wanted = snapshot.query(ON_THEIR_WAY, &[]).await?;
+        let wanted = snapshot.query(ON_THEIR_WAY, &[&hop.name()]).await?;
         let messages = outbox::read(snapshot, Hop::Batches, &wanted).await?;
         if messages.len() != wanted.len() {
-            return Err(Error::Inconsistent(
-                "a batch whose intents the gateway has not applied is no longer stored".into(),
-            ));
+            return Err(Error::Inconsistent("a batch that is still on its way is no longer stored".into()));
         }
         for message in messages {
             for stretch in message.body::<Batch>()?.stretches {
                 bars.entry((message.shard, stretch.stream)).and_modify(|end| *end = stretch.bars.start.min(*end));
             }
         }
-        Ok(Self { batches: cursor::read(snapshot, Hop::Intents).await?, bars })
+        Ok(Self { batches: cursor::read(snapshot, hop).await?, bars })
     }
 }

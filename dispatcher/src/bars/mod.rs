@@ -1,0 +1,263 @@
+//! Accepting bars. A stream only grows: a stored bar never changes, and none is inserted before another.
+
+mod format1;
+mod summary;
+mod tape;
+
+use std::collections::BTreeMap;
+
+use picket_platform::db::{Db, Session, column};
+use picket_platform::{crash, setting};
+use picket_trading::{Bar, BarNumber, Price, Quantity, StreamBar, StreamId, Time, Timeframe, WrittenTime};
+use serde::{Deserialize, Serialize};
+
+pub use self::summary::{StreamSummary, streams};
+use self::tape::Taping;
+use crate::{Refusal, check_name, commands, feed};
+
+/// A stream is live once a feed's bar has come within this of its close: a late feed over a long weekend.
+const LIVE_MICROS: i64 = 4 * Timeframe::DAY.micros();
+/// The year 1000.
+const EARLIEST: Time = Time::from_seconds(-30_610_224_000);
+
+/// A bar as sources send it, over HTTP or Kafka.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewBar {
+    pub symbol: String,
+    pub timeframe: Timeframe,
+    pub time: WrittenTime,
+    pub open: Price,
+    pub high: Price,
+    pub low: Price,
+    pub close: Price,
+    pub volume: Quantity,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Tally {
+    pub stored: u64,
+    /// Equal to a bar that was already stored.
+    pub repeated: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Sender {
+    Feed,
+    /// Its bars are history, however recent, and make no stream live.
+    Replay,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    /// A stream with this many bars still to dispatch takes no more.
+    pub backlog_bars: u64,
+}
+
+impl Limits {
+    pub fn from_env() -> picket_platform::Result<Self> {
+        Ok(Self { backlog_bars: setting("PICKET_BACKLOG_BARS")?.map_or(10_000, std::num::NonZeroU64::get) })
+    }
+}
+
+impl NewBar {
+    fn bar(&self) -> Bar {
+        let Self { open, high, low, close, volume, .. } = *self;
+        Bar { time: self.time.open(self.timeframe), open, high, low, close, volume }
+    }
+
+    fn name(&self) -> String {
+        format!("the {} {} bar of {}", self.symbol, self.timeframe, self.bar().time)
+    }
+
+    fn check(&self, now: Time) -> Result<(), Refusal> {
+        check_name("symbol", "invalid_symbol", &self.symbol)?;
+        let invalid = |code, why: String| Err(Refusal::Invalid { code, detail: format!("{} {why}", self.name()) });
+        if let Err(error) = self.bar().check() {
+            invalid("invalid_bar", format!("is impossible: {error}"))
+        } else if self.time.instant < EARLIEST {
+            invalid("invalid_bar", format!("has a time before {EARLIEST}"))
+        } else if self.time.end(self.timeframe) > now {
+            invalid(
+                "bar_not_closed",
+                format!("does not close until {}; a bar's time is its open", self.time.end(self.timeframe)),
+            )
+        } else {
+            Ok(())
+        }
+    }
+
+    fn conflict(&self, known: &Bar) -> Refusal {
+        let Bar { open, high, low, close, volume, .. } = known;
+        let detail = format!(
+            "{} already has other values: open {open}, high {high}, low {low}, close {close}, volume {volume}",
+            self.name()
+        );
+        Refusal::Conflict { code: "bar_conflict", detail }
+    }
+}
+
+/// Stores all of the bars or none. They may be of any streams, in any order.
+pub async fn store(db: &Db, bars: &[NewBar], sender: Sender, limits: Limits) -> Result<Tally, Refusal> {
+    let outcome = try_store(db, bars, sender, limits).await;
+    let count = |outcome, bars| metrics::counter!("picket_bars_total", "outcome" => outcome).increment(bars);
+    match &outcome {
+        Ok(tally) => {
+            count("stored", tally.stored);
+            count("repeated", tally.repeated);
+        }
+        Err(Refusal::Invalid { code, .. } | Refusal::Conflict { code, .. }) => count(code, 1),
+        Err(_) => {}
+    }
+    outcome
+}
+
+struct Appended {
+    stream: feed::Stream,
+    number: BarNumber,
+    /// It makes its stream live, if that is not yet.
+    live: bool,
+    bar: StreamBar,
+    taping: Taping,
+}
+
+/// A bar that is not newer than its stream's last.
+struct Old<'a> {
+    stream: feed::Stream,
+    new: &'a NewBar,
+    last: Time,
+}
+
+async fn try_store(db: &Db, bars: &[NewBar], sender: Sender, limits: Limits) -> Result<Tally, Refusal> {
+    let mut by_stream = BTreeMap::<(&str, Timeframe), Vec<&NewBar>>::new();
+    for bar in bars {
+        by_stream.entry((&bar.symbol, bar.timeframe)).or_default().push(bar);
+    }
+    let mut tx = db.begin().await?;
+    let now = feed::change(&mut tx).await?.now;
+    bars.iter().try_for_each(|bar| bar.check(now))?;
+    let streams = feed::streams(&mut tx, &by_stream.keys().copied().collect::<Vec<_>>()).await?;
+    let tails = tails(&mut tx, &streams).await?;
+
+    let (mut appended, mut old) = (Vec::new(), Vec::new());
+    for (&stream, mut bars) in streams.iter().zip(by_stream.into_values()) {
+        bars.sort_by_cached_key(|bar| bar.bar().time);
+        let (mut last, backlog) = tails.get(&stream.id).map_or((None, 0), |(bar, backlog)| (Some(*bar), *backlog));
+        let mut number = stream.length;
+        let is_recent = |bar: &&NewBar| now.micros() - bar.time.end(bar.timeframe).micros() <= LIVE_MICROS;
+        let live = sender == Sender::Feed && bars.last().is_some_and(is_recent);
+        for new in bars {
+            let mut bar = new.bar();
+            if let Some(StreamBar { bar: last, .. }) = &last {
+                match format1::time_after(&stream, new, last) {
+                    Some(time) => bar.time = time,
+                    None => {
+                        old.push(Old { stream, new, last: last.time });
+                        continue;
+                    }
+                }
+            }
+            if backlog >= limits.backlog_bars {
+                return Err(Refusal::Behind(new.name()));
+            }
+            let bar = StreamBar::after(last.as_ref(), bar);
+            appended.push(Appended { stream, number, live, bar, taping: Taping::Off });
+            (last, number) = (Some(bar), number + 1);
+        }
+    }
+    if !appended.is_empty() {
+        tape::extend(&mut tx, &mut appended).await?;
+        append(&mut tx, &appended, now).await?;
+    }
+    check_repeats(&mut tx, &old).await?;
+    if !appended.is_empty() {
+        commands::stamp_due(&mut tx).await?;
+        crash::point("bars.written");
+        tx.commit().await?;
+        crash::point("bars.committed");
+    }
+    Ok(Tally { stored: appended.len() as u64, repeated: old.len() as u64 })
+}
+
+/// Each stream's last bar, and how many of its bars some shard has not been sent.
+async fn tails(
+    tx: &mut Session,
+    streams: &[feed::Stream],
+) -> picket_platform::Result<BTreeMap<StreamId, (StreamBar, u64)>> {
+    const TAILS: &str = "
+        SELECT w.id, b.time, b.open, b.high, b.low, b.close, b.volume, b.obv,
+               coalesce(w.length - (SELECT min(next_bar) FROM qd_subscriptions WHERE stream_id = w.id), 0)
+        FROM unnest($1, $2) w (id, length), LATERAL (SELECT * FROM qd_bars WHERE stream_id = w.id AND number = w.length - 1 LIMIT 1) b";
+    let rows =
+        tx.query(TAILS, &[&column(streams, |stream| stream.id), &column(streams, |stream| stream.length)]).await?;
+    Ok(rows
+        .into_iter()
+        .map(|(id, time, open, high, low, close, volume, obv, backlog)| {
+            (id, (StreamBar { bar: Bar { time, open, high, low, close, volume }, obv }, backlog))
+        })
+        .collect())
+}
+
+/// Each must equal a stored bar.
+async fn check_repeats(tx: &mut Session, old: &[Old<'_>]) -> Result<(), Refusal> {
+    const STORED: &str = "
+        SELECT w.place, b.time, b.open, b.high, b.low, b.close, b.volume
+        FROM unnest($1, $2, $3) WITH ORDINALITY w (id, first, last, place),
+             LATERAL (SELECT * FROM qd_bars WHERE stream_id = w.id AND time BETWEEN w.first AND w.last OFFSET 0) b";
+    if old.is_empty() {
+        return Ok(());
+    }
+    let times: Vec<_> = old.iter().map(|old| format1::times_of(&old.stream, old.new)).collect();
+    let (first, last) = (column(&times, |times| *times.start()), column(&times, |times| *times.end()));
+    let mut stored = vec![Vec::new(); old.len()];
+    for (place, time, open, high, low, close, volume) in
+        tx.query::<(u64, _, _, _, _, _, _)>(STORED, &[&column(old, |old| old.stream.id), &first, &last]).await?
+    {
+        stored[place as usize - 1].push(Bar { time, open, high, low, close, volume });
+    }
+    old.iter().zip(stored).try_for_each(|(Old { stream, new, last }, stored)| {
+        match stored.iter().min_by_key(|bar| bar.time.micros().abs_diff(new.time.instant.micros())) {
+            _ if stored.iter().any(|bar| format1::has_values_of(stream, new, bar)) => Ok(()),
+            _ if format1::had_to_skip(stream, new) => Ok(()),
+            Some(nearest) => Err(new.conflict(nearest)),
+            None => Err(Refusal::Conflict {
+                code: "bar_out_of_order",
+                detail: format!("{} is older than the stream's last bar, of {last}", new.name()),
+            }),
+        }
+    })
+}
+
+async fn append(tx: &mut Session, bars: &[Appended], now: Time) -> picket_platform::Result<u64> {
+    const APPEND: &str = "
+        WITH grown AS (
+            UPDATE qd_streams s SET length = n.length, live_from = coalesce(s.live_from, n.live_from),
+                                    taped_until = coalesce(qd_close_time(n.taped, s.timeframe), s.taped_until),
+                                    lateness = greatest($1 - qd_close_time(n.last_live, s.timeframe), '0')
+            FROM (SELECT id, max(number) + 1, min(number) FILTER (WHERE live), max(time) FILTER (WHERE on_tape),
+                         max(time) FILTER (WHERE live)
+                  FROM unnest($2, $3, $4, $11, $13) b (id, number, time, on_tape, live) GROUP BY id)
+                 n (id, length, live_from, taped, last_live)
+            WHERE s.id = n.id)
+        INSERT INTO qd_bars (accepted_at, stream_id, number, time, open, high, low, close, volume, obv, on_tape, clipped_at)
+        SELECT $1, * FROM unnest($2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)";
+    tx.execute(
+        APPEND,
+        &[
+            &now,
+            &column(bars, |new| new.stream.id),
+            &column(bars, |new| new.number),
+            &column(bars, |new| new.bar.bar.time),
+            &column(bars, |new| new.bar.bar.open),
+            &column(bars, |new| new.bar.bar.high),
+            &column(bars, |new| new.bar.bar.low),
+            &column(bars, |new| new.bar.bar.close),
+            &column(bars, |new| new.bar.bar.volume),
+            &column(bars, |new| new.bar.obv),
+            &column(bars, |new| new.taping != Taping::Off),
+            &column(bars, |new| if let Taping::ClippedAt(time) = new.taping { Some(time) } else { None }),
+            &column(bars, |new| new.live),
+        ],
+    )
+    .await
+}

@@ -1,0 +1,52 @@
+//! Reads format 1 of a chunk's state.
+
+use std::sync::Arc;
+
+use picket_trading::{AccountId, Param, SweepId, SymbolId, Timeframe, format1};
+use serde::Deserialize;
+
+use crate::chunk::{self, Mode, Program, Refusal};
+
+#[derive(Deserialize)]
+struct Chunk {
+    strategies: Vec<Strategy>,
+    programs: Vec<Arc<Program>>,
+    sweep: SweepId,
+    symbol: SymbolId,
+    timeframe: Timeframe,
+}
+
+#[derive(Deserialize)]
+struct Strategy {
+    id: AccountId,
+    program: usize,
+    params: Vec<Param>,
+    mode: Mode,
+    quarantined: bool,
+    account: format1::Account,
+    memory: bytes::Bytes,
+    fills: Vec<format1::Fill>,
+    refusals: Vec<Refusal>,
+}
+
+pub(super) fn read(bytes: &[u8]) -> postcard::Result<chunk::Chunk> {
+    let Chunk { strategies, programs, sweep, symbol, timeframe } = postcard::from_bytes(bytes)?;
+    let convert = |Strategy { id, program, params, mode, quarantined, account, memory, fills, refusals }| {
+        let (account, fills) = (account.into(), fills.into_iter().map(Into::into).collect());
+        let (warm_up, waits_for) = (None, None);
+        Arc::new(chunk::Strategy {
+            id,
+            program,
+            params,
+            mode,
+            quarantined,
+            account,
+            memory,
+            fills,
+            refusals,
+            warm_up,
+            waits_for,
+        })
+    };
+    Ok(chunk::Chunk { strategies: strategies.into_iter().map(convert).collect(), programs, sweep, symbol, timeframe })
+}

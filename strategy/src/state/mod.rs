@@ -1,0 +1,64 @@
+//! A chunk's state as it is stored.
+
+mod format1;
+
+use picket_trading::{Account, AccountId, OrderNumber};
+use serde::{Deserialize, Serialize};
+
+use crate::chunk::Chunk;
+
+/// The layout of a [`ChunkState`], to be stored beside it.
+pub const STATE_FORMAT: u16 = 2;
+const _: () = assert!(Account::FORMAT == 2, "a state holds accounts, so it needs a new format too");
+
+/// All that a chunk's strategies remember. Equal states have equal bytes, and a bar on which
+/// nothing happens leaves them unchanged.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ChunkState(bytes::Bytes);
+
+#[derive(Debug, thiserror::Error)]
+pub enum StateError {
+    #[error("it has state format {0}, and this build reads formats 1 to {STATE_FORMAT}")]
+    Format(u16),
+    #[error("its state is damaged: {0}")]
+    Damaged(#[from] postcard::Error),
+}
+
+/// What others need to know of one strategy in a state.
+pub struct Standing {
+    pub account: AccountId,
+    pub last_order: OrderNumber,
+    pub closed_out: bool,
+    /// How many bars the stream must have, if the last bar found too few for its script.
+    pub bars_needed: Option<u32>,
+}
+
+impl ChunkState {
+    /// Takes bytes of the present format.
+    pub fn from_bytes(bytes: Vec<u8>) -> Self {
+        Self(bytes.into_boxed_slice().into())
+    }
+
+    /// Takes bytes of any released format.
+    pub fn read(format: u16, bytes: Vec<u8>) -> Result<Self, StateError> {
+        match format {
+            1 => Ok(format1::read(&bytes)?.encode()),
+            STATE_FORMAT => Ok(Self::from_bytes(bytes)),
+            _ => Err(StateError::Format(format)),
+        }
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    pub fn members(&self) -> Result<Vec<Standing>, StateError> {
+        let members = Chunk::decode(self)?.strategies.into_iter().map(|strategy| Standing {
+            account: strategy.id,
+            last_order: strategy.account.last_order(),
+            closed_out: strategy.account.is_closed_out(),
+            bars_needed: strategy.waits_for,
+        });
+        Ok(members.collect())
+    }
+}
