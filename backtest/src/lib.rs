@@ -6,6 +6,7 @@ mod equity;
 pub mod figures;
 mod report;
 mod run;
+mod sessions;
 mod statistics;
 pub mod sweep;
 

@@ -10,9 +10,10 @@ use picket_strategy::{
 };
 use picket_trading::{
     AccountId, Bar, ChunkId, Command, Fill, Member, Money, Params, Rejection, ScriptHash, Start, Status, StreamId,
-    SweepId, SymbolId, Terms, Timeframe,
+    SweepId, SymbolId, Terms, Time, Timeframe,
 };
 
+use crate::sessions::bars_per_year;
 use crate::statistics::{Statistics, Tally};
 use crate::{Close, EquityPoint, equity_curve};
 
@@ -50,6 +51,10 @@ pub struct Run {
     pub rejections: u64,
     pub first_rejection: Option<Rejection>,
     pub quarantine: Option<Quarantine>,
+    /// The open time of the bar at whose close its equity was gone.
+    pub closed_out: Option<Time>,
+    /// How many bars the script needs, if it was still waiting for them at the end.
+    pub bars_needed: Option<u32>,
     pub fills: Vec<Fill>,
     pub logs: Vec<LogLine>,
 }
@@ -59,6 +64,7 @@ struct Worker<'a> {
     library: &'a MemoryLibrary,
     script: ScriptHash,
     detail: Detail,
+    bars_per_year: f64,
     sandbox: Sandbox,
     strikes: Strikes,
 }
@@ -89,11 +95,19 @@ impl Backtest<'_> {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let rounds = indexes.len().div_ceil(cores * ChunkId::MAX_MEMBERS).max(1);
         let chunks: Vec<_> = indexes.chunks(indexes.len().div_ceil(cores * rounds).max(1)).collect();
+        let bars_per_year = bars_per_year(self.tested(), self.timeframe);
         let next = AtomicUsize::new(0);
         let work = || {
             let sandbox = Sandbox::new(self.program.into());
-            let mut worker =
-                Worker { backtest: self, library: &library, script, detail, sandbox, strikes: Strikes::default() };
+            let mut worker = Worker {
+                backtest: self,
+                library: &library,
+                script,
+                detail,
+                bars_per_year,
+                sandbox,
+                strikes: Strikes::default(),
+            };
             let mut runs = Vec::new();
             while let Some(chunk) = chunks.get(next.fetch_add(1, Ordering::Relaxed)) {
                 let outcome = worker.run_chunk(chunk, &params, &progress);
@@ -143,11 +157,13 @@ impl Worker<'_> {
         let mut tallies: Vec<_> = indexes.iter().map(|_| Tally::new(cash)).collect();
         let blank = |&index| Run {
             index,
-            statistics: tallies[0].finish(tested, timeframe),
+            statistics: tallies[0].finish(tested.len(), self.bars_per_year),
             evaluations: tested.len() as u64,
             rejections: 0,
             first_rejection: None,
             quarantine: None,
+            closed_out: None,
+            bars_needed: None,
             fills: Vec::new(),
             logs: Vec::new(),
         };
@@ -175,6 +191,9 @@ impl Worker<'_> {
             for line in outcome.logs.into_iter().filter(|_| self.detail.logs) {
                 runs[line.account.0 as usize].logs.push(line);
             }
+            for (account, time) in outcome.close_outs {
+                runs[account.0 as usize].closed_out = Some(time);
+            }
             for quarantine in outcome.quarantines {
                 let run = &mut runs[quarantine.account.0 as usize];
                 run.evaluations = (quarantine.bar + 1).saturating_sub(warm_up as u64);
@@ -188,8 +207,10 @@ impl Worker<'_> {
             }
             progress((bars.len() * indexes.len()) as u64);
         }
-        for (run, tally) in runs.iter_mut().zip(tallies) {
-            run.statistics = tally.finish(tested, timeframe);
+        let standings = job.state.and_then(|state| state.members().ok()).expect("this build has just written it");
+        for ((run, tally), standing) in runs.iter_mut().zip(tallies).zip(standings) {
+            run.bars_needed = standing.bars_needed;
+            run.statistics = tally.finish(tested.len(), self.bars_per_year);
         }
         Ok(runs)
     }

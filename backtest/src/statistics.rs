@@ -1,9 +1,7 @@
 //! The figures of one strategy's run, gathered as it goes, in constant memory.
 
-use picket_trading::{Bar, Fill, Money, Position, Timeframe};
+use picket_trading::{Bar, Fill, Money, Position};
 use serde::Serialize;
-
-const MICROS_PER_YEAR: f64 = 365.25 * 86_400e6;
 
 /// Ratios are fractions: 0.05 is 5%.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -106,10 +104,9 @@ impl Tally {
         }
     }
 
-    /// `bars` are all that were given to `advance`, and at least one.
-    pub fn finish(&self, bars: &[Bar], timeframe: Timeframe) -> Statistics {
-        let count = bars.len() as f64;
-        let years = ((bars[bars.len() - 1].time + timeframe).micros() - bars[0].time.micros()) as f64 / MICROS_PER_YEAR;
+    /// `bars` is how many were given to `advance`, and at least one.
+    pub fn finish(&self, bars: usize, bars_per_year: f64) -> Statistics {
+        let count = bars as f64;
         let mean = self.returns / count;
         let deviation = ((self.squared_returns - mean * self.returns) / (count - 1.0)).sqrt();
         Statistics {
@@ -118,8 +115,7 @@ impl Tally {
             net_return: ratio(self.equity - self.opening, self.opening),
             max_drawdown: self.max_drawdown,
             max_drawdown_ratio: self.max_drawdown_ratio,
-            // The data's own bars per year suit any market's hours.
-            sharpe: Some(mean / deviation * (count / years).sqrt()).filter(|sharpe| sharpe.is_finite()),
+            sharpe: Some(mean / deviation * bars_per_year.sqrt()).filter(|sharpe| sharpe.is_finite()),
             trades: self.trades,
             round_trips: self.round_trips,
             win_rate: (self.round_trips > 0).then(|| self.wins as f64 / self.round_trips as f64),
@@ -160,7 +156,7 @@ mod tests {
             let (early, late) = fills.split_at(fills.partition_point(|fill| fill.time < bars[cut].time));
             tally.advance(&bars[..cut], early);
             tally.advance(&bars[cut..], late);
-            let figures = tally.finish(&bars, "1h".parse().unwrap());
+            let figures = tally.finish(bars.len(), 365.25 * 24.0);
             assert_eq!([figures.net_pnl, figures.max_drawdown, figures.charges], [-13, 32, 3].map(Money::whole));
             assert_eq!(
                 (figures.trades, figures.round_trips, figures.win_rate, figures.exposure),

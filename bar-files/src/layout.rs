@@ -4,6 +4,8 @@ use std::str::FromStr;
 
 use csv::StringRecord;
 
+use crate::header::Header;
+use crate::packing::Text;
 use crate::records::{Place, Records, cell};
 use crate::{Error, number, time};
 
@@ -13,42 +15,6 @@ const HEAD_BYTES: usize = 256 << 10;
 const HEAD_RECORDS: usize = 200;
 
 pub const PRICES: [&str; 4] = ["open", "high", "low", "close"];
-
-// Names are compared in lower case, without punctuation. An earlier name wins.
-const PRICE_NAMES: [&[&str]; 4] = [
-    &["open", "openprice", "opening", "o", "otwarcie"],
-    &["high", "highprice", "h", "najwyzszy"],
-    &["low", "lowprice", "l", "najnizszy"],
-    &["close", "closeprice", "closelast", "closing", "c", "zamkniecie", "last", "lastprice", "price"],
-];
-const VOLUME_NAMES: &[&str] = &[
-    "volume",
-    "tickvol",
-    "tickvolume",
-    "vol",
-    "totaltradedquantity",
-    "tottrdqty",
-    "ttltrdqnty",
-    "sharestraded",
-    "v",
-    "wolumen",
-];
-const TIME_NAMES: &[&str] = &[
-    "datetime",
-    "opentime",
-    "timestamp",
-    "time",
-    "gmttime",
-    "localtime",
-    "timeutc",
-    "date",
-    "tradedate",
-    "dtyyyymmdd",
-    "unix",
-    "t",
-    "czas",
-    "data",
-];
 
 #[derive(Debug, Clone)]
 pub struct Columns {
@@ -91,10 +57,10 @@ impl FromStr for ColumnList {
 
 type Head = Vec<(Place, StringRecord)>;
 
-pub fn find(text: &str, given: Option<&ColumnList>) -> Result<Layout, Error> {
+pub fn find(Text { text, first_line, .. }: &Text, given: Option<&ColumnList>) -> Result<Layout, Error> {
     let start = &text.as_bytes()[..text.floor_char_boundary(HEAD_BYTES)];
     let heads = SEPARATORS.map(|separator| {
-        let mut records = Records::new(start, separator, Place::START);
+        let mut records = Records::new(start, separator, Place::start(*first_line));
         let owned = std::iter::from_fn(|| records.advance().map(|(place, record)| (place, record.clone())));
         (separator, owned.take(HEAD_RECORDS).collect::<Head>())
     });
@@ -103,17 +69,18 @@ pub fn find(text: &str, given: Option<&ColumnList>) -> Result<Layout, Error> {
     }
     if given.is_none() {
         // The row that names the most prices is the header, even if it lacks some.
-        let rows = heads.iter().flat_map(|(separator, head)| (0..head.len()).map(move |at| (*separator, &head[at..])));
-        let named = |rows: &[(Place, StringRecord)]| {
-            let header = Header::new(&rows[0].1, 0);
-            PRICE_NAMES.iter().filter(|names| header.ranked(names).next().is_some()).count()
-        };
-        if let Some((separator, rows)) =
-            rows.rev().filter(|(_, rows)| named(rows) >= 2).max_by_key(|(_, rows)| named(rows))
+        let rows = heads.iter().flat_map(|(separator, head)| (0..head.len()).map(move |at| (*separator, head, at)));
+        let rows = rows.map(|(separator, head, at)| (Header::new(&head[at].1, head[at].0.line), separator, head, at));
+        if let Some((header, separator, head, at)) = rows
+            .rev()
+            .filter(|(header, ..)| header.prices_named() >= 2)
+            .max_by_key(|(header, ..)| header.prices_named())
         {
-            let ((place, names), below) = (&rows[0], &rows[1..]);
+            let (names, below) = (&head[at].1, &head[at + 1..]);
             let start = below.first().ok_or(Error::Empty)?.0;
-            let columns = Header::new(names, place.line).columns(below)?;
+            let columns = header
+                .columns(below)
+                .map_err(|error| header.symbols_beside(&head[at.saturating_sub(1)..at + 2]).unwrap_or(error))?;
             return Ok(Layout { separator, columns, width: names.len(), start });
         }
     }
@@ -134,7 +101,7 @@ pub fn width(row: &StringRecord) -> usize {
     (0..row.len()).rfind(|&column| !cell(row, column).is_empty()).map_or(0, |last| last + 1)
 }
 
-fn is_data(row: &StringRecord) -> bool {
+pub fn is_data(row: &StringRecord) -> bool {
     (0..row.len()).filter(|&column| number::is_number(cell(row, column))).count() >= PRICES.len()
 }
 
@@ -154,58 +121,4 @@ fn known_shape(row: &StringRecord) -> Option<Columns> {
         volume: Some(open + 4),
         symbol: None,
     })
-}
-
-struct Header {
-    names: Vec<String>,
-    line: u64,
-}
-
-impl Header {
-    fn new(row: &StringRecord, line: u64) -> Self {
-        // Drops a unit, as in "Open (USD)", and a number, as in "1. open".
-        let plain = |name: &str| {
-            let name = name.split(['(', '[']).next().unwrap_or_default();
-            name.to_lowercase().replace(|c: char| !c.is_alphabetic(), "")
-        };
-        Self { names: row.iter().map(plain).collect(), line }
-    }
-
-    /// The columns that bear one of the names, best first.
-    fn ranked<'a>(&'a self, wanted: &'a [&str]) -> impl Iterator<Item = usize> + 'a {
-        wanted.iter().flat_map(move |wanted| (0..self.names.len()).filter(move |&column| self.names[column] == *wanted))
-    }
-
-    fn columns(&self, rows: &[(Place, StringRecord)]) -> Result<Columns, Error> {
-        let line = self.line;
-        let mut prices = [0; 4];
-        for ((found, names), column) in prices.iter_mut().zip(PRICE_NAMES).zip(PRICES) {
-            *found = self.ranked(names).next().ok_or(Error::MissingColumn { line, column })?;
-            if self.names[*found + 1..].contains(&self.names[*found]) {
-                return Err(Error::RepeatedColumn { line, column });
-            }
-        }
-        // "Volume BTC" comes before "Volume USD", which is turnover.
-        let in_units = || self.names.iter().position(|name| name.starts_with("volume") && name != "volumema");
-        let volume = self.ranked(VOLUME_NAMES).next().or_else(in_units);
-
-        let holds = |column: usize, test: fn(&str) -> bool| {
-            let cells = || rows.iter().filter(|(_, row)| is_data(row)).map(|(_, row)| cell(row, column));
-            cells().filter(|cell| test(cell)).count() * 2 > cells().count()
-        };
-        let named: Vec<_> = self.ranked(TIME_NAMES).collect();
-        // By itself, a number like 43855 is a spreadsheet's day and not 4:38:55.
-        let may_be_clock = |column: usize| named.len() > 1 && !self.names[column].starts_with("dat");
-        let clock = named.iter().copied().find(|&column| may_be_clock(column) && holds(column, time::is_clock));
-        // A table saved from pandas has its times in a column with no name, or a wrong one.
-        let unnamed = || {
-            let is_index = |&column: &usize| column == 0 || ["", "price"].contains(&self.names[column].as_str());
-            let free = |column: &usize| !prices.contains(column) && volume != Some(*column);
-            (0..self.names.len()).filter(is_index).filter(free).find(|&column| holds(column, time::is_dated))
-        };
-        let dates = named.iter().copied().filter(|&column| Some(column) != clock);
-        let time = dates.min_by_key(|&column| !holds(column, time::is_dated)).or_else(unnamed);
-        let time = time.ok_or(Error::MissingColumn { line, column: "date" })?;
-        Ok(Columns { time, clock, prices, volume, symbol: self.ranked(&["symbol", "ticker"]).next() })
-    }
 }

@@ -1,22 +1,27 @@
 //! Reads bar files as exchanges, brokers and spreadsheets write them.
 //!
-//! `layout` finds the separator and the columns, `number` and `time` read the cells, `rows` makes
-//! bars of them, and `sequence` orders and judges the whole.
+//! `packing` and `tables` make delimited text of any file. `layout` and `header` find the separator
+//! and the columns, `number` and `time` read the cells, and `rows` makes bars of them. `spacing` finds
+//! the timeframe, and `sequence` orders and judges the whole.
 
+mod header;
 mod layout;
 mod number;
+mod packing;
 mod records;
 mod rows;
 mod sequence;
+mod spacing;
+mod tables;
 mod time;
 
 use std::fmt;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 use std::path::Path;
+use std::str::FromStr;
 
-use encoding_rs_io::DecodeReaderBytes;
-use flate2::bufread::MultiGzDecoder;
-use picket_trading::{Bar, Money, Time, Timeframe};
+use jiff::tz::TimeZone;
+use picket_trading::{Bar, Money, Time, Timeframe, WrittenTime};
 use serde::Serialize;
 
 pub use layout::ColumnList;
@@ -34,6 +39,24 @@ pub struct Options {
     pub date_order: Option<DateOrder>,
     pub decimal: Option<DecimalMark>,
     pub timeframe: Option<Timeframe>,
+    /// That of the times that name none. Without it they are UTC.
+    pub zone: Option<TimeZone>,
+    pub encoding: Option<Encoding>,
+    /// Stretches a bar's range to take in its open and close.
+    pub widen: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Encoding(&'static encoding_rs::Encoding);
+
+impl FromStr for Encoding {
+    type Err = &'static str;
+
+    fn from_str(label: &str) -> Result<Self, Self::Err> {
+        encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
+            .map(Self)
+            .ok_or("name an encoding, such as gbk, shift_jis or windows-1251")
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -42,8 +65,14 @@ pub enum Error {
     Io(#[from] io::Error),
     #[error("it holds more than {} GiB of text; split it", MAX_TEXT_BYTES >> 30)]
     TooLarge,
-    #[error("it is a zip archive or a workbook; unpack it, or save it as CSV")]
-    Zip,
+    #[error("it is a workbook; save it as CSV")]
+    Workbook,
+    #[error("the archive holds several files, such as {first:?} and {other:?}; unpack it and name one")]
+    SeveralFiles { first: String, other: String },
+    #[error("it cannot be read as {kind}: {cause}")]
+    Unreadable { kind: &'static str, cause: String },
+    #[error("it is not UTF-8, so name its encoding, as in --encoding gbk. As it was read, {0}")]
+    Garbled(Box<Error>),
     #[error("it holds no bars")]
     Empty,
     #[error("no header names time, open, high, low and close, and the rows have no known shape; {NAME_COLUMNS}")]
@@ -52,7 +81,7 @@ pub enum Error {
     MissingColumn { line: u64, column: &'static str },
     #[error("the header on line {line} has several {column} columns; keep one, or {NAME_COLUMNS}")]
     RepeatedColumn { line: u64, column: &'static str },
-    #[error("line {line} is about {other}, but earlier lines are about {first}; a file holds one symbol")]
+    #[error("it holds several symbols: {first} and, on line {line}, {other}; a file holds one symbol")]
     SeveralSymbols { line: u64, first: String, other: String },
     #[error("line {line}: {cell:?} may have the day or the month first; pass --date-order dmy or --date-order mdy")]
     AmbiguousDate { line: u64, cell: String },
@@ -66,6 +95,12 @@ pub enum Error {
     WrongTimeframe { given: Timeframe, found: Timeframe },
     #[error("{}", list_faults(.0))]
     Invalid(Vec<Finding>),
+}
+
+impl Error {
+    fn unreadable(kind: &'static str, cause: impl ToString) -> Self {
+        Self::Unreadable { kind, cause: cause.to_string() }
+    }
 }
 
 const NAME_COLUMNS: &str = "name the columns in order, as in --columns time,open,high,low,close,volume";
@@ -120,6 +155,9 @@ pub struct BarFile {
     /// The valid bars, oldest first.
     #[serde(skip)]
     pub bars: Vec<Bar>,
+    /// The time of each, as the file has it.
+    #[serde(skip)]
+    pub written: Vec<WrittenTime>,
 }
 
 /// At least one bar, oldest first.
@@ -127,6 +165,8 @@ pub struct BarFile {
 pub struct Series {
     pub timeframe: Timeframe,
     pub bars: Vec<Bar>,
+    /// The time of each, as the file has it. That of a daily bar need not be its open.
+    pub written: Vec<WrittenTime>,
 }
 
 impl BarFile {
@@ -136,7 +176,11 @@ impl BarFile {
         } else if self.bars.is_empty() {
             Err(Error::Empty)
         } else {
-            Ok(Series { timeframe: self.timeframe.ok_or(Error::UnknownTimeframe)?, bars: self.bars })
+            Ok(Series {
+                timeframe: self.timeframe.ok_or(Error::UnknownTimeframe)?,
+                bars: self.bars,
+                written: self.written,
+            })
         }
     }
 }
@@ -152,23 +196,10 @@ pub fn read_path(path: &Path, options: &Options) -> Result<BarFile, Error> {
 }
 
 pub fn read(input: impl Read, options: &Options) -> Result<BarFile, Error> {
-    let text = text(input)?;
-    let layout = layout::find(&text, options.columns.as_ref())?;
-    let table = rows::read(&text, &layout, options)?;
+    let text = packing::text(input, options)?;
+    let layout = layout::find(&text, options.columns.as_ref());
+    let layout = layout.map_err(|error| if text.is_garbled { Error::Garbled(error.into()) } else { error })?;
+    let table = rows::read(&text.text, &layout, options)?;
     drop(text);
     sequence::arrange(table, options)
-}
-
-fn text(input: impl Read) -> Result<String, Error> {
-    let mut input = BufReader::new(input);
-    let unpacked: Box<dyn Read> = match input.fill_buf()? {
-        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(input)),
-        [b'P', b'K', 3, 4, ..] => return Err(Error::Zip),
-        _ => Box::new(input),
-    };
-    let mut bytes = Vec::new();
-    if DecodeReaderBytes::new(unpacked).take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_TEXT_BYTES {
-        return Err(Error::TooLarge);
-    }
-    Ok(String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
 }

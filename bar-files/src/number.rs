@@ -5,9 +5,19 @@ use std::str::FromStr;
 
 use picket_trading::Money;
 
-const CURRENCY_SIGNS: [char; 5] = ['$', '€', '£', '¥', '₹'];
+const CURRENCY_SIGNS: [char; 6] = ['$', '€', '£', '¥', '₹', '₩'];
 const GROUP_MARKS: [char; 8] = ['.', ',', ' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
-const MULTIPLES: [(char, &str); 5] = [('K', "e3"), ('k', "e3"), ('M', "e6"), ('B', "e9"), ('T', "e12")];
+const MULTIPLES: [(char, &str); 9] = [
+    ('K', "e3"),
+    ('k', "e3"),
+    ('M', "e6"),
+    ('B', "e9"),
+    ('T', "e12"),
+    ('万', "e4"),
+    ('萬', "e4"),
+    ('亿', "e8"),
+    ('億', "e8"),
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum DecimalMark {

@@ -10,7 +10,9 @@ pub struct Place {
 }
 
 impl Place {
-    pub const START: Self = Self { offset: 0, line: 1 };
+    pub fn start(line: u64) -> Self {
+        Self { offset: 0, line }
+    }
 }
 
 pub struct Records<'a> {

@@ -1,27 +1,37 @@
 //! Makes a bar of each row, or says why it cannot.
 
 use csv::StringRecord;
-use picket_trading::{AmountError, Bar, Money, Price, Quantity, Time};
+use picket_trading::{AmountError, Bar, BarError, Money, Price, Quantity, WrittenTime};
 
 use crate::layout::{self, Columns, Layout, PRICES};
 use crate::records::{Place, Records, cell};
-use crate::time::Style;
+use crate::time::{Clock, Style};
 use crate::{DateOrder, DecimalMark, Error, Finding, Options, StatedBar, number, time};
 
-/// How sources say that a bar has no volume.
-const NO_VOLUME: [&str; 5] = ["", "-", "nan", "n/a", "null"];
+/// How sources say that a cell has no value.
+const BLANKS: [&str; 9] = ["", "-", "--", "nan", "na", "n/a", "#n/a", "null", "none"];
+const TOTALS: [&str; 5] = ["total", "summe", "итого", "合计", "总计"];
+/// So many different dates of six digits settle their order.
+const DECISIVE_DATES: usize = 100;
 /// A lead of this many cells settles the decimal mark, so one mistyped cell cannot.
 const DECISIVE_LEAD: i32 = 100;
 /// Adjusted prices leave their range by float noise, which stays below one part in this many.
 const NOISE: i128 = 1_000_000_000;
 
+#[derive(Clone, Copy)]
+pub struct Row {
+    pub bar: Bar,
+    pub written: WrittenTime,
+    pub line: u64,
+}
+
 #[derive(Default)]
 pub struct Table {
-    /// The valid rows, in the file's order, with their lines.
-    pub bars: Vec<(Bar, u64)>,
+    /// The valid rows, in the file's order.
+    pub bars: Vec<Row>,
     pub invalid: Vec<Finding>,
-    pub first: Option<StatedBar>,
-    pub last: Option<StatedBar>,
+    pub first: Option<(WrittenTime, StatedBar)>,
+    pub last: Option<(WrittenTime, StatedBar)>,
     pub notes: Vec<String>,
     pub short_years: bool,
 }
@@ -30,6 +40,7 @@ struct Reader<'a> {
     layout: &'a Layout,
     style: Style,
     mark: DecimalMark,
+    widen: bool,
 }
 
 pub fn read(text: &str, layout: &Layout, options: &Options) -> Result<Table, Error> {
@@ -40,21 +51,28 @@ pub fn read(text: &str, layout: &Layout, options: &Options) -> Result<Table, Err
         None => time_style(from(layout.start), columns)?,
     };
     let mark = options.decimal.map_or_else(|| decimal_mark(from(layout.start), layout), Ok)?;
-    let reader = Reader { layout, style, mark };
+    let reader = Reader { layout, style, mark, widen: options.widen };
+    let mut clock = Clock::new(options.zone.clone());
 
     let mut table = Table::default();
-    let mut span: Option<[(Time, Place); 2]> = None;
-    let (mut symbol, mut without_volume) = (None, 0);
+    let mut span: Option<[(WrittenTime, Place); 2]> = None;
+    let (mut symbol, mut without_volume, mut without_prices, mut widened) = (None, 0, 0, 0);
     // Text is a fault between two bars, and a remark above the first or below the last.
     let mut remarks = Vec::new();
     let mut records = from(layout.start);
     while let Some((place, row)) = records.advance() {
         let line = place.line;
-        let time = reader.time(row);
+        let time = reader.time(row, &mut clock);
         if time.is_err() && reader.is_remark(row) {
             if span.is_some() && !cell(row, columns.prices[0]).to_lowercase().contains("open") {
                 remarks.push(Finding { line, message: "this is text, not a bar".into() });
             }
+            continue;
+        }
+        if columns.prices.iter().all(|&column| column < row.len() && is_blank(cell(row, column)))
+            && !reader.swallows_rows(row)
+        {
+            without_prices += 1;
             continue;
         }
         table.invalid.append(&mut remarks);
@@ -63,16 +81,16 @@ pub fn read(text: &str, layout: &Layout, options: &Options) -> Result<Table, Err
                 table.short_years = time::has_short_year(cell(row, columns.time));
                 [(time, place); 2]
             });
-            if time < first.0 {
+            if time.instant < first.0.instant {
                 *first = (time, place);
-            } else if time > last.0 {
+            } else if time.instant > last.0.instant {
                 *last = (time, place);
             }
         }
-        match time.and_then(|time| reader.bar(time, row)) {
-            Ok(bar) => {
+        match time.and_then(|time| Ok((time, reader.bar(time, row, &mut widened)?))) {
+            Ok((written, bar)) => {
                 without_volume += usize::from(reader.volume(row).is_none());
-                table.bars.push((bar, line));
+                table.bars.push(Row { bar, written, line });
             }
             Err(message) => {
                 table.invalid.push(Finding { line, message });
@@ -86,18 +104,31 @@ pub fn read(text: &str, layout: &Layout, options: &Options) -> Result<Table, Err
             }
         }
     }
-    let stated = |(time, place)| from(place).advance().map(|(_, row)| reader.stated(time, row));
+    let stated = |(time, place)| from(place).advance().map(|(_, row)| (time, reader.stated(time, row)));
     [table.first, table.last] = span.map_or([None, None], |span| span.map(stated));
     table.notes.extend(remarks.first().map(|remark| format!("the text from line {} on is ignored", remark.line)));
-    table.notes.extend((without_volume > 0).then(|| format!("bars that state no volume, and get 0: {without_volume}")));
+    for (count, what) in [
+        (without_prices, "rows that have no prices, and are no bars"),
+        (without_volume, "bars that state no volume, and get 0"),
+        (widened, "bars that were widened to their open and close"),
+    ] {
+        table.notes.extend((count > 0).then(|| format!("{what}: {count}")));
+    }
     Ok(table)
 }
 
 /// The first cell that can be read in one way only decides for the file.
 fn time_style(mut records: Records<'_>, columns: &Columns) -> Result<Style, Error> {
-    let mut doubt = None;
-    while let Some((Place { line, .. }, row)) = records.advance() {
+    let (mut doubt, mut short) = (None, Vec::<String>::new());
+    while let Some((Place { line, .. }, row)) = records.advance().filter(|_| short.len() < DECISIVE_DATES) {
         let cell = cell(row, columns.time);
+        if time::is_six_digits(cell) {
+            let date = &cell[..6];
+            if short.last().is_none_or(|last| last != date) {
+                short.push(date.into());
+            }
+            continue;
+        }
         match time::evidence(cell) {
             time::Evidence::Proves(style) => return Ok(style),
             // No country puts the month first in a date with dots.
@@ -107,13 +138,23 @@ fn time_style(mut records: Records<'_>, columns: &Columns) -> Result<Style, Erro
             _ => {}
         }
     }
-    doubt.map_or(Ok(Style::Calendar(DateOrder::DayFirst)), Err)
+    let order = if short.is_empty() { DateOrder::DayFirst } else { time::order_of_six_digits(&short) };
+    doubt.map_or(Ok(Style::Calendar(order)), Err)
 }
 
 fn decimal_mark(mut records: Records<'_>, layout: &Layout) -> Result<DecimalMark, Error> {
     let (mut lead, mut doubt) = (0i32, None);
     while let Some((Place { line, .. }, row)) = records.advance().filter(|_| lead.abs() < DECISIVE_LEAD) {
-        for cell in layout.columns.prices.iter().chain(&layout.columns.volume).map(|&column| cell(row, column)) {
+        // Where the prices are all like 120.500, a change in percent may be all that shows the mark.
+        let percentages = row.iter().filter_map(|cell| cell.trim().strip_suffix('%'));
+        for cell in layout
+            .columns
+            .prices
+            .iter()
+            .chain(&layout.columns.volume)
+            .map(|&column| cell(row, column))
+            .chain(percentages)
+        {
             match number::evidence(cell) {
                 number::Evidence::Proves(DecimalMark::Point) => lead += 1,
                 number::Evidence::Proves(DecimalMark::Comma) => lead -= 1,
@@ -138,7 +179,9 @@ impl Reader<'_> {
         let time = cell(row, columns.time);
         let has_price = columns.prices.iter().any(|&column| number::is_number(cell(row, column)));
         let is_text = !has_price && !time.starts_with(|c: char| c.is_ascii_digit());
-        (is_text || time.to_lowercase().starts_with("total")) && !self.swallows_rows(row)
+        let is_total =
+            || row.iter().any(|cell| TOTALS.iter().any(|total| cell.trim().to_lowercase().starts_with(total)));
+        (is_text || !time.starts_with(|c: char| c.is_ascii_digit()) && is_total()) && !self.swallows_rows(row)
     }
 
     /// After a quote that is never closed, the following rows all land in one cell.
@@ -150,23 +193,25 @@ impl Reader<'_> {
             && row.iter().any(|cell| cell.split(['\n', '\r']).skip(1).any(is_row))
     }
 
-    fn time(&self, row: &StringRecord) -> Result<Time, String> {
+    fn time(&self, row: &StringRecord, zones: &mut Clock) -> Result<WrittenTime, String> {
         let columns = &self.layout.columns;
         let (date, clock) = (cell(row, columns.time), columns.clock.map(|column| cell(row, column)));
         let time = match clock {
             Some(clock) => time::parse_pair(date, clock, self.style),
             None => time::parse(date, self.style),
         };
-        time.ok_or_else(|| match quoted(format!("{date} {}", clock.unwrap_or_default()).trim()) {
-            _ if self.swallows_rows(row) => UNCLOSED_QUOTE.into(),
-            time if date.contains("E+") => {
-                format!("time {time} lost its digits in a spreadsheet; use the original file")
+        time.and_then(|stamp| zones.read(stamp)).ok_or_else(|| {
+            match quoted(format!("{date} {}", clock.unwrap_or_default()).trim()) {
+                _ if self.swallows_rows(row) => UNCLOSED_QUOTE.into(),
+                time if date.contains("E+") => {
+                    format!("time {time} lost its digits in a spreadsheet; use the original file")
+                }
+                time => format!("time {time} is not a date, or not written like the others"),
             }
-            time => format!("time {time} is not a date, or not written like the others"),
         })
     }
 
-    fn bar(&self, time: Time, row: &StringRecord) -> Result<Bar, String> {
+    fn bar(&self, time: WrittenTime, row: &StringRecord, widened: &mut usize) -> Result<Bar, String> {
         let Layout { columns, width, .. } = self.layout;
         if self.swallows_rows(row) {
             return Err(UNCLOSED_QUOTE.into());
@@ -177,7 +222,14 @@ impl Reader<'_> {
         }
         let price = |index: usize| self.amount::<Price>(PRICES[index], cell(row, columns.prices[index]));
         let volume = self.volume(row).map_or(Ok(Quantity::ZERO), |cell| self.amount("volume", cell));
-        let mut bar = Bar { time, open: price(0)?, high: price(1)?, low: price(2)?, close: price(3)?, volume: volume? };
+        let mut bar = Bar {
+            time: time.instant,
+            open: price(0)?,
+            high: price(1)?,
+            low: price(2)?,
+            close: price(3)?,
+            volume: volume?,
+        };
         for price in [bar.open, bar.close] {
             let is_near = |bound: Price| (price.units() - bound.units()).abs() <= bound.units() / NOISE;
             if is_near(bar.high) {
@@ -187,12 +239,27 @@ impl Reader<'_> {
                 bar.low = bar.low.min(price);
             }
         }
-        bar.check().map(|()| bar).map_err(|error| error.to_string())
+        match bar.check() {
+            Err(BarError::OutsideRange { .. }) if self.widen && !bar.volume.is_negative() => {
+                *widened += 1;
+                Ok(Bar {
+                    high: bar.high.max(bar.open).max(bar.close),
+                    low: bar.low.min(bar.open).min(bar.close),
+                    ..bar
+                })
+            }
+            Err(error @ BarError::OutsideRange { .. }) if !self.widen => {
+                Err(format!("{error}; --widen would stretch the range"))
+            }
+            checked => checked.map(|()| bar).map_err(|error| error.to_string()),
+        }
     }
 
     fn volume<'r>(&self, row: &'r StringRecord) -> Option<&'r str> {
-        Some(cell(row, self.layout.columns.volume?))
-            .filter(|cell| !NO_VOLUME.iter().any(|no| no.eq_ignore_ascii_case(cell)))
+        // Interactive Brokers gives midpoints a volume of -1.
+        let is_minus_one =
+            |cell: &str| cell.starts_with('-') && number::stated(cell, self.mark) == Some(Money::whole(-1));
+        Some(cell(row, self.layout.columns.volume?)).filter(|cell| !is_blank(cell) && !is_minus_one(cell))
     }
 
     fn amount<T: std::str::FromStr<Err = AmountError>>(&self, field: &str, cell: &str) -> Result<T, String> {
@@ -200,12 +267,16 @@ impl Reader<'_> {
         amount.map_err(|error| format!("{field} {} {error}", quoted(cell)))
     }
 
-    fn stated(&self, time: Time, row: &StringRecord) -> StatedBar {
+    fn stated(&self, time: WrittenTime, row: &StringRecord) -> StatedBar {
         let [open, high, low, close] =
             self.layout.columns.prices.map(|column| number::stated(cell(row, column), self.mark));
         let volume = self.volume(row).map_or(Some(Money::ZERO), |cell| number::stated(cell, self.mark));
-        StatedBar { time, open, high, low, close, volume }
+        StatedBar { time: time.instant, open, high, low, close, volume }
     }
+}
+
+fn is_blank(cell: &str) -> bool {
+    BLANKS.iter().any(|blank| blank.eq_ignore_ascii_case(cell))
 }
 
 const UNCLOSED_QUOTE: &str = "a quote is not closed, which hides the rows after it";

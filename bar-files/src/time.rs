@@ -1,10 +1,10 @@
-//! Dates and times as files spell them. A time without a zone is UTC.
+//! Dates and times as files spell them.
 
 use std::str::FromStr;
 
 use jiff::civil::{self, Date};
-use jiff::tz::Offset;
-use picket_trading::Time;
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use picket_trading::{Time, WrittenTime, time_zone};
 
 use crate::{DecimalMark, number};
 
@@ -42,6 +42,52 @@ pub enum Style {
     Epoch,
 }
 
+/// A time as one cell gives it.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Stamp {
+    Civil(civil::DateTime, Option<TimeZone>),
+    Epoch(Time),
+}
+
+/// Turns stamps into instants, in the order of the file.
+pub struct Clock {
+    /// That of the stamps that have none.
+    zone: TimeZone,
+    last: Option<Time>,
+    is_going_back: bool,
+}
+
+impl Clock {
+    pub fn new(zone: Option<TimeZone>) -> Self {
+        Self { zone: zone.unwrap_or(TimeZone::UTC), last: None, is_going_back: false }
+    }
+
+    pub fn read(&mut self, stamp: Stamp) -> Option<WrittenTime> {
+        let time = match stamp {
+            // Midnight in UTC is how a date is written as a count.
+            Stamp::Epoch(instant) if instant == instant.date().into() => instant.into(),
+            Stamp::Epoch(instant) => WrittenTime { instant, offset: self.zone.to_offset(instant.timestamp()) },
+            Stamp::Civil(civil, zone) => {
+                let at =
+                    |offset: Offset| Some(WrittenTime { instant: offset.to_timestamp(civil).ok()?.into(), offset });
+                match zone.as_ref().unwrap_or(&self.zone).to_ambiguous_timestamp(civil).offset() {
+                    AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Gap { before: offset, .. } => {
+                        at(offset)?
+                    }
+                    // When the clocks go back an hour comes twice, and only the order of the rows tells which is meant.
+                    AmbiguousOffset::Fold { before, after } => match (at(before)?, at(after)?) {
+                        (_, later) if self.is_going_back && Some(later.instant) < self.last => later,
+                        (earlier, later) if !self.is_going_back && Some(earlier.instant) <= self.last => later,
+                        (earlier, _) => earlier,
+                    },
+                }
+            }
+        };
+        self.is_going_back = Some(time.instant) < self.last.replace(time.instant);
+        Some(time)
+    }
+}
+
 /// What one cell shows of the file's style.
 pub enum Evidence {
     Proves(Style),
@@ -64,9 +110,28 @@ pub fn evidence(cell: &str) -> Evidence {
 }
 
 pub fn is_dated(cell: &str) -> bool {
-    [DateOrder::DayFirst, DateOrder::MonthFirst]
+    let cell = cell.trim();
+    let orders = [DateOrder::DayFirst, if is_six_digits(cell) { DateOrder::YearFirst } else { DateOrder::MonthFirst }];
+    orders.into_iter().any(|order| parse(cell, Style::Calendar(order)).is_some())
+}
+
+pub fn is_six_digits(cell: &str) -> bool {
+    cell.bytes().take_while(u8::is_ascii_digit).count() == 6
+}
+
+/// Such dates have the year first, unless they lie closer together with the day first.
+pub fn order_of_six_digits(cells: &[String]) -> DateOrder {
+    let length = |order| {
+        let day = |cell: &String| {
+            Clock::new(None).read(parse(cell, Style::Calendar(order))?).map(|time| time.instant.micros())
+        };
+        let days: Vec<_> = cells.iter().filter_map(day).collect();
+        (cells.len() - days.len(), days.iter().max().zip(days.iter().min()).map(|(last, first)| last - first))
+    };
+    [DateOrder::YearFirst, DateOrder::DayFirst]
         .into_iter()
-        .any(|order| parse(cell.trim(), Style::Calendar(order)).is_some())
+        .min_by_key(|order| length(*order))
+        .unwrap_or(DateOrder::YearFirst)
 }
 
 pub fn is_clock(cell: &str) -> bool {
@@ -79,15 +144,18 @@ pub fn has_short_year(cell: &str) -> bool {
 }
 
 /// Reads a date and a time of day from two cells. A date cell that has its own time of day wins.
-pub fn parse_pair(date: &str, time_of_day: &str, style: Style) -> Option<Time> {
-    let day = parse(date, style)?;
-    if style == Style::Epoch || day.micros() % 86_400_000_000 != 0 {
-        return Some(day);
+pub fn parse_pair(date: &str, time_of_day: &str, style: Style) -> Option<Stamp> {
+    match parse(date, style)? {
+        Stamp::Civil(day, zone)
+            if day.time() == civil::Time::MIN && zone.as_ref().is_none_or(|zone| *zone == TimeZone::UTC) =>
+        {
+            at(day.date(), time_of_day)
+        }
+        own => Some(own),
     }
-    at(Offset::UTC.to_datetime(day.timestamp()).date(), time_of_day)
 }
 
-pub fn parse(cell: &str, style: Style) -> Option<Time> {
+pub fn parse(cell: &str, style: Style) -> Option<Stamp> {
     let digits = cell.bytes().take_while(u8::is_ascii_digit).count();
     let Style::Calendar(order) = style else { return epoch(cell) };
     let compact = || {
@@ -98,9 +166,11 @@ pub fn parse(cell: &str, style: Style) -> Option<Time> {
         8 | 14 => compact(),
         12 if cell.starts_with("19") || cell.starts_with("20") => compact(),
         9.. => epoch(cell),
+        6 => at(date([&cell[..2], &cell[2..4], &cell[4..6]], order)?, &cell[6..]),
         5 => {
             let days = cell.replace(',', ".").parse::<f64>().ok().filter(|days| *days < 1e5)?;
-            Some(Time::from_seconds(((days - SERIAL_OF_1970) * 86_400.0).round() as i64))
+            let time = Time::from_seconds(((days - SERIAL_OF_1970) * 86_400.0).round() as i64);
+            Some(Stamp::Civil(Offset::UTC.to_datetime(time.timestamp()), None))
         }
         _ => fields(cell).and_then(|(fields, rest)| at(date(fields, order)?, rest)).or_else(|| {
             epoch_count(cell).filter(|count| count.unsigned_abs() >= 100_000_000).and_then(|_| epoch(cell))
@@ -109,14 +179,14 @@ pub fn parse(cell: &str, style: Style) -> Option<Time> {
 }
 
 /// Seconds, milliseconds, microseconds or nanoseconds: each fills its own range of sizes.
-fn epoch(cell: &str) -> Option<Time> {
+fn epoch(cell: &str) -> Option<Stamp> {
     let count = epoch_count(cell)?;
-    Some(Time::from_micros(match count.unsigned_abs() {
+    Some(Stamp::Epoch(Time::from_micros(match count.unsigned_abs() {
         ..10_000_000_000 => count * 1_000_000,
         10_000_000_000..10_000_000_000_000 => count * 1_000,
         10_000_000_000_000..10_000_000_000_000_000 => count,
         _ => count / 1_000,
-    }))
+    })))
 }
 
 /// A whole number, which a spreadsheet may have grouped or given zero decimals.
@@ -133,7 +203,7 @@ pub fn epoch_count(cell: &str) -> Option<i64> {
 fn fields(cell: &str) -> Option<([&str; 3], &str)> {
     let mut rest = cell;
     let mut next = || {
-        rest = rest.trim_start_matches(['-', '/', '.', ',', ' ']);
+        rest = rest.trim_start_matches(['-', '/', '.', ',', ' ', '年', '月', '년', '월']);
         let numeric = rest.as_bytes().first()?.is_ascii_digit();
         let alike = |byte: &u8| if numeric { byte.is_ascii_digit() } else { byte.is_ascii_alphabetic() };
         let field;
@@ -166,29 +236,42 @@ fn date([a, b, c]: [&str; 3], order: DateOrder) -> Option<Date> {
     Date::new(year, named(&MONTHS, month).or_else(|| month.parse().ok())?, day.parse().ok()?).ok()
 }
 
-fn at(date: Date, rest: &str) -> Option<Time> {
-    let (time, offset) = clock(rest.trim_start_matches([' ', 'T', ',']))?;
-    offset.to_timestamp(date.to_datetime(time)).ok().map(Time::from)
+fn at(date: Date, rest: &str) -> Option<Stamp> {
+    let (time, zone) = clock(rest.trim_start_matches([' ', 'T', ',', '日', '일']))?;
+    Some(Stamp::Civil(date.to_datetime(time), zone))
 }
 
-/// Reads `9:30`, `093000`, `09:30:00.000`, `9:30 PM` or nothing, and then a zone if there is one.
-fn clock(text: &str) -> Option<(civil::Time, Offset)> {
+/// Reads `9:30`, `093000`, `09:30:00.000`, `9:30 PM`, `09-PM` or nothing, and then a zone if there is one.
+fn clock(text: &str) -> Option<(civil::Time, Option<TimeZone>)> {
     let length = text.bytes().take_while(|byte| matches!(byte, b'0'..=b'9' | b':' | b'.' | b',')).count();
     let (digits, suffix) = text.split_at(length);
     let (digits, fraction) = digits.split_once(['.', ',']).unwrap_or((digits, ""));
-    let [mut hour, minute, second] = sexagesimal(digits)?;
+    let [mut hour, mut minute, second] = sexagesimal(digits)?;
     let mut zone = suffix.trim_start();
-    if let Some(half) = ["am", "pm"].iter().position(|half| zone.get(..2).is_some_and(|m| m.eq_ignore_ascii_case(half)))
+    let (word, rest) = zone.trim_start_matches('-').split_at_checked(2).unwrap_or_default();
+    if let Some(half) = ["am", "pm"].iter().position(|half| word.eq_ignore_ascii_case(half))
+        && !rest.starts_with(char::is_alphabetic)
     {
+        if digits.len() <= 2 {
+            (hour, minute) = (minute, 0);
+        }
         hour = Some(hour).filter(|hour| (1..=12).contains(hour))? % 12 + 12 * half as i8;
-        zone = zone[2..].trim_start();
+        zone = rest.trim_start();
     }
+    // Of an offset and a name in brackets, the offset says more.
+    let zone = match zone.split('[').next().filter(|offset| !offset.is_empty()).unwrap_or(zone.trim_matches(['[', ']']))
+    {
+        "" => None,
+        // An abbreviation, such as CST, may be any of several zones.
+        name if name.contains('/') => Some(time_zone(name)?),
+        written => Some(TimeZone::fixed(offset(written)?)),
+    };
     let nanos = match fraction {
         "" => 0,
         _ if digits.len() < 6 => return None,
         _ => format!("{fraction:0<9}").parse().ok()?,
     };
-    Some((civil::Time::new(hour, minute, second, nanos).ok()?, offset(zone)?))
+    Some((civil::Time::new(hour, minute, second, nanos).ok()?, zone))
 }
 
 fn sexagesimal(digits: &str) -> Option<[i8; 3]> {

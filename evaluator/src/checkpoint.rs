@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use picket_platform::Result;
 use picket_platform::db::{Db, Session, column};
 use picket_platform::hop::Lane;
-use picket_strategy::{ChunkState, STATE_FORMAT};
-use picket_trading::{ChunkId, Shard, StreamId};
+use picket_platform::{Error, Result};
+use picket_strategy::{ChunkState, STATE_FORMAT, Standing};
+use picket_trading::{AccountId, ChunkId, Shard, StreamId};
 
 /// Shards read by one statement, which bounds the copy held while they are decoded.
 const SHARDS_AT_ONCE: usize = 16;
@@ -57,6 +57,18 @@ pub(crate) async fn restore(db: &Db, lane: &Lane, shards: &[Shard]) -> Result<BT
         }
     }
     Ok(restored)
+}
+
+/// One strategy as its chunk's checkpoint has it, once there is one.
+pub async fn standing(db: &Db, account: AccountId) -> Result<Option<Standing>> {
+    const STATE: &str = "
+        SELECT c.format, c.state FROM qd_strategies s JOIN qd_checkpoints c ON (c.lane, c.shard, c.chunk_id) = ('', s.chunk_id % 128, s.chunk_id)
+        WHERE s.account_id = $1";
+    let Some((format, state)) = db.optional(STATE, &[&account]).await? else { return Ok(None) };
+    let members = ChunkState::read(format, state).and_then(|state| state.members());
+    let members =
+        members.map_err(|error| Error::Inconsistent(format!("the checkpoint of strategy {account}: {error}")))?;
+    Ok(members.into_iter().find(|member| member.account == account))
 }
 
 pub(crate) async fn write(tx: &mut Session, lane: &Lane, changes: &[&Change]) -> Result<()> {

@@ -26,6 +26,7 @@ use picket_platform::hop::{Hop, Receiver};
 use picket_platform::lease::LeaseRole;
 use picket_platform::worker::{Fleet, Worker};
 
+pub use self::checkpoint::standing;
 use self::evaluation::Runner;
 pub use self::evaluation::inputs;
 use self::heartbeat::Heartbeat;

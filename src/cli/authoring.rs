@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use picket_backtest::{Backtest, Detail};
 use picket_strategy::{Sandbox, ScriptError};
-use picket_trading::{Money, Terms};
+use picket_trading::{Money, Terms, Time};
 use serde::Serialize;
 use serde_json::json;
 
@@ -25,13 +25,14 @@ PARAMS = {"fast": 10, "slow": 30, "share": 0.5}
 
 # Called at the close of every bar. Orders work from the next bar's open.
 def on_bar(ctx):
-    # Until an indicator has enough bars, reading it ends the call quietly.
+    # on_bar first runs when these two, and their crossing, have enough bars.
     fast = ema(ctx.params.fast)
     slow = ema(ctx.params.slow)
 
     if crossed_above(fast, slow):
         # Hold this share of the account's equity. Also: order_target(10), order(10, limit=99.5)
-        order_target_percent(ctx.params.share)
+        # The stop rests from the fill on, and ends with the position. Also: take_profit=, trail=0.05
+        order_target_percent(ctx.params.share, stop_loss=ctx.bar.close * 0.9)
         # ctx.state is a dict that lasts from bar to bar.
         ctx.state["entries"] = ctx.state.get("entries", 0) + 1
         print("entry", ctx.state["entries"], "at", ctx.bar.close)
@@ -87,6 +88,7 @@ struct Trial {
     rejections: u64,
     first_rejection: Option<&'static str>,
     net_pnl: Money,
+    closed_out: Option<Time>,
     /// The newest lines.
     logs: Vec<String>,
 }
@@ -111,6 +113,12 @@ fn check(path: &Path) -> Result<Trial> {
         let error = ScriptError::new(&file, &source, stop.line, stop.reason);
         bail!("{error}\nIt stopped on the sample bar of {}.{}", stop.time, last_printed(&logs));
     }
+    if let Some(needed) = run.bars_needed {
+        bail!(
+            "{file} compiles, but could not be tried: it needs {needed} bars, and the sample has {}",
+            sample.bars.len()
+        );
+    }
     Ok(Trial {
         file,
         params: script.defaults.iter().map(|(name, value)| format!("{name}={value}")).collect(),
@@ -120,6 +128,7 @@ fn check(path: &Path) -> Result<Trial> {
         rejections: run.rejections,
         first_rejection: run.first_rejection.map(|rejection| rejection.sentence()),
         net_pnl: run.statistics.net_pnl,
+        closed_out: run.closed_out,
         logs,
     })
 }
@@ -135,7 +144,11 @@ impl Trial {
         let row = [self.params.join(" "), self.fills.to_string(), self.rejections.to_string(), pnl];
         let figures = table(["Parameters", "Fills", "Rejections", "Net P&L"], [row]);
         let rejection = self.first_rejection.map(|why| format!("\n\nFirst rejection: {why}")).unwrap_or_default();
+        let ruin = self
+            .closed_out
+            .map(|time| format!("\n\nThe account was closed out on {}.", time.date()))
+            .unwrap_or_default();
         let logs = last_printed(&self.logs);
-        format!("{file} compiles, and ran on {bars} daily bars of {symbol}.\n\n{figures}{rejection}{logs}")
+        format!("{file} compiles, and ran on {bars} daily bars of {symbol}.\n\n{figures}{rejection}{ruin}{logs}")
     }
 }

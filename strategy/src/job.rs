@@ -51,7 +51,9 @@ pub struct Outcome {
     /// The new ones. Each also appears in `quarantines`.
     pub verdicts: Vec<Verdict>,
     pub trace: Vec<StateChange>,
-    /// Calls of `on_bar`.
+    /// Each with the open time of the bar at whose close its equity was gone.
+    pub close_outs: Vec<(AccountId, Time)>,
+    /// Calls of `on_bar`, and those that a warm-up saved.
     pub evaluations: u64,
 }
 

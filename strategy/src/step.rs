@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use picket_trading::{
     Account, AccountId, Action, Bar, BarNumber, ClosedBar, Command, Intent, OrderRequest, Report, StreamId, SweepId,
-    SymbolId, Time,
+    SymbolId, Time, Timeframe,
 };
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -60,6 +60,7 @@ pub fn step(job: &Job, rules: &mut Rules, scripts: &mut Scripts, market: &mut Ma
 pub struct Moment {
     pub stream: StreamId,
     pub symbol: SymbolId,
+    pub timeframe: Timeframe,
     pub number: BarNumber,
     pub bar: Bar,
     pub close_time: Time,
@@ -88,7 +89,14 @@ impl Step<'_> {
     fn moment(&mut self, chunk: &Chunk, number: BarNumber) -> Moment {
         let stream = self.job.stream;
         let bar = self.market.history.read(stream, number..number + 1, number)[0].bar;
-        Moment { stream, symbol: chunk.symbol, number, bar, close_time: bar.time + chunk.timeframe }
+        Moment {
+            stream,
+            symbol: chunk.symbol,
+            timeframe: chunk.timeframe,
+            number,
+            bar,
+            close_time: bar.time + chunk.timeframe,
+        }
     }
 
     fn bar(&mut self, chunk: &mut Chunk, number: BarNumber) {
@@ -97,7 +105,11 @@ impl Step<'_> {
         for index in 0..chunk.strategies.len() {
             if !chunk.strategies[index].account.is_at_rest() {
                 let strategy = Arc::make_mut(&mut chunk.strategies[index]);
+                let was_open = !strategy.account.is_closed_out();
                 strategy.account.match_bars(&closed, &|_| now.bar.close, &mut self.reports);
+                if was_open && strategy.account.is_closed_out() {
+                    self.done.outcome.close_outs.push((strategy.id, now.bar.time));
+                }
                 self.publish(chunk, index);
             }
             if chunk.strategies[index].is_called() {
@@ -114,17 +126,27 @@ impl Step<'_> {
         }
 
         guard::accuse(culprit);
+        self.done.outcome.evaluations += 1;
+        let warm_up = strategy
+            .warm_up
+            .unwrap_or_else(|| self.scripts.bars_needed(&chunk.programs[strategy.program], &strategy.params));
+        let strategy = Arc::make_mut(&mut chunk.strategies[index]);
+        strategy.warm_up = Some(warm_up);
+        strategy.waits_for = (now.number + 1 < warm_up.into()).then_some(warm_up);
+        if strategy.waits_for.is_some() {
+            return;
+        }
+        let strategy = &chunk.strategies[index];
         let program = &chunk.programs[strategy.program];
         let mut call = Call::new(strategy, program, now, self.market);
         call.preview = self.rules.options.trace;
         call.follow_lines = self.rules.suspects.contains(&(culprit.account, culprit.bar));
         let ending = self.scripts.call(&mut call);
         let effects = call.effects;
-        self.done.outcome.evaluations += 1;
 
         match ending {
             Ending::Returned => self.keep(chunk, index, now, effects),
-            Ending::WarmingUp => {}
+            Ending::WarmingUp(needed) => Arc::make_mut(&mut chunk.strategies[index]).waits_for = Some(needed),
             Ending::Failed(failure) => {
                 let weight = failure.weight.min(Strikes::FATAL);
                 if self.rules.options.judge && weight > 0 {

@@ -31,4 +31,4 @@ pub use order::{Arrival, Cancellation, Fill, Order, OrderRequest, OrderType, Rej
 pub use position::Position;
 pub use price::{MAX_VALUE, Price};
 pub use terms::{MAX_OPENING_CASH, Terms, TermsError, check_opening_cash};
-pub use time::{Time, Timeframe, TimeframeError, WrittenTime};
+pub use time::{Time, Timeframe, TimeframeError, WrittenTime, time_zone};

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
-use jiff::tz::Offset;
+use jiff::tz::{Offset, TimeZone, TimeZoneDatabase};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// Microseconds since 1970, in UTC. Written as RFC 3339.
@@ -92,6 +92,11 @@ impl<'de> Deserialize<'de> for Time {
             i64::deserialize(deserializer).map(Self)
         }
     }
+}
+
+/// A zone by its IANA name. The rules are built in, so they are the same on every machine.
+pub fn time_zone(name: &str) -> Option<TimeZone> {
+    TimeZoneDatabase::bundled().get(name).ok()
 }
 
 /// A time with the offset from UTC that it was written in, which decides its date.

@@ -11,6 +11,7 @@ mod problem;
 mod scripts;
 mod status;
 mod tokens;
+mod warm_up;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;

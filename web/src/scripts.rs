@@ -80,14 +80,18 @@ pub fn updated(
     targets: &[Target],
     overrides: Map<String, Value>,
 ) -> Answer<BTreeMap<AccountId, Params>> {
-    check_size(targets.len(), &script.params(&texts(overrides.clone())?).map_err(bad_params)?)?;
+    check_size(targets.len(), &typed(script, overrides.clone())?)?;
     let update = |target: &Target| {
         let mut values = directory::stored_params(&target.params)?;
         values.retain(|name, _| script.defaults.contains_key(name));
         values.extend(overrides.clone());
-        Ok((target.account, script.params(&texts(values)?).map_err(bad_params)?))
+        Ok((target.account, typed(script, values)?))
     };
     targets.iter().map(update).collect()
+}
+
+pub fn typed(script: &Script, values: Map<String, Value>) -> Answer<Params> {
+    script.params(&texts(values)?).map_err(bad_params)
 }
 
 fn texts(values: Map<String, Value>) -> Answer<Vec<(String, String)>> {

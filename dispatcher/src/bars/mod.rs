@@ -61,6 +61,15 @@ impl Limits {
 }
 
 impl NewBar {
+    pub fn of(
+        symbol: &str,
+        timeframe: Timeframe,
+        time: WrittenTime,
+        &Bar { open, high, low, close, volume, .. }: &Bar,
+    ) -> Self {
+        Self { symbol: symbol.into(), timeframe, time, open, high, low, close, volume }
+    }
+
     fn bar(&self) -> Bar {
         let Self { open, high, low, close, volume, .. } = *self;
         Bar { time: self.time.open(self.timeframe), open, high, low, close, volume }

@@ -30,7 +30,7 @@ const EXAMPLES: &str = "Examples:
 pub struct Args {
     /// A Starlark file that defines on_bar
     script: PathBuf,
-    /// CSV or other delimited text, plain or gzipped; - is standard input
+    /// CSV, JSON, Parquet or Feather, plain, gzipped or zipped; - is standard input
     #[arg(long, value_name = "FILE")]
     bars: PathBuf,
     #[command(flatten)]

@@ -47,6 +47,8 @@ struct ShownRun<'a> {
     statistics: &'a Statistics,
     rejections: u64,
     quarantine: Option<Value>,
+    closed_out: Option<Time>,
+    bars_needed: Option<u32>,
     fills: Vec<ShownFill>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     logs: Vec<Value>,
@@ -67,6 +69,8 @@ impl Serialize for Results<'_> {
             rejections: run.rejections,
             quarantine:
                 run.quarantine.as_ref().map(|it| json!({"time": it.time, "reason": it.reason, "line": it.line})),
+            closed_out: run.closed_out,
+            bars_needed: run.bars_needed,
             fills: run.fills.iter().map(ShownFill::from).collect(),
             logs: run.logs.iter().map(|line| json!({"time": line.time, "text": line.text})).collect(),
         }))
@@ -142,7 +146,13 @@ impl Results<'_> {
             .load_style(presets::NOTHING)
             .set_header(["parameters"].into_iter().chain(Statistics::LABELS));
         for run in &self.runs[..self.shown] {
-            let name = self.describe(run.index) + if run.quarantine.is_some() { " (quarantined)" } else { "" };
+            let marks = [
+                run.quarantine.as_ref().map(|_| "quarantined".to_owned()),
+                run.closed_out.map(|time| format!("closed out on {}", moment(time))),
+                run.bars_needed.map(|bars| format!("needs {bars} bars")),
+            ];
+            let name =
+                marks.into_iter().flatten().fold(self.describe(run.index), |name, mark| format!("{name} ({mark})"));
             ranking.add_row([name].into_iter().chain(run.statistics.cells()));
         }
         ranking.column_iter_mut().skip(1).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
@@ -159,11 +169,29 @@ impl Results<'_> {
         // The others may have been stopped only for belonging to its sweep.
         let (index, first) = quarantined.clone().find(|(_, it)| it.line.is_some()).or_else(|| quarantined.next())?;
         let error = ScriptError::new(self.script_name, self.backtest.source, first.line, first.reason.clone());
-        let who = match self.runs.len() {
-            1 => "the strategy was quarantined".into(),
-            all => format!("{count} of {all} strategies were quarantined, such as {}", self.describe(index)),
-        };
-        Some(format!("{who} on the bar at {}\n{error}", moment(first.time)))
+        Some(format!("{} on the bar at {}\n{error}", self.who(count, index, "quarantined"), moment(first.time)))
+    }
+
+    /// Says that `count` strategies were in some state, with the one at `index` as the example.
+    fn who(&self, count: usize, index: usize, state: &str) -> String {
+        match self.runs.len() {
+            1 => format!("the strategy was {state}"),
+            all => format!("{count} of {all} strategies were {state}, such as {}", self.describe(index)),
+        }
+    }
+
+    /// Of all but quarantines.
+    fn warnings(&self) -> impl Iterator<Item = String> {
+        let closed_out: Vec<_> = self.runs.iter().filter_map(|run| Some((run.index, run.closed_out?))).collect();
+        let closed_out = closed_out.first().map(|&(index, time)| {
+            format!("{} on {}: its equity was gone", self.who(closed_out.len(), index, "closed out"), moment(time))
+        });
+        let waiting: Vec<_> = self.runs.iter().filter_map(|run| Some((run.index, run.bars_needed?))).collect();
+        let waiting = waiting.first().map(|&(index, needed)| {
+            let who = self.who(waiting.len(), index, "still warming up at the last bar");
+            format!("{who}: it needs {needed} bars, and there are {}", self.backtest.bars.len())
+        });
+        [closed_out, waiting, self.rejection_warning()].into_iter().flatten()
     }
 
     fn rejection_warning(&self) -> Option<String> {
@@ -175,7 +203,7 @@ impl Results<'_> {
     /// Warns of what went wrong, and fails if no strategy ran to the end.
     pub fn conclude(&self) -> Result<()> {
         let warn = |warning: String| eprintln!("warning: {}", printable(&warning));
-        self.rejection_warning().into_iter().for_each(warn);
+        self.warnings().for_each(warn);
         match self.quarantine_warning() {
             Some(cause) if self.runs[0].quarantine.is_some() => bail!(cause),
             Some(cause) => warn(cause),
@@ -196,7 +224,7 @@ impl Results<'_> {
         };
         let axis = |at: usize| (axes[varied[at]].name.as_str(), axes[varied[at]].values.as_slice());
         let named = Results { script_name: &script_name, ..*self };
-        let warnings: Vec<_> = named.quarantine_warning().into_iter().chain(self.rejection_warning()).collect();
+        let warnings: Vec<_> = named.quarantine_warning().into_iter().chain(self.warnings()).collect();
         let report = Report {
             backtest: self.backtest,
             script_name: &script_name,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use backon::{ConstantBuilder, Retryable};
-use picket_dispatcher::bars::Sender;
+use picket_dispatcher::bars::{NewBar, Sender};
 use picket_trading::{Bar, Time, Timeframe};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -170,7 +170,8 @@ impl Feed {
     async fn store(&mut self, symbol: &str, bars: &[Bar]) -> Result<()> {
         let (timeframe, last) = (self.timeframe, bars[bars.len() - 1]);
         let attempts = MAX_CLOCK_SKEW.div_duration_f64(SKEW_RETRY) as usize;
-        (|| upload::post(&self.client, symbol, timeframe, bars, Sender::Feed))
+        let new: Vec<_> = bars.iter().map(|bar| NewBar::of(symbol, timeframe, bar.time.into(), bar)).collect();
+        (|| upload::post(&self.client, &new, Sender::Feed))
             .retry(ConstantBuilder::new().with_delay(SKEW_RETRY).with_max_times(attempts))
             .when(|error| error.downcast_ref::<Problem>().is_some_and(|problem| problem.code == "bar_not_closed"))
             .await?;

@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use picket_bar_files::{BarFile, ColumnList, DateOrder, DecimalMark, Finding, Options, Series, StatedBar};
-use picket_trading::Timeframe;
+use jiff::tz::TimeZone;
+use picket_bar_files::{BarFile, ColumnList, DateOrder, DecimalMark, Encoding, Finding, Options, Series, StatedBar};
+use picket_trading::{Timeframe, time_zone};
 
 use crate::cli::output::{Output, printable, table};
 
@@ -13,12 +14,21 @@ const MAX_WARNINGS: usize = 10;
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Bar file")]
 pub struct FileArgs {
-    /// The length of a bar, such as 1m, 1h or 1d [default: inferred]
+    /// The length of a bar, such as 1m, 1h, 1d or 1mo [default: inferred]
     #[arg(long)]
     timeframe: Option<Timeframe>,
     /// Leave out rows that are impossible or unreadable, instead of refusing the file
     #[arg(long)]
     pub skip_invalid: bool,
+    /// Stretch a bar's range to take in its open and close, instead of refusing it
+    #[arg(long)]
+    widen: bool,
+    /// The zone of the times that name none, such as America/New_York [default: UTC]
+    #[arg(long, value_name = "ZONE", value_parser = |name: &str| time_zone(name).ok_or("name a zone, such as America/New_York"))]
+    timezone: Option<TimeZone>,
+    /// The encoding of a text file that is not UTF-8, such as gbk
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<Encoding>,
     /// The columns in order, if the file does not say: date, time, open, high, low, close, volume or skip
     #[arg(long, value_name = "NAMES")]
     columns: Option<ColumnList>,
@@ -36,9 +46,16 @@ fn cannot_load(path: &Path) -> String {
 
 impl FileArgs {
     fn read(&self, path: &Path) -> Result<BarFile> {
-        let Self { timeframe, date_order, decimal, .. } = *self;
-        let options = Options { columns: self.columns.clone(), date_order, decimal, timeframe };
-        picket_bar_files::read_path(path, &options).with_context(|| cannot_load(path))
+        let Self { timeframe, date_order, decimal, encoding, widen, .. } = *self;
+        let (columns, zone) = (self.columns.clone(), self.timezone.clone());
+        let options = Options { columns, date_order, decimal, timeframe, zone, encoding, widen };
+        let mut file = picket_bar_files::read_path(path, &options).with_context(|| cannot_load(path))?;
+        if let Some((last, timeframe)) = file.written.last().zip(file.timeframe)
+            && last.end(timeframe) > picket_platform::now()
+        {
+            file.notes.push(format!("the last bar is unfinished: it closes at {}", last.end(timeframe)));
+        }
+        Ok(file)
     }
 
     /// Warns on standard error of what was skipped or looks wrong.

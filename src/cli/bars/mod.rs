@@ -10,6 +10,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use picket_bar_files::Series;
 use picket_trading::{Time, Timeframe};
 use serde::Serialize;
 
@@ -26,7 +27,7 @@ pub enum Command {
     /// Describe a bar file and name its bad rows. Needs no server
     #[command(after_help = "Example:\n  picket bars check prices.csv")]
     Check {
-        /// CSV or other delimited text, plain or gzipped; - is standard input
+        /// CSV, JSON, Parquet or Feather, plain, gzipped or zipped; - is standard input
         file: PathBuf,
         #[command(flatten)]
         format: FileArgs,
@@ -48,7 +49,7 @@ pub enum Feed {
 
 #[derive(clap::Args)]
 pub struct ReplayArgs {
-    /// CSV or other delimited text, plain or gzipped; - is standard input
+    /// CSV, JSON, Parquet or Feather, plain, gzipped or zipped; - is standard input
     file: PathBuf,
     /// The symbol that the bars belong to
     #[arg(long)]
@@ -88,8 +89,8 @@ async fn replay(args: ReplayArgs, output: Output) -> Result<()> {
     let (symbol, timeframe) = (args.symbol.as_str(), series.timeframe);
 
     // A file downloaded today often ends in today's bar. Finding that out last would leave it half loaded.
-    let now = Time::from(jiff::Timestamp::now());
-    let (bars, unfinished) = series.bars.split_at(series.bars.partition_point(|bar| bar.time + timeframe <= now));
+    let (now, written) = (Time::from(jiff::Timestamp::now()), &series.written[..]);
+    let (bars, unfinished) = series.bars.split_at(written.partition_point(|time| time.end(timeframe) <= now));
     if let Some(bar) = unfinished.first() {
         let fault = format!("the {timeframe} bar at {} has not closed yet", bar.time);
         ensure!(args.format.skip_invalid, "{fault}; pass --skip-invalid to stop before it");
@@ -97,13 +98,26 @@ async fn replay(args: ReplayArgs, output: Output) -> Result<()> {
     }
 
     let client = Client::from_env()?;
-    let tally = Replay { symbol, timeframe, bars, rate: args.rate, progress: true }.run(&client).await?;
+    let timeframe = stream_for(&client, symbol, &series).await?;
+    let tally = Replay { symbol, timeframe, bars, written, rate: args.rate, progress: true }.run(&client).await?;
     if args.wait {
         upload::patiently(|| client.settle()).await?;
     }
     output.show(&Replayed { symbol, timeframe, tally }, |_| {
         format!("{symbol} {timeframe}: {} bars stored, {} already there", tally.stored, tally.repeated)
     })
+}
+
+/// Format 1 had no calendar month, so a monthly file that it stored carries on in its `4w` stream.
+async fn stream_for(client: &Client, symbol: &str, series: &Series) -> Result<Timeframe> {
+    if series.timeframe != Timeframe::MONTH {
+        return Ok(series.timeframe);
+    }
+    let (streams, four_weeks) = (upload::Streams::fetch(client).await?, "4w".parse()?);
+    let is_of_file = |last| series.written.iter().any(|time| time.instant == last || time.day() == last);
+    let carries_on =
+        streams.last(symbol, Timeframe::MONTH).is_none() && streams.last(symbol, four_weeks).is_some_and(is_of_file);
+    Ok(if carries_on { four_weeks } else { Timeframe::MONTH })
 }
 
 /// Draws on standard error if that is a terminal, and clears itself when dropped.

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
-use picket_dispatcher::bars::Sender;
-use picket_trading::{Bar, Timeframe};
+use picket_dispatcher::bars::{NewBar, Sender};
+use picket_trading::{Bar, Timeframe, WrittenTime};
 use tokio::time::Instant;
 
 use super::upload::{self, Streams, Tally};
@@ -20,6 +20,8 @@ pub struct Replay<'a> {
     pub timeframe: Timeframe,
     /// Oldest first.
     pub bars: &'a [Bar],
+    /// The time of each, as its file has it. The server knows a bar by that, also one that was stored in an older format.
+    pub written: &'a [WrittenTime],
     /// Bars a second, above zero. Without it, as fast as the fleet takes them.
     pub rate: Option<f64>,
     /// Draws a progress bar, if standard error is a terminal.
@@ -47,8 +49,9 @@ impl Replay<'_> {
                     count
                 }
             };
-            let bars = &self.bars[sent..self.bars.len().min(sent + count)];
-            let answer = upload::post(client, self.symbol, self.timeframe, bars, Sender::Replay)
+            let bars = self.bars[sent..].iter().zip(&self.written[sent..]).take(count);
+            let bars: Vec<_> = bars.map(|(bar, time)| NewBar::of(self.symbol, self.timeframe, *time, bar)).collect();
+            let answer = upload::post(client, &bars, Sender::Replay)
                 .await
                 .with_context(|| format!("the replay stopped after {sent} of {} bars", self.bars.len()))?;
             tally.stored += answer.stored;

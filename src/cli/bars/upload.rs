@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use backon::{ExponentialBuilder, Retryable};
-use picket_dispatcher::bars::Sender;
-use picket_trading::{Bar, Time, Timeframe};
+use picket_dispatcher::bars::{NewBar, Sender};
+use picket_trading::{Time, Timeframe};
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 
@@ -37,17 +37,9 @@ pub async fn patiently<T, F: Future<Output = Result<T>>>(call: impl FnMut() -> F
 }
 
 /// Safe to repeat: a bar that is already stored changes nothing.
-pub async fn post(client: &Client, symbol: &str, timeframe: Timeframe, bars: &[Bar], sender: Sender) -> Result<Tally> {
-    #[derive(Serialize)]
-    struct Posted<'a> {
-        symbol: &'a str,
-        timeframe: Timeframe,
-        #[serde(flatten)]
-        bar: &'a Bar,
-    }
-    let body: Vec<_> = bars.iter().map(|bar| Posted { symbol, timeframe, bar }).collect();
+pub async fn post(client: &Client, bars: &[NewBar], sender: Sender) -> Result<Tally> {
     let request = || client.request(Method::POST, &["bars"]).query(&[("replay", sender == Sender::Replay)]);
-    patiently(|| client.json(request().timeout(REQUEST_TIMEOUT).json(&body))).await
+    patiently(|| client.json(request().timeout(REQUEST_TIMEOUT).json(bars))).await
 }
 
 #[derive(Deserialize)]

@@ -106,7 +106,9 @@ async fn trade(stack: &Stack, most_bars: usize) -> Result<()> {
         let series = picket_bar_files::series(sample.file)?;
         let bars = &series.bars[..series.bars.len().min(most_bars)];
         let (symbol, timeframe, progress) = (sample.symbol, series.timeframe, sample.symbol == SAMPLES[0].symbol);
-        Replay { symbol, timeframe, bars, rate: Some(BARS_PER_SECOND), progress }.run(&client).await
+        Replay { symbol, timeframe, bars, written: &series.written, rate: Some(BARS_PER_SECOND), progress }
+            .run(&client)
+            .await
     };
     let tallies = try_join_all(SAMPLES.map(replay)).await?;
     client.settle().await?;

@@ -21,9 +21,13 @@ pub fn shown(shown: &Value) -> String {
         return format!("{sweep}\n\n`picket strategy list {}` lists them.", field("name"));
     }
     let line = shown["line"].as_u64().map(|line| format!("{line} | {}", field("source_line")));
+    let warm_up = shown["warm_up"]
+        .as_object()
+        .map(|it| format!("it needs {} bars, and the stream has {}", it["bars_needed"], it["bars"]));
     let head = facts([
         ("name", field("name")),
         ("status", field("status")),
+        ("warming up", warm_up.unwrap_or_default()),
         ("reason", field("reason")),
         ("line", line.unwrap_or_default()),
         ("on bar", field("quarantined_at")),

@@ -19,8 +19,6 @@ pub type Values = [f64; 3];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
-    /// The field itself.
-    Price,
     Sma,
     Wma,
     Stddev,

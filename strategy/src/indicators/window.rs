@@ -22,7 +22,7 @@ impl Indicator {
             scale.measure(variance.sqrt() / count as f64)
         };
         let value = match self.kind {
-            Kind::Price | Kind::Sma => scale.mean(total(), count),
+            Kind::Sma => scale.mean(total(), count),
             Kind::Wma => {
                 let weighted = units.clone().zip(1..).map(|(units, weight): (i128, i128)| units * weight);
                 scale.mean(weighted.sum(), count * (count + 1) / 2)

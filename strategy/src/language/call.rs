@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use allocative::Allocative;
 use anyhow::{anyhow, bail, ensure};
+use jiff::tz::TimeZone;
 use picket_trading::{Account, Intent, Report};
 use starlark::any::ProvidesStaticType;
 use starlark::codemap::{FileSpan, FileSpanRef};
@@ -19,7 +20,7 @@ use starlark::{ErrorKind, starlark_module};
 
 use super::compile::Compiled;
 use super::context::Context;
-use super::{crossing, memory, shorten};
+use super::{memory, shorten};
 use crate::chunk::{Program, Strategy};
 use crate::market::Market;
 use crate::sandbox::guard;
@@ -27,6 +28,7 @@ use crate::step::Moment;
 use crate::{MAX_SOURCE_BYTES, budget};
 
 const PREVIEW_BYTES: usize = 200;
+pub(super) const NO_BAR: &str = "this function needs a bar, so it works only inside on_bar";
 
 #[derive(ProvidesStaticType)]
 pub struct Call<'a> {
@@ -39,7 +41,12 @@ pub struct Call<'a> {
     pub follow_lines: bool,
     pub effects: Effects,
     bars_read: u32,
-    warming_up: bool,
+    /// That of the bars' calendar fields, unless it is UTC.
+    pub(super) zone: Option<TimeZone>,
+    /// While a side of a crossing is worked out again: how many bars further back every reading is.
+    pub(super) shift: Option<u32>,
+    /// The bars that a reading needed and did not find.
+    pub(super) cold: Option<u32>,
     failed_line: Option<u32>,
 }
 
@@ -57,7 +64,8 @@ pub struct Effects {
 
 pub enum Ending {
     Returned,
-    WarmingUp,
+    /// The stream has fewer bars than these, and the call had no effect.
+    WarmingUp(u32),
     Failed(Failure),
 }
 
@@ -109,8 +117,11 @@ pub(super) fn budgeted<'v, 'a, 'e>(module: &'a Module<'v>) -> Evaluator<'v, 'a, 
 
 /// Lets the guard name the line, should it have to end the process. This is slow.
 fn follow_lines(eval: &mut Evaluator<'_, '_, '_>) {
-    fn record(span: FileSpanRef<'_>, _continued: bool, _: &mut Evaluator<'_, '_, '_>) {
-        guard::reach_line(span.file.find_line(span.span.begin()) as u32 + 1);
+    fn record(span: FileSpanRef<'_>, _continued: bool, eval: &mut Evaluator<'_, '_, '_>) {
+        // A crossing's replay runs lines that the script does not have.
+        if Call::of(eval).is_ok_and(|call| call.shift.is_none()) {
+            guard::reach_line(span.file.find_line(span.span.begin()) as u32 + 1);
+        }
     }
     eval.before_stmt_for_dap(BeforeStmtFunc::Fn(&record));
 }
@@ -132,7 +143,9 @@ impl<'a> Call<'a> {
             follow_lines: false,
             effects,
             bars_read: 0,
-            warming_up: false,
+            zone: None,
+            shift: None,
+            cold: None,
             failed_line: None,
         }
     }
@@ -141,28 +154,36 @@ impl<'a> Call<'a> {
     pub(super) fn of<'b>(eval: &'b mut Evaluator<'_, '_, 'a>) -> anyhow::Result<&'b mut Self> {
         match eval.extra_mut.as_mut().and_then(|extra| extra.downcast_mut()) {
             Some(call) => Ok(call),
-            None => bail!("this function needs a bar, so it works only inside on_bar"),
+            None => bail!(NO_BAR),
         }
     }
 
     pub(super) fn run(&mut self, script: &Compiled) -> Ending {
-        crossing::forget_origins();
+        self.zone = script.zone.as_ref().filter(|_| !self.now.timeframe.is_dated()).cloned();
         let (result, usage) = guard::metered(|| Module::with_temp_heap(|module| self.invoke(script, &module)));
-        match result {
-            Ok(()) => Ending::Returned,
-            Err(None) => Ending::WarmingUp,
-            Err(Some(failure)) => {
+        match (result, self.cold) {
+            (Ok(()), _) => Ending::Returned,
+            // Skipping the call of one that has ordered could drop an order, such as its stop.
+            (Err(_), Some(needed)) if self.account().last_order().0 == 0 => Ending::WarmingUp(needed),
+            (Err(failure), cold) => {
+                let reason = cold.map_or(failure.reason, |needed| {
+                    let found = self.now.number + 1;
+                    format!(
+                        "this reading needs {needed} bars and the stream has {found}, but the strategy has already ordered; \
+                         set `WARMUP = {needed}` or more at the top of the script"
+                    )
+                });
                 // However short a call is, one tick of the clock may fall into it.
                 let weight = failure.weight + usage.ticks.saturating_sub(1);
-                Ending::Failed(Failure { line: failure.line.or(Some(script.line)), weight, ..failure })
+                Ending::Failed(Failure { reason, line: failure.line.or(Some(script.line)), weight })
             }
         }
     }
 
-    /// Fails without a failure when the script read something that is still warming up.
-    fn invoke(&mut self, script: &Compiled, module: &Module<'_>) -> Result<(), Option<Failure>> {
+    fn invoke(&mut self, script: &Compiled, module: &Module<'_>) -> Result<(), Failure> {
         let heap = module.heap();
         let context = Context::alloc(self, heap);
+        module.set_extra_value(context);
         let mut eval = budgeted(module);
         if self.follow_lines {
             follow_lines(&mut eval);
@@ -172,7 +193,7 @@ impl<'a> Call<'a> {
         let failure = eval.eval_function(entry, &[context], &[]).err().map(|error| Failure::of(&error, &eval));
         drop(eval);
         if let Some(failure) = failure {
-            return Err((!self.warming_up).then_some(Failure { line: self.failed_line, ..failure }));
+            return Err(Failure { line: self.failed_line, ..failure });
         }
         if let Some(state) = Context::opened_state(context) {
             let memory = memory::encode(state).map_err(|reason| Failure::at(None, reason))?;
@@ -190,8 +211,8 @@ impl<'a> Call<'a> {
     }
 
     /// The error unwinds the script, which cannot catch it.
-    pub(super) fn warm_up(&mut self) -> anyhow::Error {
-        self.warming_up = true;
+    pub(super) fn lack(&mut self, bars: u32) -> anyhow::Error {
+        self.cold = Some(bars);
         anyhow!("warming up")
     }
 }
@@ -236,7 +257,7 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(args)] values: UnpackTuple<Value<'v>>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<NoneType> {
-        let logs = &mut Call::of(eval)?.effects.logs;
+        let Call { effects: Effects { logs, .. }, shift: None, .. } = Call::of(eval)? else { return Ok(NoneType) };
         ensure!(logs.len() < budget::LOG_LINES, "printed more than {} lines on one bar", budget::LOG_LINES);
         let words: Vec<_> = values.items.iter().map(|value| in_full(*value)).collect();
         logs.push(shorten(words.join(" "), budget::LINE_BYTES));

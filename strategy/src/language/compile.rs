@@ -2,16 +2,18 @@
 
 use std::sync::LazyLock;
 
+use jiff::tz::TimeZone;
 use picket_trading::{Param, Params};
 use starlark::environment::{Globals, GlobalsBuilder, LibraryExtension, Module};
-use starlark::syntax::ast::{AstStmt, StmtP};
+use starlark::syntax::ast::StmtP;
 use starlark::syntax::{AstModule, Dialect};
 use starlark::values::dict::DictRef;
 use starlark::values::float::StarlarkFloat;
 use starlark::values::{OwnedFrozenValue, UnpackValue, Value, ValueLike};
 
 use super::call::{budgeted, line_of};
-use super::{Failure, call, crossing, maths, orders, readings, source};
+use super::{Failure, call, crossing, maths, orders, readings, source, syntax};
+use crate::budget::{AGO, PERIOD};
 use crate::sandbox::guard;
 use crate::{MAX_PARAM_BYTES, MAX_PARAMS, MAX_SOURCE_BYTES};
 
@@ -38,8 +40,56 @@ pub struct Compiled {
     /// Where `on_bar` is defined. It stands in for a failure that has no line of its own.
     pub line: u32,
     pub defaults: Params,
+    /// `TIMEZONE`.
+    pub zone: Option<TimeZone>,
+    warm_up: WarmUp,
     /// The memory that it holds.
     pub bytes: usize,
+}
+
+enum WarmUp {
+    Set(u32),
+    /// It follows from the script as it was written, and from a strategy's parameters.
+    Foreseen(AstModule),
+}
+
+impl Compiled {
+    /// How many bars the stream must have before `on_bar` runs.
+    pub fn bars_needed(&self, names: &[String], params: &[Param]) -> u32 {
+        match &self.warm_up {
+            WarmUp::Set(bars) => *bars,
+            WarmUp::Foreseen(ast) => guard::metered(|| syntax::bars_needed(ast.statement(), names, params)).0,
+        }
+    }
+}
+
+pub(super) fn parse(source: &str) -> Result<AstModule, Failure> {
+    AstModule::parse("script", source.to_owned(), &DIALECT).map_err(|error| unparsable(&error))
+}
+
+/// Reads one of the script's settings, if it has it.
+fn setting<'v, T>(
+    module: &Module<'v>,
+    ast: &AstModule,
+    name: &str,
+    read: impl FnOnce(Value<'v>) -> Result<T, String>,
+) -> Result<Option<T>, Failure> {
+    let line = syntax::statements(ast.statement()).into_iter().find_map(|statement| match &statement.node {
+        StmtP::Assign(assign) if ast.file_span(assign.lhs.span).source_span() == name => {
+            Some(line_of(&ast.file_span(statement.span)))
+        }
+        _ => None,
+    });
+    module.get(name).map(read).transpose().map_err(|reason| Failure::at(line, reason))
+}
+
+fn warm_up(bars: Value<'_>) -> Result<u32, String> {
+    maths::count(bars, "WARMUP", 0..=AGO + 3 * u32::from(PERIOD)).map_err(|error| error.to_string())
+}
+
+fn zone(name: Value<'_>) -> Result<TimeZone, String> {
+    let zone = name.unpack_str().and_then(picket_trading::time_zone);
+    zone.ok_or_else(|| format!("TIMEZONE must name a zone, such as \"America/New_York\", not {}", name.to_repr()))
 }
 
 /// Runs the script's top level, under the budgets of a call.
@@ -49,23 +99,19 @@ pub fn compile(source: &str) -> Result<Compiled, Failure> {
     }
     let (source, globals) = (source::tidy(source)?, &*GLOBALS);
     let (compiled, usage) = guard::metered(|| {
-        let ast = AstModule::parse("script", source, &DIALECT).map_err(|error| unparsable(&error))?;
+        let ast = parse(&source)?;
         let line = entry_line(&ast)?;
-        let params_line = statements(&ast).find_map(|statement| match &statement.node {
-            StmtP::Assign(assign) if ast.file_span(assign.lhs.span).source_span() == "PARAMS" => {
-                Some(line_of(&ast.file_span(statement.span)))
-            }
-            _ => None,
-        });
+        let runnable = syntax::with_pasts(&source, &ast)?.map_or_else(|| Ok(ast.clone()), |source| parse(&source))?;
         Module::with_temp_heap(|module| {
             let mut eval = budgeted(&module);
-            eval.eval_module(ast, globals).map_err(|error| Failure::of(&error, &eval))?;
+            eval.eval_module(runnable, globals).map_err(|error| Failure::of(&error, &eval))?;
             drop(eval);
-            let defaults = module.get("PARAMS").map_or(Ok(Params::new()), defaults);
-            let defaults = defaults.map_err(|reason| Failure::at(params_line, reason))?;
+            let defaults = setting(&module, &ast, "PARAMS", defaults)?.unwrap_or_default();
+            let zone = setting(&module, &ast, "TIMEZONE", zone)?;
+            let warm_up = setting(&module, &ast, "WARMUP", warm_up)?.map_or(WarmUp::Foreseen(ast), WarmUp::Set);
             let module = module.freeze().map_err(|error| Failure::at(None, error.err_msg))?;
             let on_bar = module.get("on_bar").map_err(|error| Failure::at(Some(line), error))?;
-            Ok(Compiled { on_bar, line, defaults, bytes: 0 })
+            Ok(Compiled { on_bar, line, defaults, zone, warm_up, bytes: 0 })
         })
     });
     compiled.map(|compiled| Compiled { bytes: usage.bytes, ..compiled })
@@ -79,15 +125,8 @@ fn unparsable(error: &starlark::Error) -> Failure {
     }
 }
 
-fn statements(ast: &AstModule) -> impl Iterator<Item = &AstStmt> {
-    match &ast.statement().node {
-        StmtP::Statements(statements) => statements.iter(),
-        _ => std::slice::from_ref(ast.statement()).iter(),
-    }
-}
-
 fn entry_line(ast: &AstModule) -> Result<u32, Failure> {
-    let functions = statements(ast).filter_map(|statement| match &statement.node {
+    let functions = syntax::statements(ast.statement()).into_iter().filter_map(|statement| match &statement.node {
         StmtP::Def(def) => Some((def.name.ident.as_str(), def.params.len(), line_of(&ast.file_span(statement.span)))),
         _ => None,
     });

@@ -6,15 +6,15 @@ use std::fmt;
 use std::sync::Arc;
 
 use allocative::Allocative;
-use jiff::tz::Offset;
+use jiff::tz::{Offset, TimeZone};
 use picket_trading::{Bar, BarNumber, Fill, Order, Param, Price, Side, SymbolId, Time, Trail};
 use starlark::any::ProvidesStaticType;
+use starlark::eval::Evaluator;
 use starlark::values::list::AllocList;
 use starlark::values::none::NoneOr;
 use starlark::values::structs::AllocStruct;
 use starlark::values::{Heap, NoSerialize, StarlarkValue, Trace, Value, ValueLike, starlark_value};
 
-use super::crossing::{self, Origin};
 use super::{Call, memory};
 use crate::chunk::{Program, Refusal, Strategy};
 use crate::indicators::Field;
@@ -30,7 +30,10 @@ pub struct Context<'v> {
     #[trace(static)]
     symbol: SymbolId,
     #[trace(static)]
-    bar: BarView,
+    close: Price,
+    /// An earlier one, while a side of a crossing is worked out again.
+    #[trace(static)]
+    bar: Cell<BarView>,
     state: Cell<Option<Value<'v>>>,
     /// This value itself, for `ctx.params` to point back to.
     this: Cell<Option<Value<'v>>>,
@@ -42,7 +45,8 @@ impl<'v> Context<'v> {
             strategy: call.strategy.clone(),
             program: call.program.clone(),
             symbol: call.now.symbol,
-            bar: BarView::new(&call.now.bar, call.now.number, 0),
+            close: call.now.bar.close,
+            bar: Cell::new(BarView::new(&call.now.bar, call.now.number, call.zone.as_ref())),
             state: Cell::new(None),
             this: Cell::new(None),
         });
@@ -52,6 +56,26 @@ impl<'v> Context<'v> {
 
     fn of(value: Value<'v>) -> &'v Self {
         value.downcast_ref().expect("it was allocated as a context")
+    }
+
+    /// That of the call that is running.
+    pub fn of_call(eval: &Evaluator<'v, '_, '_>) -> Option<&'v Self> {
+        eval.module().extra_value().map(Self::of)
+    }
+
+    /// Makes it `ctx.bar`, and returns the bar that was.
+    pub fn show(&self, bar: BarView) -> BarView {
+        self.bar.replace(bar)
+    }
+
+    fn state(&self, heap: Heap<'v>) -> Value<'v> {
+        let state = self.state.get().unwrap_or_else(|| memory::decode(&self.strategy.memory, heap));
+        self.state.set(Some(state));
+        state
+    }
+
+    pub fn state_text(&self, heap: Heap<'v>) -> String {
+        self.state(heap).to_repr()
     }
 
     /// `ctx.state`, if the script has looked at it.
@@ -66,15 +90,11 @@ impl<'v> StarlarkValue<'v> for Context<'v> {
         let Strategy { account, fills, refusals, .. } = &*self.strategy;
         Some(match name {
             "params" => heap.alloc_complex_no_freeze(ParamsView { context: self.this.get()? }),
-            "state" => {
-                let state = self.state.get().unwrap_or_else(|| memory::decode(&self.strategy.memory, heap));
-                self.state.set(Some(state));
-                state
-            }
-            "bar" => self.bar.alloc(heap),
+            "state" => self.state(heap),
+            "bar" => self.bar.get().alloc(heap),
             "position" => heap.alloc(account.position(self.symbol).quantity.to_f64()),
             "cash" => heap.alloc(account.cash().to_f64()),
-            "equity" => heap.alloc(account.equity(&|_| self.bar.prices[3]).to_f64()),
+            "equity" => heap.alloc(account.equity(&|_| self.close).to_f64()),
             "entry_price" => price_or_none(account.position(self.symbol).average_price(), heap),
             "orders" => heap.alloc(AllocList(account.open_orders().iter().map(|order| order_view(order, heap)))),
             "fills" => heap.alloc(AllocList(fills.iter().map(|fill| fill_view(fill, heap)))),
@@ -163,7 +183,7 @@ impl<'v> StarlarkValue<'v> for ParamsView<'v> {
         Some(match self.entries().find(|(known, _)| *known == name)?.1 {
             Param::Bool(flag) => Value::new_bool(*flag),
             Param::Int(number) => heap.alloc(*number),
-            Param::Float(number) => crossing::alloc(*number, Origin::Level, heap),
+            Param::Float(number) => heap.alloc(*number),
             Param::Text(text) => heap.alloc(text.as_str()),
         })
     }
@@ -196,13 +216,16 @@ pub struct BarView {
     prices: [Price; 4],
     volume: [u8; 16],
     number: BarNumber,
-    ago: u32,
+    /// That of its calendar fields.
+    #[trace(static)]
+    offset: Offset,
 }
 
 impl BarView {
-    pub fn new(bar: &Bar, number: BarNumber, ago: u32) -> Self {
+    pub fn new(bar: &Bar, number: BarNumber, zone: Option<&TimeZone>) -> Self {
+        let offset = zone.map_or(Offset::UTC, |zone| zone.to_offset(bar.time.timestamp()));
         let prices = [bar.open, bar.high, bar.low, bar.close];
-        Self { time: bar.time, prices, volume: bar.volume.units().to_le_bytes(), number, ago }
+        Self { time: bar.time, prices, volume: bar.volume.units().to_le_bytes(), number, offset }
     }
 
     pub fn alloc(self, heap: Heap<'_>) -> Value<'_> {
@@ -220,9 +243,9 @@ impl BarView {
 impl<'v> StarlarkValue<'v> for BarView {
     fn get_attr(&self, name: &str, heap: Heap<'v>) -> Option<Value<'v>> {
         if let Some(field) = Field::named(name) {
-            return Some(crossing::alloc(self.get(field), Origin::price(field, self.ago), heap));
+            return Some(heap.alloc(self.get(field)));
         }
-        let civil = || Offset::UTC.to_datetime(self.time.timestamp());
+        let civil = || self.offset.to_datetime(self.time.timestamp());
         let number: i64 = match name {
             "time" => seconds(self.time),
             "number" => self.number as i64,

@@ -1,111 +1,135 @@
 //! `crossed_above` and `crossed_below`.
 //!
-//! They are given plain numbers but need the earlier values too. So each number that comes from
-//! the stream is recorded, by its address, with its origin. A crossing then needs no state: it is
-//! right on a strategy's first bar, and after bars on which the script did not ask.
+//! They are given plain numbers but need the earlier values too, so `syntax` hands each side its
+//! past. A crossing then needs no state: it is right on a strategy's first bar, and after bars on
+//! which the script did not ask.
 
-use std::cell::RefCell;
 use std::cmp::Ordering;
 
 use anyhow::anyhow;
 use starlark::environment::GlobalsBuilder;
 use starlark::eval::Evaluator;
 use starlark::starlark_module;
-use starlark::values::float::StarlarkFloat;
-use starlark::values::{Heap, Value, ValueLike};
+use starlark::values::Value;
+use starlark::values::tuple::TupleRef;
 
 use super::Call;
+use super::call::NO_BAR;
+use super::context::Context;
 use super::maths::number;
 use crate::budget::TIED_BARS;
-use crate::indicators::{Field, Indicator, Kind};
 
+const SIDE: &str = "each side of a crossing";
+
+/// How to have a value at an earlier bar.
 #[derive(Clone, Copy)]
-pub enum Origin {
-    Reading {
-        indicator: Indicator,
-        line: u8,
-        ago: u32,
-    },
-    /// The same on every bar.
+enum Past<'v> {
+    /// Written `False`: it is the same at every bar.
     Level,
+    /// Written `(doubtful, function, *inputs)`: the function works it out at the bar that is shown.
+    Replay { doubtful: bool, function: Value<'v>, inputs: &'v [Value<'v>] },
+    /// Written as the reason, or left out where the call could not be followed.
+    Untold(&'v str),
 }
 
-impl Origin {
-    pub fn price(field: Field, ago: u32) -> Self {
-        Self::Reading { indicator: Indicator::new(Kind::Price, 1, field), line: 0, ago }
+impl<'v> Past<'v> {
+    fn of(written: Option<Value<'v>>) -> Self {
+        let parts = written.and_then(TupleRef::from_value).map(TupleRef::content);
+        match (written, parts) {
+            (_, Some([doubtful, function, inputs @ ..])) => {
+                Self::Replay { doubtful: doubtful.to_bool(), function: *function, inputs }
+            }
+            (Some(level), _) if level.unpack_bool().is_some() => Self::Level,
+            _ => Self::Untold(
+                written.and_then(Value::unpack_str).unwrap_or("it came through a call that cannot be followed"),
+            ),
+        }
     }
 }
 
-thread_local! {
-    /// For the current call, during which no value moves or is freed.
-    static ORIGINS: RefCell<Vec<(usize, Origin)>> = const { RefCell::new(Vec::new()) };
+fn untold(why: impl std::fmt::Display) -> starlark::Error {
+    anyhow!(
+        "a crossing cannot tell the earlier values of a side, since {why}; pass a function, such as \
+         `lambda ago: sma(20, ago=ago) * 1.02` or `lambda ago: level`"
+    )
+    .into()
 }
 
-pub fn forget_origins() {
-    ORIGINS.with_borrow_mut(Vec::clear);
-}
-
-fn address(value: Value<'_>) -> Option<usize> {
-    value.downcast_ref::<StarlarkFloat>().map(|float| std::ptr::from_ref(float).addr())
-}
-
-pub fn alloc(number: f64, origin: Origin, heap: Heap<'_>) -> Value<'_> {
-    let value = heap.alloc(number);
-    ORIGINS.with_borrow_mut(|origins| origins.extend(address(value).map(|address| (address, origin))));
-    value
-}
-
-enum Series<'v> {
-    Number(f64, Origin),
+enum Side<'v> {
+    Number(f64, Past<'v>),
     /// Takes `ago`.
     Function(Value<'v>),
 }
 
-impl<'v> Series<'v> {
-    fn of(value: Value<'v>) -> anyhow::Result<Self> {
-        let origin = match address(value) {
-            None if value.get_type() == "function" => return Ok(Self::Function(value)),
-            Some(address) if value.unpack_frozen().is_none() => ORIGINS
-                .with_borrow(|origins| origins.iter().rfind(|(known, _)| *known == address).map(|(_, origin)| *origin))
-                .ok_or_else(|| {
-                    anyhow!(
-                        "a crossing cannot know the earlier values of a computed number; \
-                         pass a function, such as `lambda ago: sma(20, ago=ago) * 1.02` or `lambda ago: level`"
-                    )
-                })?,
-            _ => Origin::Level,
-        };
-        Ok(Self::Number(number(value, "each side of a crossing")?, origin))
+impl<'v> Side<'v> {
+    fn of(value: Value<'v>, past: Option<Value<'v>>) -> starlark::Result<Self> {
+        match Past::of(past) {
+            _ if value.get_type() == "function" => Ok(Self::Function(value)),
+            Past::Untold(why) => Err(untold(why)),
+            past => Ok(Self::Number(number(value, SIDE)?, past)),
+        }
     }
 
     fn is_level(&self) -> bool {
-        matches!(self, Self::Number(_, Origin::Level))
+        matches!(self, Self::Number(_, Past::Level))
     }
 
     fn at(&self, back: u32, eval: &mut Evaluator<'v, '_, '_>) -> starlark::Result<f64> {
-        Ok(match *self {
-            Self::Number(_, Origin::Reading { indicator, line, ago }) if back > 0 => {
-                Call::of(eval)?.read(indicator, ago + back)?[usize::from(line)]
-            }
-            Self::Number(now, _) => now,
+        match *self {
             Self::Function(function) => {
-                let value = eval.eval_function(function, &[eval.heap().alloc(back)], &[])?;
-                number(value, "each side of a crossing")?
+                Ok(number(eval.eval_function(function, &[eval.heap().alloc(back)], &[])?, SIDE)?)
             }
-        })
+            Self::Number(now, Past::Replay { doubtful, function, inputs }) if back > 0 => {
+                let mut replay = |back| replay(back, function, inputs, doubtful, eval);
+                if doubtful && back == 1 && replay(0)? != now {
+                    return Err(untold("it is not the same when it is worked out again"));
+                }
+                replay(back)
+            }
+            Self::Number(now, _) => Ok(now),
+        }
+    }
+}
+
+fn replay<'v>(
+    back: u32,
+    function: Value<'v>,
+    inputs: &[Value<'v>],
+    doubtful: bool,
+    eval: &mut Evaluator<'v, '_, '_>,
+) -> starlark::Result<f64> {
+    let (heap, context) = (eval.heap(), Context::of_call(eval).ok_or_else(|| anyhow!(NO_BAR))?);
+    let changeable =
+        || doubtful.then(|| (context.state_text(heap), inputs.iter().map(|input| input.to_repr()).collect::<Vec<_>>()));
+    let before = changeable();
+    let call = Call::of(eval)?;
+    let earlier = call.bar_view(back)?;
+    let shift = call.shift.replace(call.shift.unwrap_or(0) + back);
+    let shown = context.show(earlier);
+    let value = eval.eval_function(function, inputs, &[]);
+    context.show(shown);
+    Call::of(eval)?.shift = shift;
+    match value {
+        Ok(_) if changeable() != before => Err(untold("working it out changes ctx.state or a list")),
+        Ok(value) => Ok(number(value, SIDE)?),
+        // Its own line is not one of the script's.
+        Err(error) => Err(untold(format_args!("{back} bars back it fails ({})", error.without_diagnostic()))),
     }
 }
 
 /// Whether `over` is above `under` now, and was below it when they last differed.
-fn crossed<'v>(over: Value<'v>, under: Value<'v>, eval: &mut Evaluator<'v, '_, '_>) -> starlark::Result<bool> {
-    let (over, under) = (Series::of(over)?, Series::of(under)?);
+fn crossed<'v>(over: &Side<'v>, under: &Side<'v>, eval: &mut Evaluator<'v, '_, '_>) -> starlark::Result<bool> {
     if over.is_level() && under.is_level() {
         return Err(anyhow!("two fixed levels never cross; pass an indicator, a price or a function of `ago`").into());
     }
     for back in 0..=TIED_BARS {
-        match (back, over.at(back, eval)?.partial_cmp(&under.at(back, eval)?)) {
-            (0, Some(Ordering::Greater)) | (1.., Some(Ordering::Equal)) => {}
-            (_, order) => return Ok(back > 0 && order == Some(Ordering::Less)),
+        match over.at(back, eval).and_then(|over| Ok(over.partial_cmp(&under.at(back, eval)?))) {
+            Ok(Some(Ordering::Greater)) if back == 0 => {}
+            Ok(Some(Ordering::Equal)) if back > 0 => {}
+            Ok(order) => return Ok(back > 0 && order == Some(Ordering::Less)),
+            // The two have tied ever since they had values.
+            Err(_) if back > 1 && Call::of(eval)?.cold.take().is_some() => break,
+            Err(error) => return Err(error),
         }
     }
     Ok(false)
@@ -116,16 +140,35 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
     fn crossed_above<'v>(
         #[starlark(require = pos)] a: Value<'v>,
         #[starlark(require = pos)] b: Value<'v>,
+        #[starlark(require = pos)] past_of_a: Option<Value<'v>>,
+        #[starlark(require = pos)] past_of_b: Option<Value<'v>>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> starlark::Result<bool> {
-        crossed(a, b, eval)
+        crossed(&Side::of(a, past_of_a)?, &Side::of(b, past_of_b)?, eval)
     }
 
     fn crossed_below<'v>(
         #[starlark(require = pos)] a: Value<'v>,
         #[starlark(require = pos)] b: Value<'v>,
+        #[starlark(require = pos)] past_of_a: Option<Value<'v>>,
+        #[starlark(require = pos)] past_of_b: Option<Value<'v>>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> starlark::Result<bool> {
-        crossed(b, a, eval)
+        crossed(&Side::of(b, past_of_b)?, &Side::of(a, past_of_a)?, eval)
+    }
+
+    /// `syntax::EARLIER`.
+    fn _picket_earlier<'v>(
+        #[starlark(require = pos)] now: Value<'v>,
+        #[starlark(require = pos)] past: Value<'v>,
+        eval: &mut Evaluator<'v, '_, '_>,
+    ) -> starlark::Result<Value<'v>> {
+        // Without a word from the caller, only what can hardly have come from the bars is a level.
+        let is_plain = past.is_none() && !["float", "bar", "list", "tuple", "dict"].contains(&now.get_type());
+        match Past::of(Some(past)) {
+            Past::Replay { function, inputs, .. } => eval.eval_function(function, inputs, &[]),
+            Past::Untold(why) if !is_plain => Err(anyhow!("{why}").into()),
+            _ => Ok(now),
+        }
     }
 }

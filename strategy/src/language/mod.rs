@@ -9,15 +9,17 @@ mod memory;
 mod orders;
 mod readings;
 mod source;
+mod syntax;
 
 use std::collections::BTreeMap;
 
-use picket_trading::ScriptHash;
+use picket_trading::{Param, ScriptHash};
 
 pub use self::call::{Call, Effects, Ending, Failure};
 use self::compile::Compiled;
 pub use self::compile::compile;
 use crate::Library;
+use crate::chunk::Program;
 
 const MAX_CACHED_BYTES: usize = 256 << 20;
 
@@ -33,14 +35,21 @@ impl Scripts {
         Self { library, compiled: BTreeMap::new(), bytes: 0 }
     }
 
-    pub fn call(&mut self, call: &mut Call<'_>) -> Ending {
-        let hash = call.program.script;
-        let compiled = self.compiled.entry(hash).or_insert_with(|| {
+    fn get(&mut self, hash: ScriptHash) -> &Result<Compiled, Failure> {
+        self.compiled.entry(hash).or_insert_with(|| {
             let compiled = compile(&self.library.script(hash).expect("the sandbox cannot go on without its script"));
             self.bytes += compiled.as_ref().map_or(0, |compiled| compiled.bytes);
             compiled
-        });
-        match compiled {
+        })
+    }
+
+    /// A script that does not compile needs none: its first call says why.
+    pub fn bars_needed(&mut self, program: &Program, params: &[Param]) -> u32 {
+        self.get(program.script).as_ref().map_or(0, |compiled| compiled.bars_needed(&program.param_names, params))
+    }
+
+    pub fn call(&mut self, call: &mut Call<'_>) -> Ending {
+        match self.get(call.program.script) {
             Ok(compiled) => call.run(compiled),
             Err(failure) => Ending::Failed(Failure { weight: 0, ..failure.clone() }),
         }

@@ -18,11 +18,12 @@ use crate::budget::ORDER_ACTIONS;
 type Placed = NoneOr<u64>;
 
 impl Call<'_> {
-    fn account(&self) -> &Account {
+    pub(super) fn account(&self) -> &Account {
         self.effects.account.as_deref().unwrap_or(&self.strategy.account)
     }
 
     fn act(&mut self, action: Action) -> anyhow::Result<()> {
+        ensure!(self.shift.is_none(), "it places or cancels an order");
         let effects = &mut self.effects;
         ensure!(
             effects.intents.len() < ORDER_ACTIONS,

@@ -10,7 +10,6 @@ use starlark::values::tuple::AllocTuple;
 
 use super::Call;
 use super::context::BarView;
-use super::crossing::{self, Origin};
 use super::maths::{count, number};
 use crate::budget::{AGO, PERIOD};
 use crate::indicators::{Field, Indicator, Kind, Values};
@@ -19,17 +18,69 @@ use crate::sandbox::guard;
 /// An argument that may be left out.
 type Given<'v> = Option<Value<'v>>;
 
+/// The periods of those that have usual ones.
+const MACD: [u16; 3] = [12, 26, 9];
+const BOLLINGER: u16 = 20;
+const STOCHASTIC: [u16; 3] = [14, 3, 3];
+
+const OTHERS: [&str; 8] = ["atr", "adx", "obv", "macd", "bollinger", "stochastic", "bar", "history"];
+
+pub fn is_reading(name: &str) -> bool {
+    OTHERS.contains(&name) || OF_ONE_FIELD.iter().any(|(own, _)| *own == name)
+}
+
+/// The least that a call of this reading needs. `argument` gives the one at a place or of a name, if
+/// there is one, with its value if that is known.
+pub fn bars_needed(name: &str, argument: impl Fn(usize, &str) -> Option<Option<f64>>) -> u32 {
+    // One that is out of range is an error, which should not be kept waiting.
+    let within =
+        |value: Option<f64>, most: u32| value.filter(|value| *value <= most.into()).map_or(0, |value| value as u32);
+    let period =
+        |place, own, usual| argument(place, own).map_or(usual, |value| within(value, PERIOD.into()).max(1) as u16);
+    let of_kind = |kind| Indicator::new(kind, period(0, "period", 1), Field::Close);
+    let indicator = match name {
+        "atr" => of_kind(Kind::Atr),
+        "adx" => of_kind(Kind::Adx),
+        "history" => of_kind(Kind::Sma),
+        "bollinger" => Indicator::new(Kind::Bollinger, period(0, "period", BOLLINGER), Field::Close),
+        "macd" => Indicator::macd(
+            period(0, "fast", MACD[0]),
+            period(1, "slow", MACD[1]),
+            period(2, "signal", MACD[2]),
+            Field::Close,
+        ),
+        "stochastic" => Indicator::stochastic(
+            period(0, "period", STOCHASTIC[0]),
+            period(1, "smooth", STOCHASTIC[1]),
+            period(2, "signal", STOCHASTIC[2]),
+        ),
+        _ => OF_ONE_FIELD
+            .iter()
+            .find(|(own, _)| *own == name)
+            .map_or(Indicator::new(Kind::Sma, 1, Field::Close), |(_, kind)| of_kind(*kind)),
+    };
+    let ago = argument(if name == "bar" { 0 } else { usize::MAX }, "ago").flatten();
+    indicator.warm_up() as u32 + 1 + within(ago, AGO)
+}
+
 impl Call<'_> {
-    pub(super) fn read(&mut self, indicator: Indicator, ago: u32) -> anyhow::Result<Values> {
+    fn read(&mut self, indicator: Indicator, ago: u32) -> anyhow::Result<Values> {
         self.charge(indicator.cost())?;
-        self.market.read(self.now.stream, indicator, self.now.number, ago).ok_or_else(|| self.warm_up())
+        let ago = ago + self.shift.unwrap_or(0);
+        let needed = indicator.warm_up() as u32 + 1 + ago;
+        self.market.read(self.now.stream, indicator, self.now.number, ago).ok_or_else(|| self.lack(needed))
+    }
+
+    pub(super) fn bar_view(&mut self, ago: u32) -> anyhow::Result<BarView> {
+        let bar = self.past(1, ago)?[0].bar;
+        Ok(BarView::new(&bar, self.now.number - u64::from(ago + self.shift.unwrap_or(0)), self.zone.as_ref()))
     }
 
     /// The `length` bars that end `ago` bars back.
     fn past(&mut self, length: u16, ago: u32) -> anyhow::Result<&[StreamBar]> {
         self.charge(u32::from(length).max(10))?;
-        let now = self.now;
-        let first = (now.number + 1).checked_sub(u64::from(ago) + u64::from(length)).ok_or_else(|| self.warm_up())?;
+        let (now, needed) = (self.now, ago + self.shift.unwrap_or(0) + u32::from(length));
+        let first = (now.number + 1).checked_sub(needed.into()).ok_or_else(|| self.lack(needed))?;
         let history = &mut self.market.history;
         Ok(guard::unmetered(move || history.read(now.stream, first..first + u64::from(length), now.number)))
     }
@@ -61,9 +112,7 @@ fn lines<'v, const N: usize>(
 ) -> anyhow::Result<[Value<'v>; N]> {
     let ago = back(ago)?;
     let values = Call::of(eval)?.read(indicator, ago)?;
-    Ok(std::array::from_fn(|line| {
-        crossing::alloc(values[line], Origin::Reading { indicator, line: line as u8, ago }, eval.heap())
-    }))
+    Ok(std::array::from_fn(|line| eval.heap().alloc(values[line])))
 }
 
 fn line<'v>(
@@ -87,6 +136,8 @@ fn tuple<'v, const N: usize>(
 /// Defines the indicators that take a period and a field, each with its usual field.
 macro_rules! of_one_field {
     ($($name:ident: $kind:ident, $usual:ident;)*) => {
+        const OF_ONE_FIELD: &[(&str, Kind)] = &[$((stringify!($name), Kind::$kind)),*];
+
         #[starlark_module]
         fn of_one_field(builder: &mut GlobalsBuilder) {$(
             fn $name<'v>(
@@ -153,7 +204,11 @@ fn others(builder: &mut GlobalsBuilder) {
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<Value<'v>> {
         let field = field_or(field, Field::Close)?;
-        tuple::<3>(Indicator::macd(bars_or(fast, 12)?, bars_or(slow, 26)?, bars_or(signal, 9)?, field), ago, eval)
+        tuple::<3>(
+            Indicator::macd(bars_or(fast, MACD[0])?, bars_or(slow, MACD[1])?, bars_or(signal, MACD[2])?, field),
+            ago,
+            eval,
+        )
     }
 
     fn bollinger<'v>(
@@ -164,7 +219,7 @@ fn others(builder: &mut GlobalsBuilder) {
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<Value<'v>> {
         let width = width.map_or(Ok(2.0), |width| number(width, "width"))?;
-        tuple::<3>(Indicator::bollinger(bars_or(period, 20)?, width, field_or(field, Field::Close)?), ago, eval)
+        tuple::<3>(Indicator::bollinger(bars_or(period, BOLLINGER)?, width, field_or(field, Field::Close)?), ago, eval)
     }
 
     fn stochastic<'v>(
@@ -174,13 +229,19 @@ fn others(builder: &mut GlobalsBuilder) {
         #[starlark(require = named)] ago: Option<Value<'v>>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<Value<'v>> {
-        tuple::<2>(Indicator::stochastic(bars_or(period, 14)?, bars_or(smooth, 3)?, bars_or(signal, 3)?), ago, eval)
+        tuple::<2>(
+            Indicator::stochastic(
+                bars_or(period, STOCHASTIC[0])?,
+                bars_or(smooth, STOCHASTIC[1])?,
+                bars_or(signal, STOCHASTIC[2])?,
+            ),
+            ago,
+            eval,
+        )
     }
 
     fn bar<'v>(ago: Option<Value<'v>>, eval: &mut Evaluator<'v, '_, '_>) -> anyhow::Result<Value<'v>> {
-        let (heap, ago, call) = (eval.heap(), back(ago)?, Call::of(eval)?);
-        let bar = call.past(1, ago)?[0].bar;
-        Ok(BarView::new(&bar, call.now.number - u64::from(ago), ago).alloc(heap))
+        Ok(Call::of(eval)?.bar_view(back(ago)?)?.alloc(eval.heap()))
     }
 
     fn history<'v>(

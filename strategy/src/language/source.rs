@@ -22,11 +22,19 @@ pub fn tidy(source: &str) -> Result<String, Failure> {
     Ok(tidied)
 }
 
+/// How many brackets a piece of code closes without opening them, and how many it leaves open.
+pub fn unmatched_brackets(code: &str) -> (usize, usize) {
+    let mut scanner = Scanner::default();
+    code.lines().for_each(|line| scanner.copy(line, &mut String::new()));
+    (scanner.unopened, scanner.brackets)
+}
+
 #[derive(Default)]
 struct Scanner {
     /// What will end the string that is open.
     quote: Option<&'static str>,
     brackets: usize,
+    unopened: usize,
     continued: bool,
 }
 
@@ -50,7 +58,8 @@ impl Scanner {
                 }
                 (None, '#') => taken = rest.len(),
                 (None, '(' | '[' | '{') => self.brackets += 1,
-                (None, ')' | ']' | '}') => self.brackets = self.brackets.saturating_sub(1),
+                (None, ')' | ']' | '}') if self.brackets == 0 => self.unopened += 1,
+                (None, ')' | ']' | '}') => self.brackets -= 1,
                 _ => {}
             }
             into.push_str(if self.quote.is_none() && next == '\t' { "    " } else { &rest[..taken] });

@@ -55,9 +55,13 @@ fn serve() -> io::Result<()> {
     loop {
         let mut replies = Vec::new();
         match wire::receive(&mut socket)? {
-            Request::Compile(source) => {
+            Request::Compile(source, params) => {
                 guard::expect_rerun(false);
-                let compiled = compile(&source).map(|compiled| compiled.defaults);
+                let compiled = compile(&source).map(|compiled| {
+                    let (names, values): (Vec<_>, Vec<_>) =
+                        params.unwrap_or_else(|| compiled.defaults.clone()).into_iter().unzip();
+                    (compiled.defaults.clone(), compiled.bars_needed(&names, &values))
+                });
                 wire::append(
                     &mut replies,
                     &Reply::Compiled(compiled.map_err(|failure| (failure.line, failure.reason))),

@@ -12,6 +12,8 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
 
+use picket_trading::Params;
+
 pub use self::child::serve_if_sandbox;
 use self::process::Process;
 use self::progress::{Progress, Slice};
@@ -74,6 +76,21 @@ impl Sandbox {
 
     /// Runs the script's top level but not `on_bar`. `file_name` serves only the error.
     pub fn compile(&mut self, file_name: &str, source: &str) -> Result<Result<Script, ScriptError>, SandboxError> {
+        Ok(self.load(file_name, source, None)?.map(|(defaults, _)| Script { hash: script_hash(source), defaults }))
+    }
+
+    /// How many bars a stream must have before the script runs with these parameters.
+    pub fn bars_needed(&mut self, source: &str, params: Params) -> Result<u32, SandboxError> {
+        Ok(self.load("", source, Some(params))?.map_or(0, |(_, bars)| bars))
+    }
+
+    fn load(
+        &mut self,
+        file_name: &str,
+        source: &str,
+        params: Option<Params>,
+    ) -> Result<Result<(Params, u32), ScriptError>, SandboxError> {
+        let request = Request::Compile(source.to_owned(), params);
         let refuse = |(line, message)| ScriptError::new(file_name, source, line, message);
         if source.len() > MAX_SOURCE_BYTES {
             return Ok(Err(refuse((None, Failure::too_long(source).reason))));
@@ -81,7 +98,7 @@ impl Sandbox {
         let mut losses = 0;
         loop {
             let mut compiled = None;
-            let ended = self.converse(&Request::Compile(source.to_owned()), &mut MemoryLibrary::default(), |reply| {
+            let ended = self.converse(&request, &mut MemoryLibrary::default(), |reply| {
                 if let Reply::Compiled(result) = reply {
                     compiled = Some(result);
                 }
@@ -94,7 +111,7 @@ impl Sandbox {
                 ))));
             }
             if let Some(compiled) = compiled {
-                return Ok(compiled.map(|defaults| Script { hash: script_hash(source), defaults }).map_err(refuse));
+                return Ok(compiled.map_err(refuse));
             }
         }
     }

@@ -108,6 +108,7 @@ impl<'a> Progress<'a> {
         join(&mut whole.reports, part.reports);
         join(&mut whole.quarantines, part.quarantines);
         join(&mut whole.verdicts, part.verdicts);
+        join(&mut whole.close_outs, part.close_outs);
         join(&mut whole.trace, part.trace);
         join(&mut whole.logs, part.logs);
         if whole.logs.len() > 2 * KEPT_LOG_LINES * ChunkId::MAX_MEMBERS {

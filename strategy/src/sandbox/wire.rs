@@ -21,19 +21,16 @@ pub type Ranges = Vec<(StreamId, Range<BarNumber>)>;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
-    Compile(String),
+    /// With the parameters whose warm-up is wanted, unless those are the defaults.
+    Compile(String, Option<Params>),
     /// Answered by one `Stepped` for each job. `upcoming` names bars worth fetching together.
-    Run {
-        jobs: Vec<Job>,
-        rules: Rules,
-        upcoming: Ranges,
-    },
+    Run { jobs: Vec<Job>, rules: Rules, upcoming: Ranges },
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
-    /// The defaults, or a line and a message.
-    Compiled(Result<Params, (Option<u32>, String)>),
+    /// The defaults and the bars needed, or a line and a message.
+    Compiled(Result<(Params, u32), (Option<u32>, String)>),
     Stepped(Box<Stepped>),
     /// The parent answers with the source.
     NeedScript(ScriptHash),

@@ -28,7 +28,8 @@ pub enum StateError {
 pub struct Standing {
     pub account: AccountId,
     pub last_order: OrderNumber,
-    pub closed_out: bool,
+    /// Whether it has met a bar since it was started or updated.
+    pub has_begun: bool,
     /// How many bars the stream must have, if the last bar found too few for its script.
     pub bars_needed: Option<u32>,
 }
@@ -56,7 +57,7 @@ impl ChunkState {
         let members = Chunk::decode(self)?.strategies.into_iter().map(|strategy| Standing {
             account: strategy.id,
             last_order: strategy.account.last_order(),
-            closed_out: strategy.account.is_closed_out(),
+            has_begun: strategy.warm_up.is_some(),
             bars_needed: strategy.waits_for,
         });
         Ok(members.collect())

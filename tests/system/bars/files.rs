@@ -74,6 +74,11 @@ fn times_are_read_however_they_are_spelt() {
         "13-Feb-20 14:30",
         "20200213 143000",
         "202002131430",
+        "2020-02-13 09:30:00 US/Eastern",
+        "2020-02-13 9:30 AM America/New_York",
+        "2020-02-13T23:30:00+09:00[Asia/Tokyo]",
+        "2020年2月13日 14:30",
+        "200213 143000",
         "1581604200",
         "1581604200.0",
         "1,581,604,200,000",
@@ -83,6 +88,7 @@ fn times_are_read_however_they_are_spelt() {
         let file = check(&dated(spelling, spelling));
         assert_eq!(file.first.map(|bar| bar.time.to_string()).as_deref(), Some("2020-02-13T14:30:00Z"), "{spelling}");
     }
+    assert_eq!(check(&dated("2020-02-13 02-PM", "2020-02-13 3pm")).bars[1].time.to_string(), "2020-02-13T15:00:00Z");
     assert_eq!(check(&dated("-86400", "1581604200")).bars[0].time.to_string(), "1969-12-31T00:00:00Z");
     assert_eq!(
         check(&dated("43831", "43832").replace("date", "time")).bars[0].time.to_string(),
@@ -100,7 +106,8 @@ fn the_timeframe_survives_weekends_holidays_and_thin_trading() {
         (&[0, 3 * DAY][..], "1d"),
         (&[0, DAY, 4 * DAY - 60, 5 * DAY - 60], "1d"),
         (&[0, 7 * DAY, 15 * DAY, 21 * DAY, 28 * DAY], "1w"),
-        (&[0, 31 * DAY, 59 * DAY, 90 * DAY], "4w"),
+        (&[0, 31 * DAY, 59 * DAY, 90 * DAY], "1mo"),
+        (&[0, 28 * DAY, 56 * DAY], "4w"),
         (&[0, 45, 75, 105, 120, 150], "15m"),
         (&[0, 240, DAY, DAY + 240], "4h"),
     ] {
@@ -140,6 +147,21 @@ something else
         assert_eq!(kept.iter().map(|bar| bar.close.to_string()).collect::<Vec<_>>(), ["10", "11.0000000001"]);
     }
     assert!(matches!(check(text).into_series(false), Err(Error::Invalid(faults)) if faults.len() == 10));
+}
+
+#[test]
+fn a_bar_that_leaves_its_range_can_be_widened() {
+    let text = CLEAN.replace("1200.5", "1190");
+    assert!(check(&text).invalid[0].message.contains("--widen"));
+    let file = read(text.as_bytes(), &Options { widen: true, ..Options::default() }).unwrap();
+    assert_eq!((file.invalid.len(), file.bars[0].low.to_string()), (0, "1190".into()));
+}
+
+#[test]
+fn no_volume_and_a_decimal_comma_are_told_from_what_little_shows_them() {
+    assert_eq!(check(&CLEAN.replace("65590", "-1.0")).bars[1].volume.to_string(), "0");
+    let file = check("Fecha,Último,Apertura,Máximo,Mínimo,Vol.,% var.\n13.02.2020,7.500,7.400,7.600,7.300,,\"-0,10%\"");
+    assert_eq!(file.bars[0].close.to_string(), "7500");
 }
 
 #[test]
@@ -188,6 +210,14 @@ fn a_file_that_is_not_one_series_says_why() {
         ("date,open,high,low,close\n", "no bars"),
         ("1.58155E+12,1,1,1,1,1,1.58164E+12,1,1,1,1,0", "lost its digits"),
         ("PK\x03\x04", "zip"),
+        ("PAR1", "Parquet"),
+        ("[[1581552000000,1,1,1,1,1]", "JSON"),
+        ("date,open,high,low,close,stock\n2020-02-13,1,1,1,1,A\n2020-02-14,1,1,1,1,B", "A and, on line 3, B"),
+        (
+            "Ticker,A,A,A,A,B,B,B,B\nPrice,Open,High,Low,Close,Open,High,Low,Close\n2020-02-13,1,1,1,1,2,2,2,2",
+            "A and, on line 1, B",
+        ),
+        ("date,A.Open,A.High,A.Low,A.Close,B.Open,B.High,B.Low,B.Close\n2020-02-13,1,1,1,1,2,2,2,2", "several symbols"),
         ("date,open,high,low,adj close\n2020-02-13,1,1,1,1", "no close column"),
         ("date,open,high,low,close\n2020-02-13,1,1,1,1", "--timeframe"),
         ("symbol,date,open,high,low,close\nA,2020-02-13,1,1,1,1\nB,2020-02-14,1,1,1,1", "one symbol"),

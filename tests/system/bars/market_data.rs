@@ -8,7 +8,8 @@ use crate::support::picket;
 #[tokio::test]
 #[ignore = "needs PICKET_MARKET_DATA"]
 async fn reference_data_files_read_as_expected() {
-    let expected: Value = serde_json::from_slice(&std::fs::read(market_data("expected/files.json")).unwrap()).unwrap();
+    let expected: Value =
+        serde_json::from_slice(&std::fs::read(market_data("expected/summaries.json")).unwrap()).unwrap();
     assert_eq!(expected.as_object().unwrap().len(), 9);
     for (name, expected) in expected.as_object().unwrap() {
         let file =

@@ -1,8 +1,10 @@
 //! Bar files, their replay, and the live feed.
 
+mod dates;
 mod feed;
 mod files;
 mod market_data;
+mod packing;
 mod replay;
 
 use std::path::{Path, PathBuf};

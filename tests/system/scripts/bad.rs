@@ -19,7 +19,7 @@ const FAULTS: &[(&str, &str, u32)] = &[
     ("x = bar(-1)", "ago must be a whole number from 0", 3),
     ("x = sma(0)", "a period must be a whole number from 1", 3),
     ("x = sma(3, 'last')", "no field \"last\"", 3),
-    ("x = crossed_above(sma(3) * 1.01, sma(5))", "pass a function", 3),
+    ("x = map(lambda f: f(sma(3), sma(5)), [crossed_above])", "pass a function", 3),
     (ENDLESS, "more than 1000000 steps", 3),
     ("x = [sma(30) for i in range(50000)]", "read more than 1000000 bars", 3),
     ("x = ['x' * (10000 + i) for i in range(5000)]", "more than 32 MiB", 3),

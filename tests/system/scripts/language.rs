@@ -2,11 +2,7 @@
 
 use picket_trading::{Param, Quantity, Status};
 
-use super::rig::{Rig, fills, flat, on_bar, printed, sample};
-
-fn says(prices: &[u32], body: &str) -> Vec<String> {
-    printed(&Rig::new(&flat(prices)).play(&on_bar(body)))
-}
+use super::rig::{Rig, fills, flat, on_bar, printed, sample, says};
 
 #[test]
 fn expressions_have_their_documented_values() {
@@ -31,30 +27,10 @@ fn expressions_have_their_documented_values() {
 }
 
 #[test]
-fn a_call_that_meets_a_warm_up_has_no_effect() {
-    let body = "print('called')\norder(1)\nctx.state['n'] = ctx.state.get('n', 0) + 1\nsma(3)";
-    let outcome = Rig::new(&flat(&[10; 3])).play(&on_bar(body));
-    assert_eq!(printed(&outcome), ["2: called"]);
-    assert_eq!(outcome.intents.iter().map(|intent| intent.from_bar).collect::<Vec<_>>(), [3]);
-    assert_eq!(outcome.trace.iter().map(|change| &change.preview).collect::<Vec<_>>(), [r#"{"n": 1}"#]);
-}
-
-#[test]
 fn state_keeps_types_bits_and_key_order() {
     let value = "{'z': [0.1 + 0.2, -0.0, float('-inf')], 3: (None, True, 1 << 62), ('a', 1): {'é': 'x'}, 'a': 1.0}";
     let body = format!("if ctx.state: print(repr(ctx.state) == repr({value}))\nctx.state.update({value})");
     assert_eq!(says(&[10, 10], &body), ["1: True"]);
-}
-
-#[test]
-fn crossings_look_through_ties_and_need_no_earlier_call() {
-    let prices = [12, 9, 10, 10, 11, 10, 12, 8, 10, 9];
-    for series in ["ctx.bar.close", "sma(1)", "bollinger(1)[1]", "lambda ago: bar(ago).close + 0.0"] {
-        let body =
-            format!("x = {series}\nif crossed_above(x, 10): print('up')\nelif crossed_below(x, 10.0): print('down')");
-        assert_eq!(says(&prices, &body), ["1: down", "4: up", "7: down"], "{series}");
-    }
-    assert_eq!(says(&prices, "if crossed_above(bar(2).close, 10): print('up')"), ["6: up"]);
 }
 
 #[test]
@@ -88,6 +64,39 @@ fn targets_count_open_market_orders_and_leave_room_for_charges() {
     rig.terms.charge_flat = "100".parse().unwrap();
     let all_in = rig.play(&on_bar("order_target_percent(1)"));
     assert!(matches!(all_in.reports[1].1.status, Status::Filled(fill) if fill.quantity == Quantity::whole(999)));
+}
+
+#[test]
+fn parts_of_a_position_add_up_to_it_and_all_of_the_cash_is_not_too_much() {
+    let mut rig = Rig::new(&flat(&[3; 5]));
+    for (parts, sold) in [
+        ("0.7, 0.3, 0", ["-0.7", "-0.3"].as_slice()),
+        ("1 / 3, 1 / 3, 1 / 3", &["-0.33333333", "-0.33333333", "-0.33333334"]),
+    ] {
+        let outcome =
+            rig.play(&on_bar(&format!("order([1, 0, 0, 0, 0][ctx.bar.number] - [0, {parts}, 0][ctx.bar.number])")));
+        assert_eq!(fills(&outcome)[1..].iter().map(|fill| fill.quantity.to_string()).collect::<Vec<_>>(), sold);
+    }
+    for excess in ["", " + 1e-8"] {
+        let outcome = rig.play(&on_bar(&format!("if ctx.bar.number == 0: order(ctx.cash / ctx.bar.close{excess})")));
+        assert_eq!(fills(&outcome)[0].quantity.to_string(), "33333.33333333");
+    }
+}
+
+#[test]
+fn a_script_places_and_sees_exits() {
+    let body = "\
+if ctx.bar.number == 0:
+    order_target(5, stop_loss=90, take_profit=120)
+    order(-5, trail=0.25)
+    order(-1, stop=80, reduce_only=False)
+print([(o.id, o.type, o.stop, o.limit, o.reduce_only, o.parent) for o in ctx.orders])";
+    let expected = [
+        "0: []",
+        r#"1: [(2, "trailing_stop", 82.5, None, True, None), (3, "stop", 80.0, None, False, None), (4, "stop", 90.0, None, True, 1), (5, "limit", None, 120.0, True, 1)]"#,
+        r#"2: [(3, "stop", 80.0, None, False, None)]"#,
+    ];
+    assert_eq!(says(&[100, 110, 125], body), expected);
 }
 
 #[test]
@@ -145,6 +154,8 @@ fn compile_errors_name_the_line_and_the_cure() {
         (format!("{valid}X = [0] * 1000000000"), None, "MiB of memory"),
         (format!("{valid}X = max(range(2000000000))"), None, "CPU time"),
         (format!("{valid}{}", "#".repeat(40_000)), None, "the limit is 32768"),
+        (format!("{valid}WARMUP = -1"), Some(3), "WARMUP must be a whole number"),
+        (format!("{valid}TIMEZONE = 'New York'"), Some(3), "TIMEZONE must name a zone"),
         ("def onbar(ctx): pass".into(), Some(1), "did you mean `on_bar`"),
         ("def on_bar(): pass".into(), Some(1), "one argument"),
         (String::new(), None, "no `def on_bar(ctx):`"),

@@ -48,6 +48,11 @@ pub fn printed(outcome: &Outcome) -> Vec<String> {
     outcome.logs.iter().map(|line| format!("{}: {}", line.bar, line.text)).collect()
 }
 
+/// What a body of `on_bar` prints on bars at these prices.
+pub fn says(prices: &[u32], body: &str) -> Vec<String> {
+    printed(&Rig::new(&flat(prices)).play(&on_bar(body)))
+}
+
 impl Rig {
     pub fn new(bars: &[Bar]) -> Self {
         let mut library = MemoryLibrary::default();

@@ -86,3 +86,27 @@ async fn a_released_database_carries_on_to_the_results_that_its_own_build_reache
     assert_eq!(stack.count("SELECT count(*) FROM qd_disputes").await, 0);
     assert_eq!(stack.count("SELECT count(*) FROM qd_dead_letters").await, 0);
 }
+
+#[tokio::test]
+async fn a_file_that_a_release_has_replayed_carries_on_with_no_bar_refused_or_doubled() {
+    let (stack, sequel) = upgraded("0.1.0").await;
+    for (symbol, text) in sequel.files {
+        let replay = async |text: &str| {
+            stack.cli(&["bars", "replay", &stack.file("again.csv", text), "--symbol", &symbol, "--json"]).await
+        };
+        let tally =
+            |answer: Value| [&answer["stored"], &answer["repeated"]].map(|count| count.as_u64().unwrap() as usize);
+        let (known, last) = (text.lines().count() - 1, text.lines().last().unwrap());
+        assert_eq!(tally(replay(&text).await.json()), [0, known], "{symbol}");
+        let longer = format!("{text}{}\n", last.replace("05-31", "06-01").replace("04-01", "05-01"));
+        assert_eq!(tally(replay(&longer).await.json()), [1, known], "{symbol}");
+        assert_eq!(tally(replay(&longer).await.json()), [0, known + 1], "{symbol}");
+        assert!(replay(&longer.replace(",10\n", ",11\n")).await.failure().contains("other values"), "{symbol}");
+    }
+    let streams: Value = stack.client().get(&["streams"]).await.unwrap();
+    let last =
+        ["2024-05-01", "2024-06-01", "2024-06-01", "2000-02-29", "2024-06-01"].map(|date| format!("{date}T00:00:00Z"));
+    assert_eq!(crate::api::caller::pluck(&streams, "last"), json!(last));
+    stack.settle().await;
+    assert!(stack.cli(&["verify", "--replay"]).await.success().contains("from their base"));
+}

@@ -123,6 +123,8 @@ pub struct StrategyDetail {
     #[serde(flatten)]
     #[schema(value_type = schemas::Pnl)]
     pnl: Pnl,
+    /// Present while it waits for bars.
+    warm_up: Option<crate::warm_up::WarmUp>,
     /// The text of `line`.
     source_line: Option<String>,
     source: String,
@@ -141,7 +143,8 @@ pub async fn show(State(app): State<App>, Path(name): Path<String>) -> Answer<Js
     let directory::Profile { board, terms, .. } = directory::profile(&mut db.session().await?, strategy.id).await?;
     let (pnl, source) = (reads::pnl(db, strategy.id).await?, directory::source(db, strategy.id).await?);
     let source_line = ScriptError::new("", &source, strategy.line, String::new()).source_line;
-    Ok(Json(Shown::Strategy(Box::new(StrategyDetail { strategy, board, terms, pnl, source_line, source }))))
+    let warm_up = crate::warm_up::of(&app, &strategy, &source).await?;
+    Ok(Json(Shown::Strategy(Box::new(StrategyDetail { strategy, board, terms, pnl, warm_up, source_line, source }))))
 }
 
 /// List what a strategy or a sweep printed

@@ -1,0 +1,14 @@
+//! What can be told of a script before it runs: the bars that it needs, and how to work out
+//! the sides of its crossings at earlier bars.
+
+mod constants;
+mod guess;
+mod rewrite;
+mod slice;
+mod sources;
+mod tree;
+mod warm_up;
+
+pub use self::rewrite::with_pasts;
+pub use self::tree::statements;
+pub use self::warm_up::bars_needed;
