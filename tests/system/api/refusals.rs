@@ -19,7 +19,7 @@ async fn a_bad_request_gets_a_problem_that_names_its_field() {
 
     for (field, values) in [
         ("quantity", r#"[0, -1, "abc", "", null, true, [], 1e25, 1e400, "NaN", 0.000000001, "1.000000005"]"#),
-        ("limit_price", r#"[0, -1, "1,5", 1e8, 1e-11, null]"#),
+        ("limit_price", r#"[0, -1, "1,5", 1.1e11, 9e-13, null]"#),
         ("stop_price", "[90]"),
         ("side", r#"["hold", 1, null, "BUY"]"#),
         ("type", r#"["iceberg"]"#),

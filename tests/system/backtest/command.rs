@@ -81,10 +81,34 @@ async fn a_newest_first_file_gives_the_result_of_the_sorted_one() {
 async fn the_smallest_and_largest_prices_are_traded_exactly() {
     let folder = Folder::new();
     let script = folder.file("hold.star", "def on_bar(ctx):\n    order_target(1000000)\n");
-    let bars = folder.file("bars.csv", &Bars::flat("S", &["1e-10", "1e-10", "10000000"]).csv());
+    let bars = folder.file("bars.csv", &Bars::flat("S", &["1e-12", "1e-12", "1e11"]).csv());
     let result = &backtest(&script, &bars, &["--cash", "1"]).await["results"][0];
-    assert_eq!(rows(&result["fills"]), ["2000-01-02T00:00:00Z,buy,1000000,0.0000000001"]);
-    assert_eq!(result["equity"], "10000000000000.9999");
+    assert_eq!(rows(&result["fills"]), ["2000-01-02T00:00:00Z,buy,1000000,0.000000000001"]);
+    assert_eq!(result["equity"], "100000000000000000.999999");
+}
+
+#[tokio::test]
+async fn a_close_out_is_reported_with_its_day() {
+    let folder = Folder::new();
+    let script = folder.file("short.star", "def on_bar(ctx):\n    order_target(-10)\n");
+    let bars = folder.file("bars.csv", &Bars::flat("S", &[100, 100, 140, 200, 210, 150]).csv());
+    let result = &backtest(&script, &bars, &["--cash", "1000"]).await["results"][0];
+    assert_eq!((&result["closed_out"], &result["equity"]), (&json!("2000-01-04T00:00:00Z"), &json!("-100")));
+    let shown = picket(&["backtest", &script, "--bars", &bars, "--cash", "1000"]).await;
+    assert!(shown.stderr.contains("closed out on 2000-01-04"), "{shown:?}");
+    assert!(shown.success().contains("closed out on 2000-01-04"));
+}
+
+#[tokio::test]
+async fn the_sharpe_of_one_session_counts_on_252_of_them() {
+    let folder = Folder::new();
+    let script = folder.file("hold.star", "def on_bar(ctx):\n    order_target(1)\n");
+    let row = |(hour, price)| format!("2024-01-02 {hour}:00,{price},{price},{price},{price}\n");
+    let rows: String = (14..).zip([100, 100, 150, 150]).map(row).collect();
+    let bars = folder.file("bars.csv", &format!("time,open,high,low,close\n{rows}"));
+    // One return among four has a mean of half its sample deviation.
+    let sharpe = backtest(&script, &bars, &[]).await["results"][0]["sharpe"].as_f64().unwrap();
+    assert!((sharpe - 0.5 * f64::sqrt(4.0 * 252.0)).abs() < 1e-9, "{sharpe}");
 }
 
 #[tokio::test]
