@@ -2,7 +2,7 @@
 """A bot that buys a dip and sells the rebound, round after round.
 
     picket account create my-bot
-    PICKET_URL=http://127.0.0.1:8080 PICKET_TOKEN=picket_... python3 bot.py SPY --buy 95 --sell 105
+    PICKET_URL=http://127.0.0.1:8080 PICKET_TOKEN=picket_... python3 bot.py SPY --buy 95 --sell 105 --stop 90
 
 It shows the two habits that carry a bot through outages: an idempotency key on every
 order, and an event stream that resumes where it broke off.
@@ -76,13 +76,16 @@ class Account:
                 time.sleep(1)
 
 
-def trade(account: Account, symbol: str, side: str, quantity: str, price: str) -> None:
+def trade(account: Account, symbol: str, side: str, quantity: str, price: str, exits: Json) -> None:
     request = {"symbol": symbol, "side": side, "type": "limit", "quantity": quantity, "limit_price": price}
-    placed = account.call("/orders", request)
+    placed = account.call("/orders", request | exits)
     print(f"placed {side} {quantity} {symbol} at {price}", flush=True)
     for order in account.changes():
         if order["id"] == placed["id"] and order["status"] == "filled":
             print(f"filled at {order['fill_price']}", flush=True)
+            return
+        if order["id"] == placed["id"] and order["code"] == "position_closed":
+            print("stopped out", flush=True)
             return
         if order["id"] == placed["id"] and order["status"] == "cancelled":
             sys.exit(f"cancelled: {order['reason']}")
@@ -93,14 +96,15 @@ def main() -> None:
     parser.add_argument("symbol")
     parser.add_argument("--buy", required=True, metavar="PRICE")
     parser.add_argument("--sell", required=True, metavar="PRICE")
+    parser.add_argument("--stop", metavar="PRICE", help="sell at a loss if the price falls to this")
     parser.add_argument("--quantity", default="10")
     parser.add_argument("--rounds", type=int, default=1)
     args = parser.parse_args()
     token = os.environ.get("PICKET_TOKEN") or sys.exit("set PICKET_TOKEN; `picket account create NAME` prints one")
     account = Account(os.environ.get("PICKET_URL", "http://127.0.0.1:8080"), token)
     for _ in range(args.rounds):
-        trade(account, args.symbol, "buy", args.quantity, args.buy)
-        trade(account, args.symbol, "sell", args.quantity, args.sell)
+        trade(account, args.symbol, "buy", args.quantity, args.buy, {"stop_loss": args.stop})
+        trade(account, args.symbol, "sell", args.quantity, args.sell, {"reduce_only": True})
     print(f"net P&L {account.call('/pnl')['net_pnl']}")
 
 

@@ -82,21 +82,24 @@ async fn the_example_bot_trades_through_a_restart() {
     let trader = Caller::operator(&stack).open("bot", 10_000).await;
     let bot = tokio::process::Command::new("python3")
         .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/bot.py"))
-        .args(["S", "--buy", "95", "--sell", "105"])
+        .args(["S", "--buy", "95", "--sell", "105", "--stop", "90", "--rounds", "2"])
         .envs([("PICKET_URL", stack.url()), ("PICKET_TOKEN", trader.token.as_ref().unwrap()), ("no_proxy", "*")])
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .kill_on_drop(true)
         .spawn()
         .expect("python3 is installed");
-    for (side, price) in [("buy", 94), ("sell", 107)] {
-        let open = async || pluck(&trader.read("account/orders?status=open").await, "side") == json!([side]);
+    let (buy, exits) = (json!(["limit"]), json!(["stop", "limit"]));
+    for (types, price) in [(&buy, 94), (&exits, 107), (&buy, 95), (&exits, 89)] {
+        let open = async || pluck(&trader.read("account/orders?status=open").await, "type") == *types;
         eventually("the bot has placed its order", open).await;
         stack.process("api").kill_and_restart().await.unwrap();
         tape.flat(price).await;
     }
     let output = in_time("the bot ends", bot.wait_with_output()).await.unwrap();
-    let said = "placed buy 10 S at 95\nfilled at 94\nplaced sell 10 S at 105\nfilled at 107\nnet P&L 130\n";
+    let said = "placed buy 10 S at 95\nfilled at 94\nplaced sell 10 S at 105\nfilled at 107\n\
+                placed buy 10 S at 95\nfilled at 95\nplaced sell 10 S at 105\nstopped out\nnet P&L 70\n";
     assert_eq!(String::from_utf8(output.stdout).unwrap(), said, "{}", String::from_utf8_lossy(&output.stderr));
-    assert_eq!(pluck(&trader.read("account/orders").await, "status"), json!(["filled", "filled"]));
+    let statuses = json!(["filled", "cancelled", "filled", "filled", "filled", "cancelled"]);
+    assert_eq!(pluck(&trader.read("account/orders").await, "status"), statuses);
 }
