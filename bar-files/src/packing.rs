@@ -39,8 +39,9 @@ pub fn text(input: impl Read, options: &Options) -> Result<Text, Error> {
         Ok(text) => (text, false),
         Err(error) => (String::from_utf8_lossy(error.as_bytes()).into_owned(), true),
     };
-    let is_json =
-        text.trim_start().strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with(['[', '{', ']']));
+    let whole = text.trim();
+    let is_json = whole.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with(['[', '{', ']']))
+        || whole.starts_with('{') && whole.ends_with('}');
     if is_json { tables::json(&text) } else { Ok(Text { text, first_line: 1, is_garbled }) }
 }
 

@@ -34,6 +34,8 @@ pub struct Table {
     pub last: Option<(WrittenTime, StatedBar)>,
     pub notes: Vec<String>,
     pub short_years: bool,
+    /// Its times are counts from 1970, and no zone was given to date them by.
+    pub is_undated: bool,
 }
 
 struct Reader<'a> {
@@ -54,7 +56,7 @@ pub fn read(text: &str, layout: &Layout, options: &Options) -> Result<Table, Err
     let reader = Reader { layout, style, mark, widen: options.widen };
     let mut clock = Clock::new(options.zone.clone());
 
-    let mut table = Table::default();
+    let mut table = Table { is_undated: style == Style::Epoch && options.zone.is_none(), ..Table::default() };
     let mut span: Option<[(WrittenTime, Place); 2]> = None;
     let (mut symbol, mut without_volume, mut without_prices, mut widened) = (None, 0, 0, 0);
     // Text is a fault between two bars, and a remark above the first or below the last.

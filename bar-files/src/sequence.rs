@@ -9,9 +9,11 @@ use crate::{BarFile, Error, Finding, Options, StatedBar, spacing};
 const SPLIT_RATIO: f64 = 1.45;
 /// Just under a slipped decimal point.
 const UNIT_RATIO: f64 = 8.0;
+/// Midnight in Tokyo. No large market opens later in UTC's day, but for the next date.
+const LATE_IN_THE_DAY: i64 = 15 * 3_600_000_000;
 
 pub fn arrange(table: Table, options: &Options) -> Result<BarFile, Error> {
-    let Table { mut bars, mut invalid, first, last, mut notes, short_years } = table;
+    let Table { mut bars, mut invalid, first, last, mut notes, short_years, is_undated } = table;
     let rows = bars.len() + invalid.len();
     if rows == 0 {
         return Err(Error::Empty);
@@ -46,6 +48,12 @@ pub fn arrange(table: Table, options: &Options) -> Result<BarFile, Error> {
     let open = |written: WrittenTime| timeframe.map_or(written.instant, |timeframe| written.open(timeframe));
     bars.iter_mut().for_each(|row| row.bar.time = open(row.written));
     bars.sort_by_key(|row| row.bar.time);
+    let is_late = |row: &Row| row.written.instant.micros() - row.bar.time.micros() >= LATE_IN_THE_DAY;
+    if is_undated && bars.first().is_some_and(is_late) {
+        notes.push(
+            "its times name no date and lie late in the day in UTC; for a market east of that, pass --timezone".into(),
+        );
+    }
 
     let mut repeats = 0;
     bars.dedup_by(|Row { bar, line, .. }, kept| {

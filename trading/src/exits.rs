@@ -112,7 +112,7 @@ impl Account {
         OrderRequest { reduce_only: Some(is_exit), ..request }
     }
 
-    /// A bracket that would end its position at once is a mistake, such as a percentage given for a price.
+    /// A bracket that would end its position at once is a mistake.
     pub(crate) fn check_bracket(&self, request: &OrderRequest, mark: Price) -> Result<(), Rejection> {
         let Bracket { stop_loss, take_profit, .. } = request.bracket;
         if stop_loss.or(take_profit).is_none() {

@@ -36,6 +36,16 @@ fn a_daily_bar_is_the_date_in_its_file() {
 }
 
 #[test]
+fn daily_bars_at_an_eastern_midnight_that_name_no_date_ask_for_their_zone() {
+    let asks = |times: [&str; 2]| {
+        let notes = read(file(&times).as_bytes(), &Options::default()).unwrap().notes;
+        notes.iter().any(|note| note.contains("--timezone"))
+    };
+    assert!(asks(["1716994800", "1717081200"]));
+    assert!(!asks(["1716989400", "1717075800"]) && !asks(["2024-05-30 16:00", "2024-05-31 16:00"]));
+}
+
+#[test]
 fn a_named_zone_follows_its_clocks_through_the_hour_that_comes_twice() {
     let mut times =
         ["00:30", "01:00", "01:30", "01:00", "01:30", "02:00", "02:30"].map(|time| format!("2024-11-03 {time}"));

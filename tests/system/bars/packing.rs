@@ -72,6 +72,7 @@ fn columns_and_archives_give_the_bars_of_the_clean_file() {
     assert!(message(feather(&frame(1.0))).contains("line 3: close 2 lies outside"));
     assert!(message(zip(&["bars.csv", "more.csv"])).contains(r#""bars.csv" and "more.csv""#));
     assert!(message(zip(&["xl/workbook.xml", "[Content_Types].xml"])).contains("save it as CSV"));
+    assert!(message(br#"{"open": {"0": 1}, "close": {"0": 2}}"#.to_vec()).contains("a JSON array of candles"));
 }
 
 #[test]
