@@ -50,7 +50,7 @@ pub struct Compiled {
 enum WarmUp {
     Set(u32),
     /// It follows from the script as it was written, and from a strategy's parameters.
-    Foreseen(AstModule),
+    Foreseen(Box<AstModule>),
 }
 
 impl Compiled {
@@ -108,7 +108,8 @@ pub fn compile(source: &str) -> Result<Compiled, Failure> {
             drop(eval);
             let defaults = setting(&module, &ast, "PARAMS", defaults)?.unwrap_or_default();
             let zone = setting(&module, &ast, "TIMEZONE", zone)?;
-            let warm_up = setting(&module, &ast, "WARMUP", warm_up)?.map_or(WarmUp::Foreseen(ast), WarmUp::Set);
+            let warm_up =
+                setting(&module, &ast, "WARMUP", warm_up)?.map_or(WarmUp::Foreseen(Box::new(ast)), WarmUp::Set);
             let module = module.freeze().map_err(|error| Failure::at(None, error.err_msg))?;
             let on_bar = module.get("on_bar").map_err(|error| Failure::at(Some(line), error))?;
             Ok(Compiled { on_bar, line, defaults, zone, warm_up, bytes: 0 })

@@ -1,5 +1,7 @@
 //! The functions that trade. Each acts at once on a copy of the account.
 
+#![expect(clippy::too_many_arguments, reason = "they are a script's keyword arguments")]
+
 use std::num::NonZeroU32;
 
 use anyhow::{anyhow, ensure};
@@ -95,7 +97,6 @@ fn bracket(
 }
 
 #[starlark_module]
-#[allow(clippy::too_many_arguments, reason = "they are a script's keyword arguments")]
 pub(super) fn functions(builder: &mut GlobalsBuilder) {
     fn order<'v>(
         quantity: Value<'v>,
