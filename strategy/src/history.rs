@@ -24,6 +24,8 @@ pub struct History {
     /// Counts reads, to tell which pages were used last.
     reads: u64,
     joined: Vec<StreamBar>,
+    /// What `joined` holds. The strategies of a chunk tend to ask for the same bars, one after another.
+    last_read: Option<(StreamId, Range<BarNumber>)>,
 }
 
 fn pages_of(range: &Range<BarNumber>) -> Range<u64> {
@@ -32,7 +34,7 @@ fn pages_of(range: &Range<BarNumber>) -> Range<u64> {
 
 impl History {
     pub fn new(library: Box<dyn Library>) -> Self {
-        Self { library, pages: BTreeMap::new(), reads: 0, joined: Vec::new() }
+        Self { library, pages: BTreeMap::new(), reads: 0, joined: Vec::new(), last_read: None }
     }
 
     /// Fetches whatever is missing of these ranges, in one call.
@@ -70,9 +72,13 @@ impl History {
 
     /// `newest` is a bar that is known to exist, at or after the end of the range.
     pub fn read(&mut self, stream: StreamId, range: Range<BarNumber>, newest: BarNumber) -> &[StreamBar] {
-        self.reads += 1;
-        while !self.join(stream, &range) {
-            self.load(&[(stream, range.start..range.end.next_multiple_of(PAGE_BARS).min(newest + 1))]);
+        let wanted = Some((stream, range.clone()));
+        if self.last_read != wanted {
+            self.reads += 1;
+            while !self.join(stream, &range) {
+                self.load(&[(stream, range.start..range.end.next_multiple_of(PAGE_BARS).min(newest + 1))]);
+            }
+            self.last_read = wanted;
         }
         &self.joined
     }

@@ -60,6 +60,7 @@ impl Market {
         Some(values)
     }
 
+    #[inline(never)]
     fn compute(&mut self, stream: StreamId, indicator: Indicator, now: BarNumber, ago: u32) -> Values {
         let bar = now - u64::from(ago);
         let Some(anchor) = indicator.anchor(bar) else {

@@ -21,6 +21,7 @@ const COARSE_ABOVE: i128 = 10i128.pow(25);
 const COARSE_STEPS: i128 = 100;
 
 const FIRST_USUAL_RANK: u64 = FINE_BELOW as u64;
+const FIRST_USUAL_STEPS: u64 = (FINE_BELOW / STEP) as u64;
 const LAST_USUAL_RANK: u64 = FIRST_USUAL_RANK + ((COARSE_ABOVE - FINE_BELOW) / STEP) as u64;
 
 /// From 10⁻¹² to 10¹¹, with 10 decimals: 18 below 0.001, and 8 above 10,000,000.
@@ -61,11 +62,13 @@ impl Price {
     /// The price in steps of 10⁻¹⁰, unless it is so small that it has more decimals.
     #[inline]
     pub fn steps(self) -> Option<i128> {
-        Some(match self.0.get() {
-            ..FIRST_USUAL_RANK => return None,
-            rank @ ..=LAST_USUAL_RANK => i128::from(rank - FIRST_USUAL_RANK) + FINE_BELOW / STEP,
-            rank => i128::from(rank - LAST_USUAL_RANK) * COARSE_STEPS + COARSE_ABOVE / STEP,
-        })
+        match self.0.get() {
+            rank @ FIRST_USUAL_RANK..=LAST_USUAL_RANK => Some((rank - FIRST_USUAL_RANK + FIRST_USUAL_STEPS).into()),
+            rank => {
+                std::hint::cold_path();
+                Some(i128::from(rank.checked_sub(LAST_USUAL_RANK)?) * COARSE_STEPS + COARSE_ABOVE / STEP)
+            }
+        }
     }
 
     /// The price in units of 10⁻¹⁸.

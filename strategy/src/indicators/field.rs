@@ -1,6 +1,6 @@
 //! The number that an indicator takes from each bar.
 
-use picket_trading::{Bar, Price, Quantity};
+use picket_trading::{Bar, Price, Quantity, StreamBar};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Field {
@@ -84,6 +84,14 @@ impl Scale {
             Field::Hl2 => price(bar.high) + price(bar.low),
             Field::Hlc3 => price(bar.high) + price(bar.low) + price(bar.close),
             Field::Ohlc4 => price(bar.open) + price(bar.high) + price(bar.low) + price(bar.close),
+        }
+    }
+
+    pub fn total(self, bars: &[StreamBar]) -> i128 {
+        match self {
+            // The usual case, in a loop with nothing left to decide.
+            Self { field: Field::Close, fine: false } => bars.iter().map(|stored| self.price(stored.bar.close)).sum(),
+            _ => bars.iter().map(|stored| self.count(&stored.bar)).sum(),
         }
     }
 

@@ -14,7 +14,7 @@ impl Indicator {
         let scale = Scale::over(self.field, bars.iter().map(|stored| &stored.bar));
         let (count, last) = (bars.len(), &bars[bars.len() - 1]);
         let units = bars.iter().map(|stored| scale.count(&stored.bar));
-        let total = || units.clone().sum::<i128>();
+        let total = || scale.total(bars);
         // Each is `count` times a distance from the mean.
         let distances = |total: i128| units.clone().map(move |units| scale.steps(units * count as i128 - total));
         let deviation = |total| {

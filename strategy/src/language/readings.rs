@@ -64,6 +64,7 @@ pub fn bars_needed(name: &str, argument: impl Fn(usize, &str) -> Option<Option<f
 }
 
 impl Call<'_> {
+    #[inline(always)]
     fn read(&mut self, indicator: Indicator, ago: u32) -> anyhow::Result<Values> {
         self.charge(indicator.cost())?;
         let ago = ago + self.shift.unwrap_or(0);
