@@ -130,10 +130,12 @@ impl Step<'_> {
         let warm_up = strategy
             .warm_up
             .unwrap_or_else(|| self.scripts.bars_needed(&chunk.programs[strategy.program], &strategy.params));
-        let strategy = Arc::make_mut(&mut chunk.strategies[index]);
-        strategy.warm_up = Some(warm_up);
-        strategy.waits_for = (now.number + 1 < warm_up.into()).then_some(warm_up);
-        if strategy.waits_for.is_some() {
+        let waits_for = (now.number + 1 < warm_up.into()).then_some(warm_up);
+        if (strategy.warm_up, strategy.waits_for) != (Some(warm_up), waits_for) {
+            let strategy = Arc::make_mut(&mut chunk.strategies[index]);
+            (strategy.warm_up, strategy.waits_for) = (Some(warm_up), waits_for);
+        }
+        if waits_for.is_some() {
             return;
         }
         let strategy = &chunk.strategies[index];

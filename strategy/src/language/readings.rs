@@ -60,7 +60,11 @@ pub fn bars_needed(name: &str, argument: impl Fn(usize, &str) -> Option<Option<f
             .map_or(Indicator::new(Kind::Sma, 1, Field::Close), |(_, kind)| of_kind(*kind)),
     };
     let ago = argument(if name == "bar" { 0 } else { usize::MAX }, "ago").flatten();
-    indicator.warm_up() as u32 + 1 + within(ago, AGO)
+    needs(indicator, within(ago, AGO))
+}
+
+fn needs(indicator: Indicator, ago: u32) -> u32 {
+    indicator.warm_up() as u32 + 1 + ago
 }
 
 impl Call<'_> {
@@ -68,8 +72,8 @@ impl Call<'_> {
     fn read(&mut self, indicator: Indicator, ago: u32) -> anyhow::Result<Values> {
         self.charge(indicator.cost())?;
         let ago = ago + self.shift.unwrap_or(0);
-        let needed = indicator.warm_up() as u32 + 1 + ago;
-        self.market.read(self.now.stream, indicator, self.now.number, ago).ok_or_else(|| self.lack(needed))
+        let values = self.market.read(self.now.stream, indicator, self.now.number, ago);
+        values.ok_or_else(|| self.lack(needs(indicator, ago)))
     }
 
     pub(super) fn bar_view(&mut self, ago: u32) -> anyhow::Result<BarView> {
