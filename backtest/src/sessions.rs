@@ -21,12 +21,13 @@ pub(crate) fn bars_per_year(bars: &[Bar], timeframe: Timeframe) -> f64 {
     // An hour more or less is daylight saving, and no further session.
     let sessions = |open: &[Bar]| ((length(open) - DAY / 24) as f64 / DAY as f64).ceil().max(1.0);
     let has = |weekday| bars.iter().any(|bar| bar.time.date().weekday() == weekday);
-    let never_closes = !timeframe.is_dated() && length(bars) >= DAY && open_stretches.clone().count() == 1;
-    let sessions_per_year = match has(Weekday::Saturday) && has(Weekday::Sunday) || never_closes {
-        true if open_stretches.clone().count() == 1 => return bars.len() as f64 / years,
-        true => DAYS_PER_YEAR,
-        false => SESSIONS_PER_YEAR,
-    };
+    let trades_on_weekends = has(Weekday::Saturday) && has(Weekday::Sunday);
+    let spans_a_night = !timeframe.is_dated() && length(bars) >= DAY;
+    let never_closes = open_stretches.clone().count() == 1 && (trades_on_weekends || spans_a_night);
+    if never_closes {
+        return bars.len() as f64 / years;
+    }
+    let sessions_per_year = if trades_on_weekends { DAYS_PER_YEAR } else { SESSIONS_PER_YEAR };
     bars.len() as f64 / open_stretches.map(sessions).sum::<f64>() * sessions_per_year
 }
 

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::amount::{Rounding, decimal_text, parse};
 use crate::{
-    Account, AmountError, Cancellation, Fill, Order, OrderRequest, OrderType, Position, Price, Quantity, Rejection,
-    Report, Side, Status,
+    Account, AmountError, Cancellation, Fill, Order, OrderRequest, Position, Price, Quantity, Rejection, Report, Side,
+    Status,
 };
 
 /// How far a trailing stop stays behind the best price: a fraction of it, with 8 decimals.
@@ -172,7 +172,7 @@ impl Account {
             OrderRequest { trail, ..plain },
             OrderRequest { limit: take_profit, ..plain },
         ];
-        for exit in exits.into_iter().filter(|exit| exit.order_type() != OrderType::Market) {
+        for exit in exits.into_iter().filter(|exit| !exit.is_market()) {
             let size = match parent.request.opposes(held) {
                 true => held.abs() - self.resting_like(&exit),
                 false => held.abs().min(fill.quantity.abs()),

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use picket_bar_files::Series;
-use picket_trading::{Time, Timeframe};
+use picket_trading::Timeframe;
 use serde::Serialize;
 
 pub use self::file::FileArgs;
@@ -89,7 +89,7 @@ async fn replay(args: ReplayArgs, output: Output) -> Result<()> {
     let (symbol, timeframe) = (args.symbol.as_str(), series.timeframe);
 
     // A file downloaded today often ends in today's bar. Finding that out last would leave it half loaded.
-    let (now, written) = (Time::from(jiff::Timestamp::now()), &series.written[..]);
+    let (now, written) = (picket_platform::now(), &series.written[..]);
     let (bars, unfinished) = series.bars.split_at(written.partition_point(|time| time.end(timeframe) <= now));
     if let Some(bar) = unfinished.first() {
         let fault = format!("the {timeframe} bar at {} has not closed yet", bar.time);

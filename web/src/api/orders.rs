@@ -18,7 +18,6 @@ use crate::input::{Body, Path};
 use crate::limits::IDEMPOTENCY_KEY_BYTES;
 use crate::problem::{Answer, Problem};
 
-const TRAILING: &str = "trailing_stop";
 const KEY: &str = "Idempotency-Key";
 
 #[derive(Clone, Copy, Deserialize, ToSchema)]
@@ -68,12 +67,13 @@ pub struct OrderForm {
 
 impl OrderForm {
     fn check(self) -> Answer<NewOrder> {
-        let (name, has_limit, has_stop) = match self.r#type {
-            OrderType::Market => ("market", false, false),
-            OrderType::Limit => ("limit", true, false),
-            OrderType::Stop if self.stop_price.is_some() || self.trail.is_none() => ("stop", false, true),
-            OrderType::Stop | OrderType::TrailingStop => (TRAILING, false, false),
-            OrderType::StopLimit => ("stop_limit", true, true),
+        use picket_trading::OrderType as Kind;
+        let (kind, has_limit, has_stop) = match self.r#type {
+            OrderType::Market => (Kind::Market, false, false),
+            OrderType::Limit => (Kind::Limit, true, false),
+            OrderType::Stop if self.stop_price.is_some() || self.trail.is_none() => (Kind::Stop, false, true),
+            OrderType::Stop | OrderType::TrailingStop => (Kind::TrailingStop, false, false),
+            OrderType::StopLimit => (Kind::StopLimit, true, true),
         };
         let quantity = self.side.signed(size(&self.quantity)?);
         let mut fields = vec![
@@ -81,7 +81,7 @@ impl OrderForm {
             ("stop_price", self.stop_price.is_some(), has_stop),
         ];
         let bracket = Bracket { stop_loss: self.stop_loss, take_profit: self.take_profit, trail: self.trail };
-        if name == TRAILING {
+        if kind == Kind::TrailingStop {
             fields.extend([
                 ("trail", bracket.trail.is_some(), true),
                 ("stop_loss", bracket.stop_loss.is_some(), false),
@@ -90,7 +90,7 @@ impl OrderForm {
         }
         if let Some((field, _, wanted)) = fields.into_iter().find(|(_, given, wanted)| given != wanted) {
             let fault = if wanted { "is required in" } else { "does not belong in" };
-            return Err(Problem::invalid(field, format!("{fault} a {name} order")));
+            return Err(Problem::invalid(field, format!("{fault} a {} order", kind.name())));
         }
         let Self { limit_price: limit, stop_price: stop, bars, reduce_only, .. } = self;
         let request = OrderRequest {
@@ -101,7 +101,7 @@ impl OrderForm {
             bracket,
             ..OrderRequest::market(SymbolId::default(), quantity)
         };
-        let request = request.as_trailing_stop().filter(|_| name == TRAILING).unwrap_or(request);
+        let request = request.as_trailing_stop().filter(|_| kind == Kind::TrailingStop).unwrap_or(request);
         Ok(NewOrder { symbol: self.symbol, request })
     }
 }
