@@ -2,26 +2,11 @@
 
 use picket_trading::Money;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use super::{RSI, SMA, SP500, backtest, rows};
-use crate::support::{Bars, picket};
+use crate::support::{Bars, Folder, picket};
 
 const SWEEP: [&str; 4] = ["--param", "fast=2..11", "--param", "slow=12..40:2"];
-
-struct Folder(TempDir);
-
-impl Folder {
-    fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
-    }
-
-    fn file(&self, name: &str, text: &str) -> String {
-        let path = self.0.path().join(name);
-        std::fs::write(&path, text).unwrap();
-        path.to_str().unwrap().into()
-    }
-}
 
 fn money(value: &Value) -> Money {
     value.as_str().unwrap().parse().unwrap()

@@ -87,11 +87,10 @@ async fn a_month_that_has_not_ended_is_unfinished() {
 
 #[tokio::test]
 async fn a_scripts_zone_moves_the_calendar_of_shorter_bars_only() {
-    let folder = tempfile::tempdir().unwrap();
-    let [script, bars] = ["s.star", "s.csv"].map(|name| folder.path().join(name).display().to_string());
+    let folder = Folder::new();
     let source =
         "TIMEZONE = 'America/New_York'\ndef on_bar(ctx):\n    print(ctx.bar.date, ctx.bar.hour, bar(1).hour)\n";
-    std::fs::write(&script, source).unwrap();
+    let script = folder.file("s.star", source);
     for (times, expected) in [
         (
             &["2024-03-08 14:00", "2024-03-08 15:00", "2024-03-11 13:00", "2024-03-12 01:00"][..],
@@ -99,7 +98,7 @@ async fn a_scripts_zone_moves_the_calendar_of_shorter_bars_only() {
         ),
         (&["2024-03-07", "2024-03-08"], json!(["2024-03-08 0 0"])),
     ] {
-        std::fs::write(&bars, file(times)).unwrap();
+        let bars = folder.file("s.csv", &file(times));
         let result = picket(&["backtest", &script, "--bars", &bars, "--logs", "--json"]).await.json();
         assert_eq!(crate::api::caller::pluck(&result["results"][0]["logs"], "text"), expected);
     }

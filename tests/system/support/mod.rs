@@ -2,6 +2,7 @@
 
 mod bars;
 mod cli;
+mod folder;
 mod stack;
 
 use std::time::{Duration, Instant};
@@ -10,6 +11,7 @@ pub use picket::stack::{Effect, Launch, Options, Point, Process, Role};
 
 pub use self::bars::Bars;
 pub use self::cli::{PICKET, Run, picket, picket_with, picket_within};
+pub use self::folder::Folder;
 pub use self::stack::{TestStack, Turn, prepared_dir};
 
 /// Generous, because the machine may be busy. A passing test never waits this long.

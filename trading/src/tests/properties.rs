@@ -55,13 +55,16 @@ proptest! {
     #[test]
     fn realised_minus_open_cost_is_the_cash_that_moved(fills in prop::collection::vec((any_quantity(), any_price()), 1..8)) {
         let (mut position, mut realised, mut moved) = (Position::default(), Money::ZERO, Money::ZERO);
+        let mut has_rounded = false;
         for (quantity, price) in fills.into_iter().filter(|(quantity, price)| (*quantity * *price).abs() < MAX_VALUE) {
             let before = position.quantity;
             realised += position.apply(quantity, price);
             moved -= quantity * price;
             prop_assert_eq!(realised - position.cost, moved);
             // Dust at the smallest prices costs less than money can tell.
-            prop_assert!(position.cost.is_zero() || position.cost.units().signum() == position.quantity.units().signum());
+            has_rounded |= price.steps().is_none();
+            let is_dust = has_rounded && position.cost.is_zero();
+            prop_assert!(is_dust || position.cost.units().signum() == position.quantity.units().signum());
             if before.units().signum() != position.quantity.units().signum() {
                 let rounding = Money::from_units(price.steps().is_none().into());
                 let error = (position.cost - position.quantity * price).abs();
