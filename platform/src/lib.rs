@@ -20,10 +20,10 @@ pub mod worker;
 
 use picket_trading::Time;
 
-pub use error::{Error, Result};
-pub use ops::Condition;
-pub use role::{Role, init_logging};
-pub use settings::{Settings, setting};
+pub use self::error::{Error, Result};
+pub use self::ops::Condition;
+pub use self::role::{Role, init_logging};
+pub use self::settings::{Settings, setting};
 
 /// This machine's clock. Whatever must agree between machines reads PostgreSQL's instead.
 pub fn now() -> Time {

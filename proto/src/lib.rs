@@ -12,10 +12,10 @@ mod wire {
 
 use picket_trading::{Account, Money, Price, Quantity};
 
-pub use batch::{Batch, BatchStretch, ChunkCommand};
-pub use intents::{IntentStretch, Intents};
-pub use trades::{Origin, Trade, Trades};
-pub use wire::Envelope;
+pub use self::batch::{Batch, BatchStretch, ChunkCommand};
+pub use self::intents::{IntentStretch, Intents};
+pub use self::trades::{Origin, Trade, Trades};
+pub use self::wire::Envelope;
 
 /// The version of what the hops carry. A batch names that of each command in it.
 pub const MESSAGE_FORMAT: u16 = 2;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use picket_backtest::sweep::{Axis, Sweep};
 use picket_dispatcher::roster::params_json;
 use picket_dispatcher::steering::Target;
+use picket_strategy::sweep::{Axis, Sweep};
 use picket_strategy::{Sandbox, Script};
 use picket_trading::{AccountId, Params};
 use serde_json::{Map, Value};
@@ -66,7 +66,7 @@ pub fn members(script: &Script, name: &str, sweep: &Sweep) -> Answer<Vec<(String
     let longest = |axis: &Axis| Some((axis.name.clone(), axis.values.iter().max_by_key(|value| value.len())?.clone()));
     let largest = script.params(&sweep.axes().iter().filter_map(longest).collect::<Vec<_>>()).map_err(bad_params)?;
     check_size(sweep.size(), &largest)?;
-    let member = |combination: picket_backtest::sweep::Combination| {
+    let member = |combination: picket_strategy::sweep::Combination| {
         let name = format!("{name}{}", combination.suffix);
         picket_dispatcher::check_name("name", "invalid_name", &name)?;
         Ok((name, script.params(&combination.overrides).map_err(bad_params)?))

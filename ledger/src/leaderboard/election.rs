@@ -1,6 +1,7 @@
 //! `qd_leaderboard_writer`: which ledger writes the leaderboard, and in which term.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use picket_platform::Result;

@@ -2,11 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use picket_platform::Result;
 use picket_platform::db::{Db, Session};
 use picket_platform::hop::cursor::{self, Cursors};
 use picket_platform::hop::{Hop, KEPT_MESSAGES, outbox};
-use picket_platform::market;
+use picket_platform::{Result, market};
 use picket_proto::{Trade, Trades};
 use picket_trading::{AccountId, Money, Price, Quantity, SymbolId};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use picket_backtest::{Close, EquityPoint, equity_curve};
+use picket_figures::{Close, EquityPoint, equity_curve};
 use picket_platform::db::{Db, Session};
 use picket_platform::{Result, market};
 use picket_trading::{AccountId, Fill, Time, Timeframe};

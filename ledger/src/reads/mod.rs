@@ -7,13 +7,12 @@ mod post_trade;
 
 use std::time::Duration;
 
+pub use picket_figures::EquityPoint;
 use picket_platform::Result;
 use picket_platform::db::Db;
 use picket_proto::Body;
 use picket_trading::{Account, AccountId};
 use tokio::time::Instant;
-
-pub use picket_backtest::EquityPoint;
 
 pub use self::equity::equity;
 pub use self::fills::{FillRecord, fills};

@@ -23,8 +23,7 @@ async fn the_tutorial_works_as_written() {
             // The test's own stack stands in, so that it takes no fixed port or folder.
             ("sh", "picket up\n") => {}
             ("sh", commands) => {
-                let mut shell =
-                    tokio::process::Command::from(picket::stack::command(Path::new("/bin/sh"), stack.env()));
+                let mut shell = tokio::process::Command::from(picket_stack::command(Path::new("/bin/sh"), stack.env()));
                 shell.args(["-ec", commands]).env("PATH", &path).current_dir(&folder).kill_on_drop(true);
                 let output = in_time(commands, shell.output()).await.unwrap();
                 assert!(output.status.success(), "{commands}{}", String::from_utf8_lossy(&output.stderr));

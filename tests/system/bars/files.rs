@@ -54,7 +54,7 @@ fn encodings_and_compression_change_nothing() {
     ] {
         assert_eq!(series(&bytes).unwrap(), series(CLEAN.as_bytes()).unwrap());
     }
-    let packed = picket::samples::SP500.file;
+    let packed = picket_samples::SP500.file;
     assert_eq!(series(packed).unwrap().bars.len(), 5_031);
     assert!(matches!(series(&packed[..packed.len() / 2]), Err(Error::Io(_))), "half a download is no file");
 }

@@ -26,6 +26,6 @@ async fn stored(stack: &TestStack, symbol: &str) -> u64 {
 }
 
 fn spawn(stack: &TestStack, arguments: &[&str]) -> Child {
-    let mut command = Command::from(picket::stack::command(Path::new(PICKET), stack.env()));
+    let mut command = Command::from(picket_stack::command(Path::new(PICKET), stack.env()));
     command.args(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn().unwrap()
 }

@@ -40,7 +40,7 @@ async fn an_operator_watches_and_steers() {
     check_looks(&mut browser, "empty").await;
 
     let sweep = ["--param", "fast=2..7", "--param", "slow=10..30:5", "--board", "trend"];
-    stack.add_strategy("cross", picket::samples::SMA_CROSS, "S", &sweep).await;
+    stack.add_strategy("cross", picket_samples::SMA_CROSS, "S", &sweep).await;
     stack.add_strategy(&format!("{MARKUP}{}", "w".repeat(100)), LOUD, "S", &["--board", MARKUP]).await;
     stack.feed(&bars).await;
     stack.settle().await;

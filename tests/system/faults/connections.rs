@@ -92,7 +92,7 @@ async fn serve(program: &str, folder: &Path, configuration: &str, port: u16) -> 
     std::fs::write(&file, configuration).unwrap();
     let mut command = Command::new(program);
     command.env("PATH", std::env::var("PATH").unwrap() + ":/usr/sbin").uid(folder.metadata().unwrap().uid());
-    picket::stack::die_with_this_thread(command.as_std_mut(), Signal::SIGKILL);
+    picket_stack::die_with_this_thread(command.as_std_mut(), Signal::SIGKILL);
     let log = std::fs::File::create(file.with_extension("log")).unwrap();
     command.arg(&file).current_dir(folder).stdout(log.try_clone().unwrap()).stderr(log);
     let mut server = command.kill_on_drop(true).spawn().unwrap();
@@ -151,7 +151,7 @@ async fn everything_works_through_pgbouncer_and_tls_and_no_secret_is_logged() {
             ("PICKET_LEASE_MS", "60000".into()),
             ("PICKET_DATABASE_TIMEOUT_MS", "60000".into()),
         ];
-        let env: picket::stack::Environment = env.map(|(name, value)| (name.into(), value)).into();
+        let env: picket_stack::Environment = env.map(|(name, value)| (name.into(), value)).into();
         picket_with(&env, &["migrate"]).await.success();
         let roles = [Role::Dispatcher, Role::worker(), Role::OrderGateway, Role::Ledger, Role::Api];
         let launches = roles.map(|role| stack.add(Launch { env: env.clone(), ..role.into() }));
@@ -161,7 +161,7 @@ async fn everything_works_through_pgbouncer_and_tls_and_no_secret_is_logged() {
     .await;
     let account = run.json(&["account", "create", "trader"]).await;
     let trader_token = account["token"].as_str().unwrap();
-    let trader = picket::client::Client::new(run.url(), Some(trader_token.into())).unwrap();
+    let trader = picket_client::Client::new(run.url(), Some(trader_token.into())).unwrap();
     trader.get::<serde_json::Value>(&["account", "pnl"]).await.unwrap();
     run.step_by_step(5).await;
     run.process("worker-1").restart().await.unwrap();

@@ -3,7 +3,7 @@
 use std::os::unix::process::ExitStatusExt;
 
 use nix::sys::signal::Signal;
-use picket::client::Client;
+use picket_client::Client;
 use picket_platform::kafka::Topic;
 use serde_json::{Value, json};
 
@@ -50,7 +50,10 @@ fn cases() -> [(Role, &'static [&'static str]); 5] {
 
 #[test]
 fn every_crash_point_is_named_by_a_test() {
-    let (code, tests) = (super::service_sources() + &super::sources("src"), super::sources("tests/system"));
+    let (code, tests) = (
+        super::service_sources() + &super::sources("src") + &super::sources("operate"),
+        super::sources("tests/system"),
+    );
     let points: Vec<_> = code.split("crash::point(").skip(1).map(|rest| rest.split(')').next().unwrap()).collect();
     assert!(points.len() >= cases().iter().map(|(_, points)| points.len()).sum());
     for point in points {

@@ -123,7 +123,7 @@ async fn expiry_is_judged_after_the_wait_for_the_lock() {
 #[tokio::test]
 async fn an_owner_that_stalls_inside_its_fenced_transaction_is_evicted() {
     let stack = TestStack::bare().await;
-    let proxy = picket::stack::Proxy::start(stack.database_url()).unwrap();
+    let proxy = picket_stack::Proxy::start(stack.database_url()).unwrap();
     // Patient, so that no time-out of its own frees the lock.
     let stalling = connect(proxy.url()).patient();
     let settings = Settings { lease: Duration::from_millis(500), ..Settings::new(stack.database_url().into()) };

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use picket::stack::Proxy;
 use picket_platform::Error;
 use picket_platform::db::{Db, Session};
 use picket_platform::hop::outbox::{self, Outgoing};
 use picket_platform::hop::{Hop, Lane, Message, cursor};
+use picket_stack::Proxy;
 use picket_trading::Shard;
 
 use super::{connect, is_waiting_for_a_lock};

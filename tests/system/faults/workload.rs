@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ops::Deref;
 use std::time::Duration;
 
-use picket::client::Client;
+use picket_client::Client;
 use picket_platform::db::Db;
 use picket_platform::hop::Hop;
 use picket_platform::progress;
@@ -18,7 +18,7 @@ pub const HOPS: [Hop; 3] = [Hop::Batches, Hop::Intents, Hop::Trades];
 const BARS: usize = 400;
 /// After these, nearly every bar brings a trade.
 const WARM_UP: usize = 20;
-const SCRIPT: &str = include_str!("../../../src/drill/workload.star");
+const SCRIPT: &str = include_str!("../../../operate/drill/src/workload.star");
 const OFFER_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A stack with 36 strategies whose every fill depends on every earlier bar.

@@ -7,4 +7,4 @@ mod input;
 mod results;
 mod schema;
 
-use picket::samples::SMA_CROSS;
+use picket_samples::SMA_CROSS;

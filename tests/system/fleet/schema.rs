@@ -1,4 +1,4 @@
-use picket::stack::Environment;
+use picket_stack::Environment;
 
 use crate::support::*;
 

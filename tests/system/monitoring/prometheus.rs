@@ -28,7 +28,7 @@ impl Prometheus {
         command.arg(format!("--config.file={}", stack.file("prometheus.yml", configuration.to_string())));
         command.arg(format!("--storage.tsdb.path={}", stack.dir().join("prometheus").display()));
         command.arg("--web.listen-address=127.0.0.1:0").stdin(Stdio::null()).stderr(File::create(&log).unwrap());
-        picket::stack::die_with_this_thread(&mut command, nix::sys::signal::Signal::SIGKILL);
+        picket_stack::die_with_this_thread(&mut command, nix::sys::signal::Signal::SIGKILL);
         let server = tokio::process::Command::from(command).kill_on_drop(true).spawn();
         let server = server.expect("prometheus is in Debian's package of that name");
 

@@ -22,7 +22,7 @@ pub struct Rig {
 }
 
 pub fn sample() -> Vec<Bar> {
-    picket_bar_files::series(picket::samples::SP500.file).unwrap().bars
+    picket_bar_files::series(picket_samples::SP500.file).unwrap().bars
 }
 
 /// Daily bars from Monday, 2024-01-01, that each stay at one price.

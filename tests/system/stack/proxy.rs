@@ -1,4 +1,4 @@
-use picket::stack::Proxy;
+use picket_stack::Proxy;
 use tokio_postgres::{Client, NoTls};
 
 use super::services_only;

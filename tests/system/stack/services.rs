@@ -1,5 +1,5 @@
 use nix::sys::signal::Signal;
-use picket::stack::procfs;
+use picket_stack::procfs;
 
 use super::services_only;
 use crate::support::{eventually, in_time};

@@ -6,8 +6,8 @@ use std::process::{Command, ExitStatus, Stdio};
 
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, Uid, User};
-use picket::client::read_env;
-use picket::stack::{self, Environment, procfs};
+use picket_client::read_env;
+use picket_stack::{self, Environment, procfs};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
@@ -23,7 +23,7 @@ struct Up {
 }
 
 fn up(program: &Path, dir: &Path, env: &Environment) -> Command {
-    let mut command = stack::command(program, env);
+    let mut command = picket_stack::command(program, env);
     command.args(["up", "--json", "--workers", "1", "--dir"]).arg(dir);
     command
 }
@@ -34,7 +34,7 @@ impl Up {
     }
 
     async fn start(mut command: Command, dir: &Path) -> Self {
-        stack::die_with_this_thread(&mut command, Signal::SIGKILL);
+        picket_stack::die_with_this_thread(&mut command, Signal::SIGKILL);
         command.stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = tokio::process::Command::from(command).kill_on_drop(true).spawn().unwrap();
         let mut stdout = BufReader::new(child.stdout.as_mut().unwrap());

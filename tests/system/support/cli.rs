@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use picket::stack::Environment;
+use picket_stack::Environment;
 use serde_json::Value;
 
 pub const PICKET: &str = env!("CARGO_BIN_EXE_picket");
@@ -28,7 +28,7 @@ pub async fn picket_with(env: &Environment, arguments: &[&str]) -> Run {
 
 /// For commands that do a whole run of their own.
 pub async fn picket_within(limit: Duration, env: &Environment, arguments: &[&str]) -> Run {
-    let mut command = tokio::process::Command::from(picket::stack::command(Path::new(PICKET), env));
+    let mut command = tokio::process::Command::from(picket_stack::command(Path::new(PICKET), env));
     if !env.contains_key("XDG_DATA_HOME") {
         command.env("XDG_DATA_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("no-stack"));
     }

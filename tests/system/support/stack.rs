@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::path::Path;
 use std::sync::{Arc, Weak};
 
-use picket::stack::{Options, Stack};
+use picket_stack::{Options, Stack};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -45,7 +45,7 @@ pub async fn prepared_dir() -> TempDir {
     let lock = File::create(template.with_extension("lock")).unwrap();
     let lock = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await.unwrap().unwrap();
     if !template.join("postgres/data").exists() {
-        picket::stack::prepare(&template).await.unwrap();
+        picket_stack::prepare(&template).await.unwrap();
     }
     lock.unlock().unwrap();
     let dir = tempfile::Builder::new().prefix("picket-test-").tempdir().unwrap();

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use picket::client::Client;
+use picket_client::Client;
 use serde_json::{Value, json};
 
 use super::{DATABASE, SEQUEL, Sequel, folder, results};

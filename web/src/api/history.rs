@@ -4,7 +4,7 @@ use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
 use axum::{Extension, Json};
-use picket_backtest::EquityPoint;
+use picket_figures::EquityPoint;
 use picket_ledger::reads::{self, FillRecord, Pnl};
 use picket_order_gateway::orders::{self, OrderRecord, Page};
 use picket_trading::{AccountId, OrderNumber, TradeNumber};

@@ -4,9 +4,9 @@ use axum::Extension;
 use axum::extract::State;
 use axum::response::{Redirect, Response};
 use maud::{Markup, html};
-use picket_backtest::EquityPoint;
-use picket_backtest::figures::{self, moment};
 use picket_dispatcher::steering::Steer;
+use picket_figures::EquityPoint;
+use picket_figures::display::{self, moment};
 use picket_ledger::reads::{self, FillRecord, Pnl, PositionRecord};
 use picket_order_gateway::orders::{self, OrderRecord};
 use picket_platform::Result;
@@ -125,12 +125,12 @@ fn actions(strategy: &Strategy, visitor: &Visitor) -> Markup {
 
 fn tiles(pnl: &Pnl, curve: &[EquityPoint], rank: Option<u64>) -> Markup {
     let gained = pnl.net_pnl.to_f64() / pnl.opening_cash.to_f64();
-    let deepest = charts::drawdowns(curve).iter().fold(0.0, |deepest, point| point.1.min(deepest));
+    let deepest = curve.iter().map(EquityPoint::drawdown_ratio).fold(0.0, f64::max);
     html! {
         dl.tiles {
             (tile("Net P&L", gain(pnl.net_pnl)))
-            (tile("Return", layout::signed(gained, text(figures::percent(gained)))))
-            (tile("Max drawdown", text(figures::percent(-deepest / 100.0))))
+            (tile("Return", layout::signed(gained, text(display::percent(gained)))))
+            (tile("Max drawdown", text(display::percent(deepest))))
             (tile("Rank", text(rank.map_or("–".into(), count))))
             (tile("Equity", amount(pnl.equity)))
             (tile("Cash", amount(pnl.cash)))
@@ -155,7 +155,7 @@ fn order_words(order: &OrderRecord) -> Markup {
         @if let Some(limit) = order.limit_price { ", limit " (price(limit)) }
         @if let Some(stop) = order.stop_loss { ", stop loss " (price(stop)) }
         @if let Some(target) = order.take_profit { ", take profit " (price(target)) }
-        @if let Some(trail) = order.trail { ", trail " (picket_backtest::figures::percent(trail.to_f64())) }
+        @if let Some(trail) = order.trail { ", trail " (picket_figures::display::percent(trail.to_f64())) }
         @if order.reduce_only { " (exit)" }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use axum::http::header;
 use axum::response::IntoResponse;
-use picket_backtest::chart;
+use picket_report::chart;
 use sha2::{Digest, Sha256};
 
 use crate::input::Path;

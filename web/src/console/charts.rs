@@ -1,11 +1,11 @@
 //! An account's charts: equity, drawdown, and the prices that it traded at.
 
 use maud::{Markup, html};
-use picket_backtest::EquityPoint;
-use picket_backtest::chart::{self, Line, Point, Tone};
+use picket_figures::EquityPoint;
 use picket_ledger::reads::FillRecord;
 use picket_platform::Result;
 use picket_platform::db::Db;
+use picket_report::chart::{self, Line, Tone};
 use picket_trading::{AccountId, Fill, Money, Price, SymbolId, Time};
 
 use super::layout::card;
@@ -13,21 +13,13 @@ use super::layout::card;
 pub const SHOWN_BARS: u32 = 10_000;
 const SHOWN_SYMBOLS: u32 = 4;
 
-/// Each point's drawdown as a percentage of the peak before it.
-pub fn drawdowns(curve: &[EquityPoint]) -> Vec<Point> {
-    curve
-        .iter()
-        .map(|point| (point.time, -100.0 * point.drawdown.to_f64() / (point.equity + point.drawdown).to_f64()))
-        .collect()
-}
-
 pub fn equity(curve: &[EquityPoint], opening_cash: Money) -> Markup {
     let equity: Vec<_> = curve.iter().map(|point| (point.time, point.equity.to_f64())).collect();
     let content = html! {
         @if curve.len() < 2 { p.empty { "The curve starts with the account's first bars." } } @else {
             (chart::lines("Equity at each close", "", 260, &[Line { points: &equity, tone: Tone::Main, baseline: Some(opening_cash.to_f64()) }]))
             h3 { "Drawdown" }
-            (chart::lines("Drawdown at each close", "%", 130, &[Line { points: &drawdowns(curve), tone: Tone::Loss, baseline: Some(0.0) }]))
+            (chart::drawdown("Drawdown at each close", 130, curve))
         }
     };
     card("Equity", html! { "at each close" }, content)

@@ -1,8 +1,8 @@
 //! The fleet page's part on upgrades: shares, gates and a shadow's differences.
 
 use maud::{Markup, html};
-use picket_backtest::figures::moment;
 use picket_cutover::{DEFAULT_WINDOW, Difference, Gate, Share};
+use picket_figures::display::moment;
 use picket_platform::db::Db;
 use picket_platform::worker::Fleet;
 use picket_trading::Shard;

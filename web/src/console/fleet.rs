@@ -7,10 +7,10 @@ use axum::Extension;
 use axum::extract::State;
 use axum::response::Response;
 use maud::{Markup, html};
-use picket_backtest::chart::{self, Line, Tone};
-use picket_backtest::figures::{moment, number};
 use picket_dispatcher::bars::StreamSummary;
+use picket_figures::display::{moment, number};
 use picket_platform::progress::{FleetProgress, WorkerProgress};
+use picket_report::chart::{self, Line, Tone};
 use picket_trading::Shard;
 
 use super::cutover;

@@ -1,9 +1,9 @@
 //! The frame of every page, and the pieces that pages share.
 
 use axum::response::{Html, IntoResponse, Response};
-use maud::{DOCTYPE, Markup, html};
-use picket_backtest::chart::Tone;
-use picket_backtest::figures;
+use maud::{Markup, html};
+use picket_figures::display;
+use picket_report::chart::Tone;
 use picket_trading::{AccountId, Money, Price, Time};
 
 use super::assets;
@@ -33,42 +33,34 @@ impl<'a> Page<'a> {
 
     pub fn render(self, content: Markup) -> Response {
         let link = |path: &str, label: &str| html! { a href=(path) aria-current=[(path == self.path).then_some("page")] { (label) } };
-        let page = html! {
-            (DOCTYPE)
-            html lang="en" {
-                head {
-                    meta charset="utf-8";
-                    meta name="viewport" content="width=device-width, initial-scale=1";
-                    title { (self.title) " · Picket" }
-                    link rel="icon" href=(assets::url("icon.svg"));
-                    link rel="stylesheet" href=(assets::url("console.css"));
-                    @if self.refresh_ms.is_some() { script type="module" src=(assets::url("live.js")) {} }
-                }
-                body {
-                    a.skip href="#main" { "Skip to the content" }
-                    header.top {
-                        a.brand href="/" { img src=(assets::url("icon.svg")) alt="Picket" width="24" height="24"; span aria-hidden="true" { "Picket" } }
-                        nav aria-label="Pages" {
-                            (link("/", "Leaderboard"))
-                            @match self.visitor.own_account() {
-                                Some(account) => (link(&account_path(account), "My account")),
-                                None => (link("/fleet", "Fleet")),
-                            }
-                        }
-                        @if let Some(refresh_ms) = self.refresh_ms {
-                            button #pulse.quiet data-ms=(refresh_ms) title="Pause or resume updates" hidden { span { "Live" } }
-                        }
-                        @if self.visitor.caller.is_some() {
-                            form method="post" action="/sign-out" { (secret(self.visitor)) button.quiet { "Sign out" } }
-                        } @else {
-                            a.button.quiet href="/sign-in" { "Sign in" }
-                        }
+        let head = html! {
+            link rel="icon" href=(assets::url("icon.svg"));
+            link rel="stylesheet" href=(assets::url("console.css"));
+            @if self.refresh_ms.is_some() { script type="module" src=(assets::url("live.js")) {} }
+        };
+        let body = html! {
+            a.skip href="#main" { "Skip to the content" }
+            header.top {
+                a.brand href="/" { img src=(assets::url("icon.svg")) alt="Picket" width="24" height="24"; span aria-hidden="true" { "Picket" } }
+                nav aria-label="Pages" {
+                    (link("/", "Leaderboard"))
+                    @match self.visitor.own_account() {
+                        Some(account) => (link(&account_path(account), "My account")),
+                        None => (link("/fleet", "Fleet")),
                     }
-                    main #main { (content) }
+                }
+                @if let Some(refresh_ms) = self.refresh_ms {
+                    button #pulse.quiet data-ms=(refresh_ms) title="Pause or resume updates" hidden { span { "Live" } }
+                }
+                @if self.visitor.caller.is_some() {
+                    form method="post" action="/sign-out" { (secret(self.visitor)) button.quiet { "Sign out" } }
+                } @else {
+                    a.button.quiet href="/sign-in" { "Sign in" }
                 }
             }
+            main #main { (content) }
         };
-        Html(page.into_string()).into_response()
+        Html(picket_report::document(&format!("{} · Picket", self.title), head, body)).into_response()
     }
 }
 
@@ -121,23 +113,23 @@ pub fn prose(value: &str) -> Markup {
 
 /// A narrow cell may break it between the date and the time of day.
 pub fn when(time: Time) -> Markup {
-    html! { @for part in figures::moment(time).split(' ') { time { (part) } " " } }
+    html! { @for part in display::moment(time).split(' ') { time { (part) } " " } }
 }
 
 pub fn count(count: u64) -> String {
-    figures::number(count as f64, 0)
+    display::number(count as f64, 0)
 }
 
 /// Rounded, with the exact amount as its title.
 pub fn amount(money: Money) -> Markup {
-    html! { span title=(money) { (figures::amount(money)) } }
+    html! { span title=(money) { (display::amount(money)) } }
 }
 
 /// Up to six digits and at least two decimals, with the exact price as its title.
 pub fn price(price: Price) -> Markup {
     let decimals = (5.0 - price.to_f64().log10().floor()).clamp(2.0, Price::DECIMALS.into());
     let written = price.to_string().split_once('.').map_or(0, |(_, fraction)| fraction.len());
-    html! { span title=(price) { (figures::number(price.to_f64(), written.clamp(2, decimals as usize))) } }
+    html! { span title=(price) { (display::number(price.to_f64(), written.clamp(2, decimals as usize))) } }
 }
 
 pub fn gain(money: Money) -> Markup {

@@ -5,9 +5,10 @@ use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::Response;
 use maud::{Markup, html};
-use picket_backtest::{chart, figures};
+use picket_figures::display;
 use picket_ledger::leaderboard::{Entry, Standings};
 use picket_platform::Result;
+use picket_report::chart;
 use picket_trading::AccountId;
 use serde::{Deserialize, Serialize};
 
@@ -84,7 +85,7 @@ pub async fn page(
             },
             chart::sparkline(courses.get(&entry.account).map_or(&[], Vec::as_slice)),
             layout::gain(entry.net_pnl),
-            layout::signed(entry.r#return, text(figures::percent(entry.r#return))),
+            layout::signed(entry.r#return, text(display::percent(entry.r#return))),
             text(count(entry.trades)),
         ]
     };

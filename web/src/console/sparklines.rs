@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use picket_backtest::{Close, equity_curve};
+use picket_figures::{Close, equity_curve};
 use picket_platform::Result;
 use picket_platform::db::{Db, column};
 use picket_trading::{AccountId, Fill, Money, Quantity, SymbolId};

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use picket_backtest::chart::Point;
 use picket_platform::progress::{self, FleetProgress};
 use picket_platform::{Result, Role};
+use picket_report::chart::Point;
 use picket_trading::Time;
 
 const INTERVAL: Duration = Duration::from_secs(2);

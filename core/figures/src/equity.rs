@@ -1,0 +1,145 @@
+//! An account's equity and drawdown at every close, from its fills and the bars.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use picket_trading::{Bar, Fill, Money, Price, SymbolId, Time, Timeframe};
+use serde::Serialize;
+
+use crate::Stake;
+use crate::statistics::ratio;
+
+/// The end of one bar.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Close {
+    pub symbol: SymbolId,
+    /// When the bar opened.
+    pub time: Time,
+    pub closed_at: Time,
+    pub price: Price,
+}
+
+impl Close {
+    pub fn of(symbol: SymbolId, timeframe: Timeframe, bar: &Bar) -> Self {
+        Self { symbol, time: bar.time, closed_at: bar.time + timeframe, price: bar.close }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub struct EquityPoint {
+    /// The open time of the bar that closed: the latest, if several closed together.
+    pub time: Time,
+    pub equity: Money,
+    /// How far equity lies below its highest value so far, the opening cash included.
+    pub drawdown: Money,
+}
+
+impl EquityPoint {
+    /// The drawdown as a share of the peak before it.
+    pub fn drawdown_ratio(&self) -> f64 {
+        ratio(self.drawdown, self.equity + self.drawdown)
+    }
+}
+
+/// One symbol's part of the curve.
+#[derive(Default)]
+struct Leg {
+    waiting: VecDeque<Fill>,
+    stake: Stake,
+    net_pnl: Money,
+}
+
+/// Takes closes a piece at a time, so that a long history can be read in pages.
+pub struct EquityCurve {
+    equity: Money,
+    peak: Money,
+    legs: BTreeMap<SymbolId, Leg>,
+}
+
+impl EquityCurve {
+    /// `fills` come oldest first.
+    pub fn new(opening_cash: Money, fills: &[Fill]) -> Self {
+        let mut legs = BTreeMap::<_, Leg>::new();
+        for fill in fills {
+            legs.entry(fill.symbol).or_default().waiting.push_back(*fill);
+        }
+        Self { equity: opening_cash, peak: opening_cash, legs }
+    }
+
+    /// `closes` come in the order in which they closed. Those that closed together make one point,
+    /// and must not be split between two calls.
+    pub fn advance(&mut self, closes: impl IntoIterator<Item = Close>) -> impl Iterator<Item = EquityPoint> {
+        let mut closes = closes.into_iter().peekable();
+        std::iter::from_fn(move || {
+            let first = closes.next()?;
+            let mut time = first.time;
+            self.mark(first);
+            while let Some(close) = closes.next_if(|close| close.closed_at == first.closed_at) {
+                time = time.max(close.time);
+                self.mark(close);
+            }
+            self.peak = self.peak.max(self.equity);
+            Some(EquityPoint { time, equity: self.equity, drawdown: self.peak - self.equity })
+        })
+    }
+
+    fn mark(&mut self, close: Close) {
+        let Some(leg) = self.legs.get_mut(&close.symbol) else { return };
+        while let Some(fill) = leg.waiting.pop_front_if(|fill| fill.time <= close.time) {
+            leg.stake += Stake::from(&fill);
+        }
+        self.equity -= leg.net_pnl;
+        leg.net_pnl = leg.stake.net_pnl(close.price);
+        self.equity += leg.net_pnl;
+    }
+}
+
+/// The whole of an [`EquityCurve`] at once.
+pub fn equity_curve(opening_cash: Money, fills: &[Fill], closes: impl IntoIterator<Item = Close>) -> Vec<EquityPoint> {
+    EquityCurve::new(opening_cash, fills).advance(closes).collect()
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use picket_trading::{OrderNumber, Quantity, TradeNumber};
+
+    use super::*;
+
+    pub fn hour(hour: i64) -> Time {
+        Time::from_seconds(hour * 3_600)
+    }
+
+    pub fn price(price: i64) -> Price {
+        price.to_string().parse().unwrap()
+    }
+
+    /// Each fill costs 1 in charges.
+    pub fn fill(symbol: u32, at: i64, quantity: i64, paid: i64) -> Fill {
+        Fill {
+            number: TradeNumber(0),
+            order: OrderNumber(0),
+            symbol: SymbolId(symbol),
+            time: hour(at),
+            quantity: Quantity::whole(quantity),
+            price: price(paid),
+            charges: Money::whole(1),
+        }
+    }
+
+    #[test]
+    fn a_fill_counts_from_the_close_of_its_own_bar() {
+        let close = |symbol, at, timeframe: &str, last| Close {
+            symbol: SymbolId(symbol),
+            time: hour(at),
+            closed_at: hour(at) + timeframe.parse().unwrap(),
+            price: price(last),
+        };
+        let closes = [close(1, 0, "1h", 12), close(2, 0, "2h", 45), close(1, 1, "1h", 9), close(1, 2, "1h", 30)];
+        let fills = [fill(1, 0, 10, 10), fill(2, 0, -2, 50), fill(1, 2, -10, 8)];
+        let expected = [(0, 1_019, 0), (1, 998, 21), (2, 987, 32)].map(|(at, equity, drawdown)| EquityPoint {
+            time: hour(at),
+            equity: Money::whole(equity),
+            drawdown: Money::whole(drawdown),
+        });
+        assert_eq!(equity_curve(Money::whole(1_000), &fills, closes), expected);
+    }
+}

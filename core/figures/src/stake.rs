@@ -1,0 +1,57 @@
+//! Net P&L. Every figure of it is a sum of [`Stake::net_pnl`] over an account's symbols.
+
+use std::ops::AddAssign;
+
+use picket_trading::{Fill, Money, Position, Price, Quantity};
+
+/// What an account holds of one symbol, and what its trades in that symbol have cost it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Stake {
+    pub quantity: Quantity,
+    /// Purchases and charges, less sales.
+    pub paid: Money,
+}
+
+impl Stake {
+    /// From books that are kept at average cost.
+    pub fn booked(position: Position, realised: Money, charges: Money) -> Self {
+        Self { quantity: position.quantity, paid: position.cost + charges - realised }
+    }
+
+    #[inline]
+    pub fn net_pnl(self, mark: Price) -> Money {
+        self.quantity * mark - self.paid
+    }
+}
+
+impl From<&Fill> for Stake {
+    fn from(fill: &Fill) -> Self {
+        Self { quantity: fill.quantity, paid: fill.quantity * fill.price + fill.charges }
+    }
+}
+
+impl AddAssign for Stake {
+    fn add_assign(&mut self, more: Self) {
+        self.quantity += more.quantity;
+        self.paid += more.paid;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::equity::tests::{fill, price};
+
+    #[test]
+    fn fills_and_the_books_at_average_cost_give_one_stake() {
+        let (mut stake, mut position, mut realised, mut charges) = <(Stake, Position, Money, Money)>::default();
+        for (quantity, paid, net_pnl) in [(3, 10, 5), (4, 11, 8), (-2, 15, 13), (-9, 9, -15), (4, 8, 0)] {
+            let fill = fill(0, 0, quantity, paid);
+            stake += Stake::from(&fill);
+            realised += position.apply(fill.quantity, fill.price);
+            charges += fill.charges;
+            assert_eq!(Stake::booked(position, realised, charges), stake);
+            assert_eq!(stake.net_pnl(price(12)), Money::whole(net_pnl));
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! Money, bars, orders and the paper account. Nothing here does I/O or reads a clock, so the
+//! backtest, the evaluators and the gateway all get the same answers from it.
+
+mod account;
+mod amount;
+mod bar;
+mod exits;
+pub mod format1;
+mod funds;
+mod ids;
+mod intent;
+mod lifecycle;
+mod matching;
+mod moment;
+mod order;
+mod position;
+mod price;
+mod terms;
+#[cfg(test)]
+mod tests;
+mod time;
+
+pub use self::account::{Account, CancelAnswer, ClosedBar, MAX_OPEN_ORDERS};
+pub use self::amount::{AmountError, Money, Quantity};
+pub use self::bar::{Bar, BarError, BarNumber, StreamBar};
+pub use self::exits::{Bracket, Trail};
+pub use self::ids::{AccountId, ChunkId, OrderNumber, Shard, StreamId, SweepId, SymbolId, TradeNumber};
+pub use self::intent::{Action, Belief, Intent};
+pub use self::lifecycle::{Command, Member, Param, Params, ScriptHash, Start};
+pub use self::order::{Arrival, Cancellation, Fill, Order, OrderRequest, OrderType, Rejection, Report, Side, Status};
+pub use self::position::Position;
+pub use self::price::{MAX_VALUE, Price};
+pub use self::terms::{MAX_OPENING_CASH, Terms, TermsError, check_opening_cash};
+pub use self::time::{Time, Timeframe, TimeframeError, WrittenTime, time_zone};

@@ -1,0 +1,74 @@
+//! The HTTP API under load: traders' orders, and reads of the leaderboard.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use picket_client::Client;
+use picket_stack::Stack;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::load::Market;
+use super::report::Spread;
+
+const ORDER_TIME: Duration = Duration::from_secs(10);
+const BAR_INTERVAL: Duration = Duration::from_millis(500);
+const LEADERBOARD_READS: usize = 2_000;
+const SYMBOL: &str = "TRADED";
+
+#[derive(Serialize)]
+pub struct Traders {
+    pub orders_per_second: f64,
+    pub order: Spread,
+    /// Reading the top 20.
+    pub leaderboard: Spread,
+}
+
+/// Each account sends market orders one after another, while bars arrive and fill them.
+pub async fn measure(stack: &Stack, accounts: usize) -> Result<Traders> {
+    eprintln!("Trading with {accounts} accounts");
+    let operator = stack.client();
+    let mut market = Market::of([SYMBOL.to_owned()].into_iter());
+    market.send(&operator, 1).await?;
+    let mut clients = Vec::new();
+    for number in 0..accounts {
+        let account: Value =
+            operator.post(&["accounts"], &json!({ "name": format!("trader{number}"), "cash": "10000000" })).await?;
+        clients.push(Client::new(stack.url(), account["token"].as_str().map(Into::into))?);
+    }
+
+    let started = Instant::now();
+    let trade = async |client: &Client| {
+        let mut delays = Vec::new();
+        while started.elapsed() < ORDER_TIME {
+            let (sent, side) = (Instant::now(), if delays.len() % 2 == 0 { "buy" } else { "sell" });
+            let order = json!({ "symbol": SYMBOL, "side": side, "type": "market", "quantity": "1" });
+            let request =
+                client.request(reqwest::Method::POST, &["account", "orders"]).header("Idempotency-Key", delays.len());
+            client.json::<Value>(request.json(&order)).await?;
+            delays.push(sent.elapsed());
+        }
+        anyhow::Ok(delays)
+    };
+    let feed = async {
+        while started.elapsed() + BAR_INTERVAL < ORDER_TIME {
+            tokio::time::sleep(BAR_INTERVAL).await;
+            market.send(&operator, 1).await?;
+        }
+        anyhow::Ok(())
+    };
+    let orders = tokio::try_join!(try_join_all(clients.iter().map(trade)), feed)?.0.concat();
+    let orders_per_second = orders.len() as f64 / started.elapsed().as_secs_f64();
+    operator.settle().await?;
+
+    let mut reads = Vec::new();
+    for _ in 0..LEADERBOARD_READS {
+        let sent = Instant::now();
+        operator
+            .json::<Value>(operator.request(reqwest::Method::GET, &["leaderboard"]).query(&[("limit", 20)]))
+            .await?;
+        reads.push(sent.elapsed());
+    }
+    Ok(Traders { orders_per_second, order: Spread::of(orders), leaderboard: Spread::of(reads) })
+}

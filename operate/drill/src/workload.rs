@@ -1,0 +1,114 @@
+//! The strategies, and the paced feed of bars that keeps them busy.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use anyhow::Result;
+use picket_client::{Client, Problem};
+use picket_dispatcher::bars::NewBar;
+use picket_stack::Stack;
+use reqwest::{Method, RequestBuilder};
+use serde_json::Value;
+use tokio::sync::watch;
+
+use super::fills::Fills;
+
+pub const SYMBOLS: [&str; 2] = ["ALPHA", "BETA"];
+const TIMEFRAME: &str = "1m";
+const SCRIPT: &str = include_str!("workload.star");
+/// With both symbols, enough strategies to reach every partition.
+const SWEEP: [&str; 4] = ["--param", "period=3..8", "--param", "every=3,5,8"];
+const PACE: Duration = Duration::from_millis(250);
+/// On a slow machine the pace drops, so that the bars that are left would last this long.
+const RESERVE: Duration = Duration::from_secs(30);
+const BARS_PER_REQUEST: usize = 500;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+/// What a finished run holds.
+pub struct Books {
+    pub digest: String,
+    pub fills: Fills,
+    pub trader_orders: usize,
+}
+
+/// What the feed and the traders share.
+#[derive(Default)]
+pub struct Load {
+    fed: watch::Sender<usize>,
+    finishing: AtomicBool,
+    failed_requests: AtomicU64,
+}
+
+pub async fn add_strategies(stack: &Stack) -> Result<()> {
+    let script = stack.dir().join("workload.star");
+    std::fs::write(&script, SCRIPT)?;
+    let script = script.to_string_lossy();
+    for symbol in SYMBOLS {
+        let add = ["strategy", "add", &script, "--name", symbol, "--symbol", symbol, "--timeframe", TIMEFRAME];
+        stack.execute_json(&[&add[..], &SWEEP].concat()).await?;
+    }
+    Ok(())
+}
+
+impl Load {
+    /// Feeds `count` bars to each stream: one at a time until [`Self::finish`], then the rest at once.
+    pub async fn feed(&self, client: &Client, count: usize) -> Result<()> {
+        let timeframe = TIMEFRAME.parse()?;
+        let mut streams = [0, 1].map(|index| {
+            let bars = picket_samples::random_walk(index as u64, timeframe);
+            bars.map(move |bar| NewBar::of(SYMBOLS[index], timeframe, bar.time.into(), &bar))
+        });
+        let mut left = count;
+        while left > 0 {
+            let pause = tokio::time::sleep(PACE.max(RESERVE / left as u32));
+            let step = if self.is_finishing() { left.min(BARS_PER_REQUEST) } else { 1 };
+            let bars: Vec<_> = streams.iter_mut().flat_map(|stream| stream.take(step)).collect();
+            self.until_answered(client, || client.request(Method::POST, &["bars"]).json(&bars)).await?;
+            left -= step;
+            self.fed.send_replace(count - left);
+            if !self.is_finishing() {
+                pause.await;
+            }
+        }
+        Ok(())
+    }
+
+    /// The number of bars that keeps [`Self::feed`] at full pace for `length`.
+    pub fn bars_for(length: Duration) -> usize {
+        (length + RESERVE).div_duration_f64(PACE) as usize
+    }
+
+    pub async fn bars_fed(&self, count: usize) {
+        let _ = self.fed.subscribe().wait_for(|fed| *fed >= count).await;
+    }
+
+    pub fn finish(&self) {
+        self.finishing.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_finishing(&self) -> bool {
+        self.finishing.load(Ordering::Relaxed)
+    }
+
+    /// Requests that got no definite answer and were sent again.
+    pub fn failed_requests(&self) -> u64 {
+        self.failed_requests.load(Ordering::Relaxed)
+    }
+
+    /// Repeats a request until the server accepts or refuses it.
+    pub async fn until_answered(
+        &self,
+        client: &Client,
+        request: impl Fn() -> RequestBuilder,
+    ) -> Result<Value, Problem> {
+        loop {
+            match client.json(request().timeout(REQUEST_TIMEOUT)).await.map_err(anyhow::Error::downcast::<Problem>) {
+                Ok(answer) => return Ok(answer),
+                Err(Ok(problem)) if problem.status < 500 => return Err(problem),
+                Err(_) => self.failed_requests.fetch_add(1, Ordering::Relaxed),
+            };
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+    }
+}

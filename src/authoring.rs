@@ -1,0 +1,154 @@
+//! Writing a script. Neither command needs a server.
+
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use picket_backtest::{Backtest, Detail};
+use picket_samples::SP500;
+use picket_strategy::{Sandbox, ScriptError};
+use picket_trading::{Money, Terms, Time};
+use serde::Serialize;
+use serde_json::json;
+
+use super::output::{Output, table};
+use super::sweep::read_script;
+
+const TRIAL_CASH: Money = Money::whole(100_000);
+const SHOWN_LOG_LINES: usize = 10;
+
+const STARTER: &str = r#"# A strategy, in Starlark (a small Python). docs/scripts.md lists all that it can use.
+
+# Defaults. Change or sweep them with --param, as in --param fast=5..14
+PARAMS = {"fast": 10, "slow": 30, "share": 0.5}
+
+# Called at the close of every bar. Orders work from the next bar's open.
+def on_bar(ctx):
+    # on_bar first runs when these two, and their crossing, have enough bars.
+    fast = ema(ctx.params.fast)
+    slow = ema(ctx.params.slow)
+
+    if crossed_above(fast, slow):
+        # Hold this share of the account's equity. Also: order_target(10), order(10, limit=99.5)
+        # The stop rests from the fill on, and ends with the position. Also: take_profit=, trail=0.05
+        order_target_percent(ctx.params.share, stop_loss=ctx.bar.close * 0.9)
+        # ctx.state is a dict that lasts from bar to bar.
+        ctx.state["entries"] = ctx.state.get("entries", 0) + 1
+        print("entry", ctx.state["entries"], "at", ctx.bar.close)
+    elif crossed_below(fast, slow):
+        order_target(0)
+"#;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Write a commented starter script to NAME.star
+    #[command(after_help = "Example:\n  picket strategy new idea")]
+    New {
+        /// The file's name, with or without .star
+        name: String,
+    },
+    /// Compile a script and try it on the sample data
+    #[command(after_help = "Example:\n  picket strategy check idea.star")]
+    Check {
+        /// The script
+        file: PathBuf,
+    },
+}
+
+pub fn run(command: Command, output: Output) -> Result<()> {
+    match command {
+        Command::New { name } => new(&name, output),
+        Command::Check { file } => output.show(&check(&file)?, Trial::describe),
+    }
+}
+
+fn new(name: &str, output: Output) -> Result<()> {
+    let stem = name.strip_suffix(".star").unwrap_or(name);
+    if stem.is_empty() || stem.ends_with('/') {
+        bail!("give the script a name, as in `picket strategy new idea`");
+    }
+    let file = format!("{stem}.star");
+    match File::create_new(&file).and_then(|mut created| created.write_all(STARTER.as_bytes())) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!("{file} already exists; choose another name"),
+        written => written.with_context(|| format!("cannot write {file}"))?,
+    }
+    output
+        .show(&json!({ "file": file }), |_| format!("Wrote {file}. Edit it, then try `picket strategy check {file}`."))
+}
+
+#[derive(Serialize)]
+struct Trial {
+    file: String,
+    /// Each with its default.
+    params: Vec<String>,
+    symbol: &'static str,
+    bars: usize,
+    fills: u64,
+    rejections: u64,
+    first_rejection: Option<&'static str>,
+    net_pnl: Money,
+    closed_out: Option<Time>,
+    /// The newest lines.
+    logs: Vec<String>,
+}
+
+fn check(path: &Path) -> Result<Trial> {
+    let (file, source, program) = (path.display().to_string(), read_script(path)?, std::env::current_exe()?);
+    let script = Sandbox::new(program.clone()).compile(&file, &source)??;
+    let sample = picket_bar_files::series(SP500.file)?;
+    let backtest = Backtest {
+        program: &program,
+        source: &source,
+        timeframe: sample.timeframe,
+        bars: &sample.bars,
+        warm_up: 0,
+        cash: TRIAL_CASH,
+        terms: Terms::default(),
+    };
+    let run = backtest.run(&[0], |_| script.defaults.clone(), Detail { fills: false, logs: true }, |_| ())?.remove(0);
+    let newest = &run.logs[run.logs.len().saturating_sub(SHOWN_LOG_LINES)..];
+    let logs: Vec<_> = newest.iter().map(|line| format!("{}  {}", line.time, line.text)).collect();
+    if let Some(stop) = run.quarantine {
+        let error = ScriptError::new(&file, &source, stop.line, stop.reason);
+        bail!("{error}\nIt stopped on the sample bar of {}.{}", stop.time, last_printed(&logs));
+    }
+    if let Some(needed) = run.bars_needed {
+        bail!(
+            "{file} compiles, but could not be tried: it needs {needed} bars, and the sample has {}",
+            sample.bars.len()
+        );
+    }
+    Ok(Trial {
+        file,
+        params: script.defaults.iter().map(|(name, value)| format!("{name}={value}")).collect(),
+        symbol: SP500.symbol,
+        bars: sample.bars.len(),
+        fills: run.statistics.trades,
+        rejections: run.rejections,
+        first_rejection: run.first_rejection.map(|rejection| rejection.sentence()),
+        net_pnl: run.statistics.net_pnl,
+        closed_out: run.closed_out,
+        logs,
+    })
+}
+
+fn last_printed(logs: &[String]) -> String {
+    if logs.is_empty() { String::new() } else { format!("\n\nLast printed:\n{}", logs.join("\n")) }
+}
+
+impl Trial {
+    fn describe(&self) -> String {
+        let Self { file, symbol, bars, .. } = self;
+        let pnl = picket_figures::display::amount(self.net_pnl);
+        let row = [self.params.join(" "), self.fills.to_string(), self.rejections.to_string(), pnl];
+        let figures = table(["Parameters", "Fills", "Rejections", "Net P&L"], [row]);
+        let rejection = self.first_rejection.map(|why| format!("\n\nFirst rejection: {why}")).unwrap_or_default();
+        let ruin = self
+            .closed_out
+            .map(|time| format!("\n\nThe account was closed out on {}.", time.date()))
+            .unwrap_or_default();
+        let logs = last_printed(&self.logs);
+        format!("{file} compiles, and ran on {bars} daily bars of {symbol}.\n\n{figures}{rejection}{ruin}{logs}")
+    }
+}

@@ -1,0 +1,64 @@
+//! The calls to Picket that a replay and a live feed share.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use backon::{ExponentialBuilder, Retryable};
+use picket_client::{Client, Problem};
+use picket_dispatcher::bars::{NewBar, Sender};
+use picket_trading::{Time, Timeframe};
+use reqwest::Method;
+use serde::{Deserialize, Serialize};
+
+/// How long an outage may last before a call gives up.
+const PATIENCE: Duration = Duration::from_secs(60);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Tally {
+    pub stored: u64,
+    /// Bars that the stream already had.
+    pub repeated: u64,
+}
+
+/// Whether the same request may succeed later.
+pub fn is_outage(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Problem>().is_none_or(|problem| problem.status >= 500)
+}
+
+pub async fn patiently<T, F: Future<Output = Result<T>>>(call: impl FnMut() -> F) -> Result<T> {
+    let backoff = ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(100))
+        .with_max_delay(Duration::from_secs(2))
+        .with_total_delay(Some(PATIENCE))
+        .without_max_times();
+    call.retry(backoff).when(is_outage).await
+}
+
+/// Safe to repeat: a bar that is already stored changes nothing.
+pub async fn post(client: &Client, bars: &[NewBar], sender: Sender) -> Result<Tally> {
+    let request = || client.request(Method::POST, &["bars"]).query(&[("replay", sender == Sender::Replay)]);
+    patiently(|| client.json(request().timeout(REQUEST_TIMEOUT).json(bars))).await
+}
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub struct Streams(Vec<Stream>);
+
+#[derive(Deserialize)]
+struct Stream {
+    symbol: String,
+    timeframe: Timeframe,
+    last: Option<Time>,
+}
+
+impl Streams {
+    pub async fn fetch(client: &Client) -> Result<Self> {
+        client.get(&["streams"]).await
+    }
+
+    /// The open time of the stream's newest bar.
+    pub fn last(&self, symbol: &str, timeframe: Timeframe) -> Option<Time> {
+        self.0.iter().find(|stream| stream.symbol.eq_ignore_ascii_case(symbol) && stream.timeframe == timeframe)?.last
+    }
+}

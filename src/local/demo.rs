@@ -1,0 +1,140 @@
+//! `picket demo`: the example strategies over the sample data, on a stack of its own.
+
+use std::io::{IsTerminal, Write};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use futures::future::try_join_all;
+use picket_samples::{NASDAQ, SP500, Sample};
+use picket_stack::{Options, Stack};
+use serde_json::{Value, json};
+
+use super::{Interrupts, up};
+use crate::bars::Replay;
+use crate::output::Output;
+
+const WORKERS: usize = 3;
+const SAMPLES: [Sample; 2] = [SP500, NASDAQ];
+/// Replays the sample data in 20 seconds.
+const BARS_PER_SECOND: f64 = 250.0;
+
+/// An example script and the parameters to sweep, on each sample.
+struct Sweep {
+    name: &'static str,
+    source: &'static str,
+    params: &'static [&'static str],
+}
+
+const SWEEPS: [Sweep; 6] = [
+    Sweep {
+        name: "sma",
+        source: picket_samples::SMA_CROSS,
+        params: &["fast=5..24", "slow=30,40,50,60,80,100,120,150,200,250"],
+    },
+    Sweep {
+        name: "rsi",
+        source: picket_samples::RSI_REVERSION,
+        params: &["period=8..21", "low=20,25,30", "high=70,75,80"],
+    },
+    Sweep {
+        name: "bollinger",
+        source: picket_samples::BOLLINGER_REVERSION,
+        params: &["period=15..34", "width=2.0,2.25,2.5"],
+    },
+    Sweep { name: "macd", source: picket_samples::MACD_TREND, params: &["fast=8..15", "slow=21,26,34,55"] },
+    Sweep {
+        name: "donchian",
+        source: picket_samples::DONCHIAN_BREAKOUT,
+        params: &["entry=20,30,40,55,70,100", "exit=10..19"],
+    },
+    Sweep { name: "dip", source: picket_samples::DIP_BUYER, params: &["trend=50,100,150,200", "patience=10..15"] },
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Keep the data in this folder [default: a temporary one]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    /// The port of the API and the console [default: 8080, or a free one if that is taken]
+    #[arg(long)]
+    port: Option<u16>,
+    /// Replay only the first BARS bars of each sample
+    #[arg(long)]
+    bars: Option<NonZeroUsize>,
+}
+
+pub async fn run(args: Args, output: Output) -> Result<()> {
+    let mut interrupts = Interrupts::catch()?;
+    let scratch = tempfile::Builder::new().prefix("picket-demo-").tempdir()?;
+    let dir = args.dir.unwrap_or_else(|| scratch.path().into());
+    let mut options = Options::new(dir, std::env::current_exe()?).workers(WORKERS).restarting();
+    options.api_port = up::api_port(args.port);
+    eprintln!("Starting PostgreSQL, Redis, a broker and {WORKERS} workers in {}", options.dir.display());
+    let Some(stack) = interrupts.unless(Stack::start(options)).await.transpose()? else { return Ok(()) };
+
+    let serves = std::io::stdout().is_terminal() && !output.json;
+    let show = async {
+        let streams: Vec<Value> = stack.client().get(&["streams"]).await?;
+        ensure!(streams.is_empty(), "{} already holds data; open it with `picket up --dir`", stack.dir().display());
+        if !output.json {
+            writeln!(std::io::stdout(), "{}\n", up::directions(&stack))?;
+        }
+        trade(&stack, args.bars.map_or(usize::MAX, NonZeroUsize::get)).await?;
+        report(&stack, output).await
+    };
+    let shown = interrupts.unless(show).await;
+    if serves && matches!(shown, Some(Ok(()))) {
+        writeln!(std::io::stdout(), "{}", up::directions(&stack))?;
+        up::serve(&stack, &mut interrupts).await;
+    } else {
+        interrupts.unless(stack.stop()).await;
+    }
+    shown.unwrap_or(Ok(()))
+}
+
+async fn trade(stack: &Stack, most_bars: usize) -> Result<()> {
+    for Sweep { name, source, params } in SWEEPS {
+        let script = stack.dir().join(format!("demo-{name}.star"));
+        std::fs::write(&script, source)?;
+        for Sample { symbol, .. } in SAMPLES {
+            let (path, name) = (script.to_string_lossy(), format!("{}-{name}", symbol.to_lowercase()));
+            let mut add = vec!["strategy", "add", &path, "--name", &name, "--symbol", symbol, "--timeframe", "1d"];
+            add.extend(params.iter().flat_map(|param| ["--param", param]));
+            stack.execute_json(&add).await?;
+        }
+        std::fs::remove_file(script)?;
+    }
+    let strategies: i64 = stack.connect().await?.query_one("SELECT count(*) FROM qd_strategies", &[]).await?.get(0);
+    eprintln!("Replaying the S&P 500 and the NASDAQ Composite, from 1999 on, through {strategies} strategies");
+
+    let (client, started) = (stack.client(), Instant::now());
+    let replay = async |sample: Sample| {
+        let series = picket_bar_files::series(sample.file)?;
+        let bars = &series.bars[..series.bars.len().min(most_bars)];
+        let (symbol, timeframe, progress) = (sample.symbol, series.timeframe, sample.symbol == SAMPLES[0].symbol);
+        Replay { symbol, timeframe, bars, written: &series.written, rate: Some(BARS_PER_SECOND), progress }
+            .run(&client)
+            .await
+    };
+    let tallies = try_join_all(SAMPLES.map(replay)).await?;
+    client.settle().await?;
+    eprintln!("{} bars each reached the ledger in {:.1} s\n", tallies[0].stored, started.elapsed().as_secs_f64());
+    Ok(())
+}
+
+/// Prints what `picket leaderboard` and `picket verify` do.
+async fn report(stack: &Stack, output: Output) -> Result<()> {
+    if output.json {
+        let (leaderboard, verify) =
+            (stack.execute_json(&["leaderboard"]).await?, stack.execute_json(&["verify"]).await?);
+        return output.show(&json!({"leaderboard": leaderboard, "verify": verify}), |_| String::new());
+    }
+    for command in ["leaderboard", "verify"] {
+        let run = stack.execute(&[command]).await.with_context(|| format!("cannot run `picket {command}`"))?;
+        writeln!(std::io::stdout(), "$ picket {command}\n{}", String::from_utf8_lossy(&run.stdout))?;
+        ensure!(run.status.success(), "`picket {command}` failed: {}", String::from_utf8_lossy(&run.stderr).trim());
+    }
+    Ok(())
+}

@@ -1,0 +1,79 @@
+//! The commands that run a stack on this machine.
+
+mod bench;
+mod demo;
+mod drill;
+mod up;
+
+use std::net::SocketAddr;
+
+use anyhow::Result;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::Output;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run 1,000 example strategies over the sample data, and show who won
+    ///
+    /// It starts a private stack. On a terminal it then keeps serving until Ctrl-C; otherwise it exits.
+    #[command(after_help = "Examples:\n  picket demo\n  picket demo --dir ./demo")]
+    Demo(demo::Args),
+    /// Run the whole system on this machine, in the foreground
+    ///
+    /// It starts a private PostgreSQL, Redis and broker, except those that DATABASE_URL, REDIS_URL or
+    /// KAFKA_BOOTSTRAP_SERVERS name. Started again on the same folder, it carries on with its data.
+    #[command(after_help = "Examples:\n  picket up\n  picket up --dir ./contest --workers 4 --port 9000")]
+    Up(up::Args),
+    /// Prove that crashes, freezes and lost messages change no fill
+    ///
+    /// It runs one workload on private stacks, undisturbed and then under a seeded schedule of faults,
+    /// and compares every fill. A failing run keeps its folder.
+    #[command(
+        after_help = "Examples:\n  picket drill\n  picket drill --seeds 1..30 --jobs 2\n  picket drill --soak 20"
+    )]
+    Drill(drill::Args),
+    /// Measure throughput, latency, CPU and memory on a private stack
+    #[command(
+        after_help = "Examples:\n  picket bench\n  picket bench --strategies 1000000 --paced 5 --burst 0 --takeover"
+    )]
+    Bench(picket_bench::Plan),
+    /// Run the embedded broker, which keeps nothing on disk
+    #[command(hide = true, after_help = "Example:\n  picket broker --listen 0.0.0.0:9092 --advertise kafka:9092")]
+    Broker {
+        #[arg(long, value_name = "ADDRESS")]
+        listen: SocketAddr,
+        /// The address that clients are told to use, if not the one listened on
+        #[arg(long, value_name = "HOST:PORT")]
+        advertise: Option<String>,
+    },
+}
+
+pub async fn run(command: Command, output: Output) -> Result<()> {
+    match command {
+        Command::Demo(args) => demo::run(args, output).await,
+        Command::Up(args) => up::run(args, output).await,
+        Command::Drill(args) => drill::run(args, output).await,
+        Command::Bench(plan) => bench::run(plan, output).await,
+        Command::Broker { listen, advertise } => picket_stack::broker::serve(listen, advertise.as_deref()).await,
+    }
+}
+
+/// Ctrl-C and SIGTERM, caught so that stacks are stopped and temporary folders removed.
+struct Interrupts([Signal; 2]);
+
+impl Interrupts {
+    fn catch() -> Result<Self> {
+        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+    }
+
+    /// The result of `work`, unless an interrupt comes first.
+    async fn unless<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            result = work => Some(result),
+            _ = interrupt.recv() => None,
+            _ = terminate.recv() => None,
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! The options that describe a sweep and its accounts.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow};
+use picket_strategy::sweep::{Axis, Sweep};
+use picket_trading::{AmountError, Money, Terms, TermsError, check_opening_cash};
+
+#[derive(Debug, Clone, Default, clap::Args)]
+pub struct SweepArgs {
+    /// Set or sweep a parameter: fast=10, fast=5,10,20, fast=5..14 or width=1..3:0.5. Several make every combination
+    #[arg(long = "param", value_name = "K=V")]
+    pub params: Vec<Axis>,
+}
+
+impl SweepArgs {
+    pub fn sweep(self) -> Result<Sweep> {
+        Ok(Sweep::new(self.params)?)
+    }
+}
+
+#[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "Account")]
+pub struct AccountArgs {
+    /// Opening cash
+    #[arg(long, value_name = "AMOUNT", default_value = "100000", value_parser = money, allow_negative_numbers = true)]
+    cash: Money,
+    /// Charge on each fill, in parts per million of its value (1000 is 0.1%)
+    #[arg(long, value_name = "PPM", default_value_t = 0)]
+    charge_ppm: u32,
+    /// The most that --charge-ppm may cost on one fill
+    #[arg(long, value_name = "AMOUNT", value_parser = money)]
+    charge_cap: Option<Money>,
+    /// Fixed charge on each fill
+    #[arg(long, value_name = "AMOUNT", default_value = "0", value_parser = money)]
+    charge_flat: Money,
+    /// How far each fill's price moves against the account, in parts per million
+    #[arg(long, value_name = "PPM", default_value_t = 0)]
+    slippage_ppm: u32,
+}
+
+fn money(text: &str) -> Result<Money, String> {
+    text.parse().map_err(|error: AmountError| format!("it {error}; write one like 25000 or 0.35"))
+}
+
+impl AccountArgs {
+    /// The opening cash and the terms, both checked.
+    pub fn opening(&self) -> Result<(Money, Terms)> {
+        let Self { cash, charge_ppm, charge_cap, charge_flat, slippage_ppm } = *self;
+        let terms = Terms { charge_ppm, charge_cap, charge_flat, slippage_ppm };
+        let as_flag = |error: TermsError| anyhow!("--{}", error.to_string().replace('_', "-"));
+        check_opening_cash(cash).and(terms.check()).map_err(as_flag)?;
+        Ok((cash, terms))
+    }
+}
+
+/// Reads a script as an editor saved it: a byte-order mark is obeyed and dropped.
+pub fn read_script(path: &Path) -> Result<String> {
+    let mut source = String::new();
+    std::fs::File::open(path)
+        .and_then(|file| std::io::Read::read_to_string(&mut encoding_rs_io::DecodeReaderBytes::new(file), &mut source))
+        .with_context(|| format!("cannot read the script {}", path.display()))?;
+    Ok(source.trim_start_matches('\u{feff}').to_owned())
+}
