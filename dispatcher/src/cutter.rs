@@ -1,6 +1,7 @@
 //! Cuts the next batch of every shard that has input waiting and room in its window.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use picket_platform::db::{Session, column};
 use picket_platform::hop::Hop;
@@ -30,7 +31,7 @@ pub(crate) enum Cut {
 /// One stream's input that one shard has not been sent.
 struct Waiting {
     stream: StreamId,
-    bars: std::ops::Range<BarNumber>,
+    bars: Range<BarNumber>,
     strategies: u64,
     commands: Vec<WaitingCommand>,
     accepted_at: Time,
@@ -163,9 +164,22 @@ async fn mark_sent(tx: &mut Session, shards: &BTreeMap<Shard, Vec<Waiting>>, com
 mod tests {
     use super::*;
 
-    fn waiting(bars: std::ops::Range<BarNumber>, strategies: u64, commands: &[(BarNumber, u64)]) -> Vec<Waiting> {
-        let commands = commands.iter().map(|&(from_bar, bytes)| WaitingCommand { id: 0, from_bar, bytes }).collect();
-        vec![Waiting { stream: StreamId(1), bars, strategies, commands, accepted_at: Time::from_seconds(0) }]
+    fn numbers(bars: Range<u64>) -> Range<BarNumber> {
+        BarNumber(bars.start)..BarNumber(bars.end)
+    }
+
+    fn waiting(bars: Range<u64>, strategies: u64, commands: &[(u64, u64)]) -> Vec<Waiting> {
+        let commands = commands
+            .iter()
+            .map(|&(from_bar, bytes)| WaitingCommand { id: 0, from_bar: BarNumber(from_bar), bytes })
+            .collect();
+        vec![Waiting {
+            stream: StreamId(1),
+            bars: numbers(bars),
+            strategies,
+            commands,
+            accepted_at: Time::from_seconds(0),
+        }]
     }
 
     #[test]
@@ -173,7 +187,7 @@ mod tests {
         for (strategies, end) in [(1, 1_024), (1_024, 16), (50_000, 1)] {
             let mut streams = waiting(0..5_000, strategies, &[]);
             assert!(!trim(&mut streams));
-            assert_eq!(streams[0].bars, 0..end);
+            assert_eq!(streams[0].bars, numbers(0..end));
         }
     }
 
@@ -181,10 +195,10 @@ mod tests {
     fn bars_stop_at_the_first_command_that_does_not_fit() {
         let mut streams = waiting(10..20, 1, &[(10, BATCH_COMMAND_BYTES), (13, 1), (20, 1)]);
         assert!(!trim(&mut streams));
-        assert_eq!((streams[0].bars.clone(), streams[0].commands.len()), (10..13, 1));
+        assert_eq!((streams[0].bars.clone(), streams[0].commands.len()), (numbers(10..13), 1));
 
         let mut streams = waiting(10..20, 1, &[(13, 1), (20, 1)]);
         assert!(trim(&mut streams));
-        assert_eq!((streams[0].bars.clone(), streams[0].commands.len()), (10..20, 2));
+        assert_eq!((streams[0].bars.clone(), streams[0].commands.len()), (numbers(10..20), 2));
     }
 }

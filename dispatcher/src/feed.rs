@@ -36,7 +36,7 @@ pub(crate) struct Stream {
     pub id: StreamId,
     pub symbol: SymbolId,
     pub timeframe: Timeframe,
-    pub length: BarNumber,
+    pub next_bar: BarNumber,
     /// The time of its last bar that was stored in format 1.
     pub format_1_until: Option<Time>,
 }
@@ -63,8 +63,8 @@ pub(crate) async fn streams(tx: &mut Session, wanted: &[(&str, Timeframe)]) -> R
     }
     let ordered: BTreeMap<_, _> = rows
         .into_iter()
-        .map(|(place, id, symbol, timeframe, length, format_1_until)| {
-            (place, Stream { id, symbol, timeframe, length, format_1_until })
+        .map(|(place, id, symbol, timeframe, next_bar, format_1_until)| {
+            (place, Stream { id, symbol, timeframe, next_bar, format_1_until })
         })
         .collect();
     Ok(ordered.into_values().collect())

@@ -62,7 +62,7 @@ pub async fn add_sweep(db: &Db, sweep: NewSweep) -> Result<BarNumber, Refusal> {
     claim_names(&mut tx, &[&[sweep.name.as_str()], &names[..]].concat()).await?;
     let stream = feed::streams(&mut tx, &[(&sweep.symbol, sweep.timeframe)]).await?[0];
     let script = store_script(&mut tx, &sweep.source).await?;
-    let id: SweepId = tx.one(SWEEP, &[&sweep.name, &stream.id, &stream.length]).await?;
+    let id: SweepId = tx.one(SWEEP, &[&sweep.name, &stream.id, &stream.next_bar]).await?;
 
     let total: u64 =
         tx.one("SELECT coalesce(sum(strategies), 0) + $1 FROM qd_subscriptions", &[&(names.len() as u64)]).await?;
@@ -95,14 +95,19 @@ pub async fn add_sweep(db: &Db, sweep: NewSweep) -> Result<BarNumber, Refusal> {
                 }),
             )
         };
-        commands::submit(&mut tx, stream.id, From::Bar(stream.length), rows.clone().step_by(size).map(start).collect())
-            .await?;
+        commands::submit(
+            &mut tx,
+            stream.id,
+            From::Bar(stream.next_bar),
+            rows.clone().step_by(size).map(start).collect(),
+        )
+        .await?;
     }
     tx.execute(
         SUBSCRIBE,
         &[
             &stream.id,
-            &stream.length,
+            &stream.next_bar,
             &column(subscribed.keys(), |shard| *shard),
             &column(subscribed.values(), |count| *count),
         ],
@@ -110,7 +115,7 @@ pub async fn add_sweep(db: &Db, sweep: NewSweep) -> Result<BarNumber, Refusal> {
     .await?;
     tx.execute("UPDATE qd_feed SET last_chunk = $1", &[&chunk(names.len() - 1)]).await?;
     tx.commit().await?;
-    Ok(stream.length)
+    Ok(stream.next_bar)
 }
 
 /// Once every partition has a chunk.

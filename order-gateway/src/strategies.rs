@@ -125,7 +125,7 @@ impl Intake {
     ) -> Result<BTreeMap<StreamId, Market>> {
         let mut ranges = BTreeMap::<StreamId, Range<BarNumber>>::new();
         for stretch in stretches {
-            let needed = stretch.bars.start.saturating_sub(1)..stretch.bars.end;
+            let needed = stretch.bars.start.previous_or_first()..stretch.bars.end;
             let range = ranges.entry(stretch.stream).or_insert(needed.clone());
             *range = range.start.min(needed.start)..range.end.max(needed.end);
         }
@@ -188,7 +188,7 @@ impl Intake {
             for (account, (bar, detail)) in
                 changes.disputes.iter().filter_map(|(account, dispute)| Some((account, dispute.as_ref()?)))
             {
-                tracing::error!(%shard, %account, bar, detail, "a strategy is out of step with its book");
+                tracing::error!(%shard, %account, bar = bar.0, detail, "a strategy is out of step with its book");
             }
             self.books.insert(shard, books);
         }

@@ -74,7 +74,7 @@ impl ShardBooks {
             let (orders, closed_out) = (book.open_orders().to_vec(), book.is_closed_out());
             let mut own = own.iter().peekable();
             let mut disputed = self.disputed.contains(&account);
-            for number in stretch.bars.start..=stretch.bars.end {
+            for number in BarNumber::each(&(stretch.bars.start..stretch.bars.end + 1)) {
                 while let Some(intent) = own.next_if(|intent| intent.from_bar == number) {
                     disputed = judge(book, disputed, intent, &market.bar(number - 1), &mut reports, changes);
                     changes.books.insert((stretch.stream, account));

@@ -90,8 +90,10 @@ pub async fn bars(session: &mut Session, wanted: &[(StreamId, Range<BarNumber>)]
     for (place, time, open, high, low, close, volume, obv) in rows {
         found[place as usize - 1].push(StreamBar { bar: Bar { time, open, high, low, close, volume }, obv });
     }
-    match wanted.iter().zip(&found).find(|((_, range), bars)| bars.len() != range.clone().count()) {
-        Some(((stream, range), _)) => Err(Error::Inconsistent(format!("stream {stream} lacks some of bars {range:?}"))),
+    match wanted.iter().zip(&found).find(|((_, range), bars)| bars.len() as u64 != range.end - range.start) {
+        Some(((stream, range), _)) => {
+            Err(Error::Inconsistent(format!("stream {stream} lacks some of bars {}..{}", range.start, range.end)))
+        }
         None => Ok(found),
     }
 }

@@ -36,14 +36,14 @@ impl Body for Batch {
     fn encode(&self) -> Vec<u8> {
         let command = |c: &ChunkCommand| wire::ChunkCommand {
             chunk: c.chunk.0,
-            from_bar: c.from_bar,
+            from_bar: c.from_bar.0,
             command: c.command.encode(),
             command_format: COMMAND_FORMAT.into(),
         };
         let stretch = |s: &BatchStretch| wire::BatchStretch {
             stream: s.stream.0,
-            first_bar: s.bars.start,
-            end_bar: s.bars.end,
+            first_bar: s.bars.start.0,
+            end_bar: s.bars.end.0,
             commands: s.commands.iter().map(command).collect(),
         };
         wire::Batch { stretches: self.stretches.iter().map(stretch).collect(), evaluations: self.evaluations }
@@ -65,11 +65,15 @@ pub(crate) fn read(batch: wire::Batch) -> Result<Batch, DecodeError> {
             earliest = c.from_bar;
             Ok(ChunkCommand {
                 chunk: ChunkId(c.chunk),
-                from_bar: c.from_bar,
+                from_bar: BarNumber(c.from_bar),
                 command: Command::decode_format(c.command_format, &c.command)?,
             })
         })?;
-        Ok(BatchStretch { stream: StreamId(stretch.stream), bars: stretch.first_bar..stretch.end_bar, commands })
+        Ok(BatchStretch {
+            stream: StreamId(stretch.stream),
+            bars: BarNumber(stretch.first_bar)..BarNumber(stretch.end_bar),
+            commands,
+        })
     })?;
     Ok(Batch { stretches, evaluations: batch.evaluations })
 }

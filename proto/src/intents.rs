@@ -31,8 +31,8 @@ impl Body for Intents {
     fn encode(&self) -> Vec<u8> {
         let stretch = |s: &IntentStretch| wire::IntentStretch {
             stream: s.stream.0,
-            first_bar: s.bars.start,
-            end_bar: s.bars.end,
+            first_bar: s.bars.start.0,
+            end_bar: s.bars.end.0,
             intents: s.intents.iter().map(write_intent).collect(),
         };
         wire::Intents { stretches: self.stretches.iter().map(stretch).collect() }.encode_to_vec()
@@ -50,7 +50,7 @@ pub(crate) fn read(intents: wire::Intents) -> Result<Intents, DecodeError> {
         }
         Ok(IntentStretch {
             stream: StreamId(s.stream),
-            bars: s.first_bar..s.end_bar,
+            bars: BarNumber(s.first_bar)..BarNumber(s.end_bar),
             intents: all(s.intents, read_intent)?,
         })
     })?;
@@ -80,7 +80,7 @@ fn write_intent(intent: &Intent) -> wire::Intent {
     };
     wire::Intent {
         account: intent.account.0,
-        from_bar: intent.from_bar,
+        from_bar: intent.from_bar.0,
         believed_position: wide(intent.believed.position.units()),
         believed_cash: wide(intent.believed.cash.units()),
         action: Some(action),
@@ -109,5 +109,5 @@ fn read_intent(intent: wire::Intent) -> Result<Intent, DecodeError> {
         WireAction::Rejoin(_) => Action::Rejoin,
     };
     let believed = Belief { position: quantity(intent.believed_position)?, cash: money(intent.believed_cash)? };
-    Ok(Intent { account: AccountId(intent.account), from_bar: intent.from_bar, believed, action })
+    Ok(Intent { account: AccountId(intent.account), from_bar: BarNumber(intent.from_bar), believed, action })
 }

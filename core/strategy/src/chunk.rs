@@ -8,8 +8,6 @@ use picket_trading::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::ChunkState;
-
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Chunk {
     /// First, so that the encoding starts with their number. A running script shares its own.
@@ -112,19 +110,6 @@ impl Chunk {
             }));
         }
         chunk
-    }
-
-    pub fn decode(state: &ChunkState) -> postcard::Result<Self> {
-        postcard::from_bytes(state.as_bytes())
-    }
-
-    pub fn encode(&self) -> ChunkState {
-        let bytes = postcard::to_extend(self, Vec::with_capacity(128 * self.strategies.len()));
-        ChunkState::from_bytes(bytes.expect("a vector takes any length"))
-    }
-
-    pub fn size_of(state: &ChunkState) -> usize {
-        postcard::take_from_bytes(state.as_bytes()).map_or(0, |(count, _)| count)
     }
 
     pub fn reprogram(&mut self, index: usize, script: ScriptHash, params: &Params) {

@@ -29,7 +29,7 @@ pub struct History {
 }
 
 fn pages_of(range: &Range<BarNumber>) -> Range<u64> {
-    range.start / PAGE_BARS..range.end.div_ceil(PAGE_BARS)
+    range.start.0 / PAGE_BARS..range.end.0.div_ceil(PAGE_BARS)
 }
 
 impl History {
@@ -43,7 +43,8 @@ impl History {
         for (stream, range) in ranges {
             for page in pages_of(range) {
                 let held = self.pages.get(&(*stream, page)).map_or(0, |page| page.bars.len() as u64);
-                let lacking = page * PAGE_BARS + held..range.end.min((page + 1) * PAGE_BARS);
+                let first = BarNumber(page * PAGE_BARS);
+                let lacking = first + held..range.end.min(first + PAGE_BARS);
                 if !lacking.is_empty() {
                     let end = &mut missing.entry((*stream, page)).or_insert(lacking.clone()).end;
                     *end = lacking.end.max(*end);
@@ -62,8 +63,8 @@ impl History {
         }
         let answers = self.library.bars(&wanted).expect("the sandbox cannot go on without its bars");
         for ((stream, range), bars) in wanted.into_iter().zip(answers) {
-            for (number, bar) in range.zip(bars) {
-                let page = self.pages.entry((stream, number / PAGE_BARS)).or_default();
+            for (number, bar) in BarNumber::each(&range).zip(bars) {
+                let page = self.pages.entry((stream, number.0 / PAGE_BARS)).or_default();
                 page.bars.push(bar);
                 page.used = self.reads;
             }
@@ -76,7 +77,7 @@ impl History {
         if self.last_read != wanted {
             self.reads += 1;
             while !self.join(stream, &range) {
-                self.load(&[(stream, range.start..range.end.next_multiple_of(PAGE_BARS).min(newest + 1))]);
+                self.load(&[(stream, range.start..BarNumber(range.end.0.next_multiple_of(PAGE_BARS)).min(newest + 1))]);
             }
             self.last_read = wanted;
         }
@@ -88,7 +89,7 @@ impl History {
         let pages = pages_of(range);
         for ((_, number), page) in self.pages.range_mut((stream, pages.start)..(stream, pages.end)) {
             let first = number * PAGE_BARS;
-            let part = range.start.saturating_sub(first) as usize..(range.end - first).min(PAGE_BARS) as usize;
+            let part = range.start.0.saturating_sub(first) as usize..(range.end.0 - first).min(PAGE_BARS) as usize;
             self.joined.extend_from_slice(page.bars.get(part).unwrap_or_default());
             page.used = self.reads;
         }

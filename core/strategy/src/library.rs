@@ -47,8 +47,8 @@ impl Library for &MemoryLibrary {
 
     fn bars(&mut self, wanted: &[(StreamId, Range<BarNumber>)]) -> Result<Vec<Vec<StreamBar>>, LibraryError> {
         let read = |(stream, range): &(StreamId, Range<BarNumber>)| {
-            let bars = self.streams.get(stream).and_then(|bars| bars.get(range.start as usize..range.end as usize));
-            Ok(bars.ok_or_else(|| format!("stream {stream} has no bars {range:?}"))?.to_vec())
+            let bars = self.streams.get(stream).and_then(|bars| bars.get(range.start.0 as usize..range.end.0 as usize));
+            Ok(bars.ok_or_else(|| format!("stream {stream} has no bars {}..{}", range.start, range.end))?.to_vec())
         };
         wanted.iter().map(read).collect()
     }

@@ -5,10 +5,9 @@ use std::sync::LazyLock;
 
 use picket_trading::{BarNumber, StreamId};
 
-use crate::Library;
 use crate::history::History;
 use crate::indicators::{Indicator, Kind, Recursion, Values};
-use crate::sandbox::guard;
+use crate::{Library, guard};
 
 const MEMO_SLOTS: usize = 1 << 16;
 const MAX_RECURSIONS: usize = 500_000;
@@ -44,9 +43,9 @@ impl Market {
 
     /// `None` while the indicator is warming up.
     pub fn read(&mut self, stream: StreamId, indicator: Indicator, now: BarNumber, ago: u32) -> Option<Values> {
-        let bar = now.checked_sub(ago.into()).filter(|bar| *bar >= indicator.warm_up())?;
+        let bar = now.back(ago.into()).filter(|bar| bar.0 >= indicator.warm_up())?;
         let series = (indicator.fingerprint() ^ u64::from(stream.0) << 40).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48;
-        let slot = series.wrapping_add(bar) as usize % MEMO_SLOTS;
+        let slot = series.wrapping_add(bar.0) as usize % MEMO_SLOTS;
         if let Some(memo) = &self.memos[slot]
             && (memo.bar, memo.stream, memo.indicator) == (bar, stream, indicator)
         {
@@ -74,7 +73,7 @@ impl Market {
             *recursion = Recursion::at(anchor);
         }
         // Each step also looks at the bar before its own.
-        let first = recursion.next().saturating_sub(1).max(anchor);
+        let first = recursion.next().previous_or_first().max(anchor);
         recursion.advance(indicator, self.history.read(stream, first..bar + 1, now))
     }
 }

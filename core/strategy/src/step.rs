@@ -3,18 +3,16 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use picket_trading::{
-    Account, AccountId, Action, Bar, BarNumber, ClosedBar, Command, Intent, OrderRequest, Report, StreamId, SweepId,
-    SymbolId, Time, Timeframe,
-};
+use picket_trading::{AccountId, Action, BarNumber, ClosedBar, Command, OrderRequest, Report, SweepId};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::chunk::{Chunk, Mode};
+use crate::guard::{self, Culprit};
 use crate::language::{Call, Effects, Ending, Scripts};
 use crate::market::Market;
-use crate::sandbox::guard::{self, Culprit};
-use crate::{Input, Job, LogLine, Outcome, Quarantine, RunOptions, StateChange, Strikes, Verdict};
+use crate::moment::Moment;
+use crate::{ChunkState, Input, Job, LogLine, Outcome, Quarantine, RunOptions, StateChange, Strikes, Verdict};
 
 const CONDEMNED: &str = "too many strategies of its sweep ran out of steps, time or memory";
 
@@ -38,7 +36,7 @@ pub struct Stepped {
 
 /// `scripts` and `market` are caches: what they hold changes no result.
 pub fn step(job: &Job, rules: &mut Rules, scripts: &mut Scripts, market: &mut Market) -> postcard::Result<Stepped> {
-    let mut chunk = job.state.as_ref().map(Chunk::decode).transpose()?;
+    let mut chunk = job.state.as_ref().map(ChunkState::decode).transpose()?;
     let mut step = Step { job, rules, scripts, market, done: Stepped::default(), reports: Vec::new() };
     for input in &job.inputs {
         match (input, &mut chunk) {
@@ -47,32 +45,12 @@ pub fn step(job: &Job, rules: &mut Rules, scripts: &mut Scripts, market: &mut Ma
             (Input::Command { from_bar, command }, Some(chunk)) => step.command(chunk, *from_bar, command),
             (Input::Bars(bars), Some(chunk)) => {
                 step.market.history.load(&[(job.stream, bars.clone())]);
-                bars.clone().for_each(|number| step.bar(chunk, number));
+                BarNumber::each(bars).for_each(|number| step.bar(chunk, number));
             }
         }
     }
-    step.done.outcome.state = chunk.map(|chunk| chunk.encode()).filter(|state| Some(state) != job.state.as_ref());
+    step.done.outcome.state = chunk.as_ref().map(ChunkState::encode).filter(|state| Some(state) != job.state.as_ref());
     Ok(step.done)
-}
-
-/// The close of a bar, where scripts run and commands apply.
-#[derive(Debug, Clone, Copy)]
-pub struct Moment {
-    pub stream: StreamId,
-    pub symbol: SymbolId,
-    pub timeframe: Timeframe,
-    pub number: BarNumber,
-    pub bar: Bar,
-    pub close_time: Time,
-}
-
-impl Moment {
-    /// The one way in which a strategy changes its account, since the gateway repeats exactly this.
-    pub fn act(&self, id: AccountId, account: &mut Account, action: Action, reports: &mut Vec<Report>) -> Intent {
-        let believed = account.belief(self.symbol);
-        account.act(action, self.close_time, self.bar.close, reports);
-        Intent { account: id, from_bar: self.number + 1, believed, action }
-    }
 }
 
 struct Step<'a> {
@@ -130,7 +108,7 @@ impl Step<'_> {
         let warm_up = strategy
             .warm_up
             .unwrap_or_else(|| self.scripts.bars_needed(&chunk.programs[strategy.program], &strategy.params));
-        let waits_for = (now.number + 1 < warm_up.into()).then_some(warm_up);
+        let waits_for = (now.number.stream_length() < warm_up.into()).then_some(warm_up);
         if (strategy.warm_up, strategy.waits_for) != (Some(warm_up), waits_for) {
             let strategy = Arc::make_mut(&mut chunk.strategies[index]);
             (strategy.warm_up, strategy.waits_for) = (Some(warm_up), waits_for);
@@ -253,7 +231,7 @@ impl Step<'_> {
 
     fn act(&mut self, chunk: &mut Chunk, index: usize, from_bar: BarNumber, action: Action) {
         // Before a stream's first bar an account has nothing to act on.
-        let Some(number) = from_bar.checked_sub(1) else { return };
+        let Some(number) = from_bar.back(1) else { return };
         let now = self.moment(chunk, number);
         let strategy = Arc::make_mut(&mut chunk.strategies[index]);
         self.done.outcome.intents.push(now.act(strategy.id, &mut strategy.account, action, &mut self.reports));

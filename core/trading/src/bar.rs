@@ -1,13 +1,72 @@
 //! Closed bars.
 
 use std::cmp::Ordering;
+use std::fmt;
+use std::ops::{Add, Range, Sub};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Price, Quantity, Time};
 
-/// A bar's place in its stream, from 0.
-pub type BarNumber = u64;
+/// A bar's place in its stream, from 0. A count of bars is a plain number: it can be added to one
+/// of these, and is the difference of two.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct BarNumber(pub u64);
+
+impl BarNumber {
+    pub const FIRST: Self = Self(0);
+
+    /// The bar so many before this one, if the stream reaches back that far.
+    #[inline]
+    pub fn back(self, bars: u64) -> Option<Self> {
+        self.0.checked_sub(bars).map(Self)
+    }
+
+    /// The bar before this one. The first has none, and stands for itself.
+    pub fn previous_or_first(self) -> Self {
+        Self(self.0.saturating_sub(1))
+    }
+
+    /// How many bars its stream has, once this one has closed.
+    #[inline]
+    pub fn stream_length(self) -> u64 {
+        self.0 + 1
+    }
+
+    pub fn each(bars: &Range<Self>) -> impl Iterator<Item = Self> + use<> {
+        (bars.start.0..bars.end.0).map(Self)
+    }
+}
+
+impl Add<u64> for BarNumber {
+    type Output = Self;
+    #[inline]
+    fn add(self, bars: u64) -> Self {
+        Self(self.0 + bars)
+    }
+}
+
+impl Sub<u64> for BarNumber {
+    type Output = Self;
+    #[inline]
+    fn sub(self, bars: u64) -> Self {
+        Self(self.0 - bars)
+    }
+}
+
+impl Sub for BarNumber {
+    type Output = u64;
+    #[inline]
+    fn sub(self, earlier: Self) -> u64 {
+        self.0 - earlier.0
+    }
+}
+
+impl fmt::Display for BarNumber {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bar {

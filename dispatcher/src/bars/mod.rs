@@ -152,7 +152,7 @@ async fn try_store(db: &Db, bars: &[NewBar], sender: Sender, limits: Limits) -> 
     for (&stream, mut bars) in streams.iter().zip(by_stream.into_values()) {
         bars.sort_by_cached_key(|bar| bar.bar().time);
         let (mut last, backlog) = tails.get(&stream.id).map_or((None, 0), |(bar, backlog)| (Some(*bar), *backlog));
-        let mut number = stream.length;
+        let mut number = stream.next_bar;
         let is_recent = |bar: &&NewBar| now.micros() - bar.time.end(bar.timeframe).micros() <= LIVE_MICROS;
         let live = sender == Sender::Feed && bars.last().is_some_and(is_recent);
         for new in bars {
@@ -198,7 +198,7 @@ async fn tails(
                coalesce(w.length - (SELECT min(next_bar) FROM qd_subscriptions WHERE stream_id = w.id), 0)
         FROM unnest($1, $2) w (id, length), LATERAL (SELECT * FROM qd_bars WHERE stream_id = w.id AND number = w.length - 1 LIMIT 1) b";
     let rows =
-        tx.query(TAILS, &[&column(streams, |stream| stream.id), &column(streams, |stream| stream.length)]).await?;
+        tx.query(TAILS, &[&column(streams, |stream| stream.id), &column(streams, |stream| stream.next_bar)]).await?;
     Ok(rows
         .into_iter()
         .map(|(id, time, open, high, low, close, volume, obv, backlog)| {

@@ -42,7 +42,7 @@ impl<'a> Answers<'a> {
     fn by_bar(self) -> BTreeMap<(AccountId, BarNumber), Answer<'a>> {
         let mut answers = BTreeMap::<_, Answer>::new();
         for intent in self.intents.stretches.iter().flat_map(|stretch| &stretch.intents) {
-            answers.entry((intent.account, intent.from_bar.saturating_sub(1))).or_default().intents.push(intent);
+            answers.entry((intent.account, intent.from_bar.previous_or_first())).or_default().intents.push(intent);
         }
         for change in &self.trace.changes {
             answers.entry((change.account, change.bar)).or_default().state = Some(change);
@@ -119,7 +119,7 @@ pub(super) fn first_differences(authority: Answers, shadow: Answers) -> Vec<Diff
                 Some(digest) => format!("checkpoint with digest {:016x}", u64::from_be_bytes(*digest)),
                 None => "checkpoint unchanged".into(),
             });
-            let bar = stretch.map_or(0, |stretch| stretch.bars.end.saturating_sub(1));
+            let bar = stretch.map_or(BarNumber::FIRST, |stretch| stretch.bars.end.previous_or_first());
             found.push(Difference { subject: Subject::Chunk(chunk, stream), bar, authority, shadow });
         }
     }
@@ -138,7 +138,7 @@ mod tests {
         let believed = Belief { position: "0".parse().unwrap(), cash: "100".parse().unwrap() };
         let intents = orders.iter().map(|&(account, bar, quantity)| Intent {
             account: AccountId(account),
-            from_bar: bar + 1,
+            from_bar: BarNumber(bar + 1),
             believed,
             action: Action::Place(OrderRequest::market(SymbolId(1), quantity.parse().unwrap())),
         });
@@ -146,11 +146,12 @@ mod tests {
         trace.checkpoints.push((ChunkId(1), StreamId(1), [checkpoint; 8]));
         trace.changes.extend(states.iter().map(|&(account, bar, digest)| StateChange {
             account: AccountId(account),
-            bar,
+            bar: BarNumber(bar),
             digest,
             preview: digest.to_string(),
         }));
-        let stretch = IntentStretch { stream: StreamId(1), bars: 0..10, intents: intents.collect() };
+        let stretch =
+            IntentStretch { stream: StreamId(1), bars: BarNumber(0)..BarNumber(10), intents: intents.collect() };
         (Intents { stretches: vec![stretch] }, trace)
     }
 

@@ -21,6 +21,7 @@ pub struct Differences {
 pub struct Difference {
     /// Or `chunk N`, when only the stored state of a group of strategies differs.
     pub strategy: String,
+    #[schema(value_type = u64)]
     pub bar: BarNumber,
     /// The bar's open. A command can differ before its stream has a bar.
     #[schema(value_type = Option<String>, format = DateTime)]

@@ -4,8 +4,8 @@ use std::fmt::Debug;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use picket_trading::{
-    AccountId, ChunkId, Money, OrderNumber, Price, Quantity, ScriptHash, Shard, StreamId, SweepId, SymbolId, Time,
-    Timeframe, TradeNumber, Trail,
+    AccountId, BarNumber, ChunkId, Money, OrderNumber, Price, Quantity, ScriptHash, Shard, StreamId, SweepId, SymbolId,
+    Time, Timeframe, TradeNumber, Trail,
 };
 use tokio_postgres::Row;
 use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
@@ -113,6 +113,7 @@ columns! {
     AccountId: i64, INT8, INT8_ARRAY, |v| v.0 as i64, |w| w.try_into().ok().map(AccountId);
     ChunkId: i64, INT8, INT8_ARRAY, |v| v.0 as i64, |w| w.try_into().ok().map(ChunkId);
     SweepId: i64, INT8, INT8_ARRAY, |v| v.0 as i64, |w| w.try_into().ok().map(SweepId);
+    BarNumber: i64, INT8, INT8_ARRAY, |v| v.0 as i64, |w| w.try_into().ok().map(BarNumber);
     OrderNumber: i64, INT8, INT8_ARRAY, |v| v.0 as i64, |w| w.try_into().ok().map(OrderNumber);
     TradeNumber: i64, INT8, INT8_ARRAY, |v| v.0 as i64, |w| w.try_into().ok().map(TradeNumber);
     crate::lease::FencingToken: i64, INT8, INT8_ARRAY, |v| v.0 as i64, |w| w.try_into().ok().map(Self);

@@ -10,8 +10,8 @@ use picket_strategy::{
     Input, Job, LogLine, MemoryLibrary, Quarantine, RunOptions, Sandbox, SandboxError, Strikes, budget,
 };
 use picket_trading::{
-    AccountId, Bar, ChunkId, Command, Fill, Member, Money, Params, Rejection, ScriptHash, Start, Status, StreamId,
-    SweepId, SymbolId, Terms, Time, Timeframe,
+    AccountId, Bar, BarNumber, ChunkId, Command, Fill, Member, Money, Params, Rejection, ScriptHash, Start, Status,
+    StreamId, SweepId, SymbolId, Terms, Time, Timeframe,
 };
 
 const STREAM: StreamId = StreamId(0);
@@ -148,7 +148,7 @@ impl Worker<'_> {
             chunk: ChunkId(indexes[0] as u64),
             stream: STREAM,
             state: None,
-            inputs: vec![Input::Command { from_bar: warm_up as u64, command: Command::Start(start) }],
+            inputs: vec![Input::Command { from_bar: BarNumber(warm_up as u64), command: Command::Start(start) }],
             verdicts: Vec::new(),
         };
         let mut cards: Vec<_> = indexes.iter().map(|_| Scorecard::new(cash)).collect();
@@ -168,7 +168,7 @@ impl Worker<'_> {
 
         // A call returns only so many lines, so short calls keep a log whole.
         let step = if self.detail.logs { budget::KEPT_LOG_LINES / budget::LOG_LINES } else { BARS_PER_CALL };
-        for (first, bars) in (warm_up as u64..).step_by(step).zip(tested.chunks(step)) {
+        for (first, bars) in (warm_up as u64..).step_by(step).map(BarNumber).zip(tested.chunks(step)) {
             job.inputs.push(Input::Bars(first..first + bars.len() as u64));
             let options = RunOptions { reports: true, trace: false, judge: true };
             let outcome =
@@ -193,7 +193,7 @@ impl Worker<'_> {
             }
             for quarantine in outcome.quarantines {
                 let run = &mut runs[quarantine.account.0 as usize];
-                run.evaluations = (quarantine.bar + 1).saturating_sub(warm_up as u64);
+                run.evaluations = quarantine.bar.stream_length().saturating_sub(warm_up as u64);
                 run.quarantine = Some(quarantine);
             }
             for ((run, card), known) in runs.iter_mut().zip(&mut cards).zip(known) {

@@ -62,7 +62,7 @@ fn each_fault_quarantines_its_strategy_and_no_other() {
         let bad = outcomes.remove(1);
         let [stop] = &bad.quarantines[..] else { panic!("{fault}: {:?}", bad.quarantines) };
         assert!(stop.reason.contains(reason) && !stop.reason.contains('\0'), "{fault}: {stop:?}");
-        assert_eq!((stop.bar, stop.line, bad.intents.len()), (40, Some(line), 0), "{fault}: {stop:?}");
+        assert_eq!((stop.bar.0, stop.line, bad.intents.len()), (40, Some(line), 0), "{fault}: {stop:?}");
         assert_eq!(outcomes, undisturbed, "{fault}");
     }
 }
@@ -88,7 +88,7 @@ fn quarantine_cancels_orders_and_keeps_the_position_and_the_last_lines() {
     let mut rig = Rig::new(&flat(&[10; 4]));
     let job = rig.job(&on_bar(body));
     let outcome = rig.run(&job);
-    let last = outcome.intents[2..].iter().map(|intent| (intent.from_bar, intent.action, intent.believed.position));
+    let last = outcome.intents[2..].iter().map(|intent| (intent.from_bar.0, intent.action, intent.believed.position));
     assert_eq!(last.collect::<Vec<_>>(), [(2, Action::CancelAll, Quantity::whole(3))]);
     assert_eq!((printed(&outcome), outcome.evaluations), (vec!["1: why".to_owned()], 2));
 }

@@ -1,11 +1,11 @@
 //! A result depends on the bars so far, and on nothing else.
 
 use picket_strategy::{Input, Job, Outcome, Sandbox};
-use picket_trading::{Account, ClosedBar, Command, Money, SymbolId};
+use picket_trading::{Account, BarNumber, ClosedBar, Command, Money, SymbolId};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::rig::{Rig, flat, on_bar, sample};
+use super::rig::{Rig, bar_range, flat, on_bar, sample};
 use crate::support::PICKET;
 
 const BARS: u64 = 400;
@@ -43,7 +43,7 @@ proptest! {
             if restart || from == 0 {
                 rig.sandbox = Sandbox::new(PICKET.into());
             }
-            job.inputs.push(Input::Bars(from..to));
+            job.inputs.push(bar_range(from..to));
             let part = rig.run(&job);
             job = Job { state: part.state.or(job.state), inputs: Vec::new(), ..job };
             joined.intents.extend(part.intents);
@@ -67,8 +67,8 @@ fn later_bars_change_no_earlier_decision() {
     }
     let [real, other] = [real, &other].map(|bars| Rig::new(bars).play(BUSY));
     let early = |outcome: &Outcome| {
-        let intents: Vec<_> = outcome.intents.iter().copied().filter(|intent| intent.from_bar <= 200).collect();
-        (intents, outcome.trace.iter().filter(|change| change.bar < 200).cloned().collect::<Vec<_>>())
+        let intents: Vec<_> = outcome.intents.iter().copied().filter(|intent| intent.from_bar.0 <= 200).collect();
+        (intents, outcome.trace.iter().filter(|change| change.bar.0 < 200).cloned().collect::<Vec<_>>())
     };
     assert_eq!(early(&real), early(&other));
     assert_ne!(real.intents, other.intents);
@@ -81,7 +81,7 @@ fn a_late_starter_reads_the_same_values_at_once() {
     let from_the_start = Rig::new(&bars).play(&source).logs;
     let mut rig = Rig::new(&bars);
     let mut late = rig.job(&source);
-    late.inputs[1] = Input::Bars(5_000..5_031);
+    late.inputs[1] = bar_range(5_000..5_031);
     assert_eq!(rig.run(&late).logs, from_the_start[from_the_start.len() - 31..]);
 }
 
@@ -93,7 +93,7 @@ fn the_intents_alone_rebuild_the_account() {
     let (mut book, mut reports) = (Account::open(Money::whole(100_000), Default::default()), Vec::new());
     for (next, bar) in (1..).zip(bars) {
         book.match_bars(&[ClosedBar::of(symbol, timeframe, bar)], &|_| bar.close, &mut reports);
-        for intent in outcome.intents.iter().filter(|intent| intent.from_bar == next) {
+        for intent in outcome.intents.iter().filter(|intent| intent.from_bar.0 == next) {
             assert_eq!(intent.believed, book.belief(symbol));
             book.act(intent.action, bar.time + timeframe, bar.close, &mut reports);
         }
@@ -106,10 +106,10 @@ fn state_is_small_and_a_quiet_bar_leaves_it_unchanged() {
     let mut rig = Rig::new(&flat(&[100; 9]));
     let source = on_bar("order_target(10)") + "PARAMS = {'fast': 10, 'slow': 30, 'size': 10}";
     let mut job = rig.sweep(&source, "fast", 0..64).remove(0);
-    job.inputs[1] = Input::Bars(0..4);
+    job.inputs[1] = bar_range(0..4);
     let state = rig.run(&job).state.unwrap();
     assert!(state.as_bytes().len() <= 64 * 80, "{} bytes", state.as_bytes().len());
-    let nobody = Input::Command { from_bar: 4, command: Command::Resume(Vec::new()) };
-    let quiet = rig.run(&Job { state: Some(state), inputs: vec![nobody, Input::Bars(4..9)], ..job });
+    let nobody = Input::Command { from_bar: BarNumber(4), command: Command::Resume(Vec::new()) };
+    let quiet = rig.run(&Job { state: Some(state), inputs: vec![nobody, bar_range(4..9)], ..job });
     assert_eq!((quiet.state, quiet.evaluations), (None, 64 * 5));
 }

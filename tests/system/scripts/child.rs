@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use picket_strategy::{Input, Job, Library, LibraryError, MemoryLibrary, Sandbox, SandboxError};
-use picket_trading::{ScriptHash, StreamBar, StreamId};
+use picket_strategy::{Job, Library, LibraryError, MemoryLibrary, Sandbox, SandboxError};
+use picket_trading::{BarNumber, ScriptHash, StreamBar, StreamId};
 
 use super::batching::BUSY;
-use super::rig::{JUDGE, Rig, STREAM, flat, on_bar, sample};
+use super::rig::{JUDGE, Rig, STREAM, bar_range, flat, on_bar, sample};
 
-type Wanted = [(StreamId, Range<u64>)];
+type Wanted = [(StreamId, Range<BarNumber>)];
 
 /// Calls its function each time that the child asks for bars.
 struct Watched<'a, F>(&'a MemoryLibrary, F);
@@ -26,7 +26,7 @@ impl<F: FnMut(&Wanted)> Library for Watched<'_, F> {
     }
 }
 
-fn requests(rig: &mut Rig, jobs: &[Job]) -> Vec<Vec<(StreamId, Range<u64>)>> {
+fn requests(rig: &mut Rig, jobs: &[Job]) -> Vec<Vec<(StreamId, Range<BarNumber>)>> {
     let mut calls = Vec::new();
     let mut library = Watched(&rig.library, |wanted: &Wanted| calls.push(wanted.to_vec()));
     rig.sandbox.run(jobs, &mut library, JUDGE, &mut rig.strikes).unwrap();
@@ -94,7 +94,7 @@ fn trouble_that_is_no_scripts_fault_is_an_error() {
     let mut run = |sandbox: &mut Sandbox, job: &Job| {
         sandbox.run(std::slice::from_ref(job), &mut rig.library, JUDGE, &mut rig.strikes)
     };
-    let beyond = Job { inputs: vec![job.inputs[0].clone(), Input::Bars(0..2)], ..job.clone() };
+    let beyond = Job { inputs: vec![job.inputs[0].clone(), bar_range(0..2)], ..job.clone() };
     assert!(matches!(run(&mut rig.sandbox, &beyond), Err(SandboxError::Library(_))));
     let damaged = Job { state: Some(picket_strategy::ChunkState::from_bytes(vec![9])), ..job.clone() };
     assert!(run(&mut rig.sandbox, &damaged).unwrap_err().to_string().contains("state of chunk 1 cannot be read"));
@@ -121,6 +121,9 @@ fn new_bars_of_many_streams_are_fetched_in_one_call() {
 fn history_is_fetched_only_as_far_back_as_an_indicator_needs() {
     let mut rig = Rig::new(&sample());
     let mut job = rig.job(&on_bar("sma(100)"));
-    job.inputs[1] = Input::Bars(5_000..5_002);
-    assert_eq!(requests(&mut rig, &[job]), [[(STREAM, 4_992..5_002)], [(STREAM, 4_864..4_992)]]);
+    job.inputs[1] = bar_range(5_000..5_002);
+    assert_eq!(
+        requests(&mut rig, &[job]),
+        [[(STREAM, BarNumber(4_992)..BarNumber(5_002))], [(STREAM, BarNumber(4_864)..BarNumber(4_992))]]
+    );
 }

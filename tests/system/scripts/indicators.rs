@@ -2,19 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use picket_strategy::Input;
 use picket_strategy::budget::KEPT_LOG_LINES;
 use picket_trading::Bar;
 
-use super::rig::{Rig, on_bar, sample};
+use super::rig::{Rig, bar_range, on_bar, sample};
 
 /// `None` stands for a bar on which the indicator is still warming up.
 fn agrees(rig: &mut Rig, expression: &str, expected: impl Iterator<Item = (u64, Option<f64>)>) {
     let mut job = rig.job(&on_bar(&format!("print({expression})")));
     let mut values = BTreeMap::<u64, f64>::new();
     for first in (0..rig.bars).step_by(KEPT_LOG_LINES) {
-        job.inputs[1] = Input::Bars(first..rig.bars.min(first + KEPT_LOG_LINES as u64));
-        values.extend(rig.run(&job).logs.iter().map(|line| (line.bar, line.text.parse::<f64>().unwrap())));
+        job.inputs[1] = bar_range(first..rig.bars.min(first + KEPT_LOG_LINES as u64));
+        values.extend(rig.run(&job).logs.iter().map(|line| (line.bar.0, line.text.parse::<f64>().unwrap())));
     }
     for (bar, expected) in expected {
         let found = values.get(&bar).copied();

@@ -102,7 +102,7 @@ print([(o.id, o.type, o.stop, o.limit, o.reduce_only, o.parent) for o in ctx.ord
 #[test]
 fn only_the_newest_log_lines_are_returned() {
     let outcome = Rig::new(&sample()).play(&on_bar("print('x' * 600)"));
-    assert_eq!((outcome.logs.len(), outcome.logs[0].bar, outcome.logs[0].text.len()), (1_000, 4_031, 500));
+    assert_eq!((outcome.logs.len(), outcome.logs[0].bar.0, outcome.logs[0].text.len()), (1_000, 4_031, 500));
 }
 
 #[test]

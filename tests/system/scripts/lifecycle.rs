@@ -1,9 +1,9 @@
 //! Commands, as the step function obeys them.
 
 use picket_strategy::{Input, Outcome};
-use picket_trading::{Account, AccountId, Action, Command, Member, Money, Param, Params, Quantity};
+use picket_trading::{Account, AccountId, Action, BarNumber, Command, Member, Money, Param, Params, Quantity};
 
-use super::rig::{Rig, fills, flat, on_bar, printed};
+use super::rig::{Rig, bar_range, fills, flat, on_bar, printed};
 
 const ID: AccountId = AccountId(100);
 
@@ -13,10 +13,10 @@ fn steered(rig: &mut Rig, body: &str, commands: Vec<(u64, Command)>) -> Outcome 
     job.inputs.pop();
     let mut from = 0;
     for (from_bar, command) in commands {
-        job.inputs.extend([Input::Bars(from..from_bar), Input::Command { from_bar, command }]);
+        job.inputs.extend([bar_range(from..from_bar), Input::Command { from_bar: BarNumber(from_bar), command }]);
         from = from_bar;
     }
-    job.inputs.push(Input::Bars(from..rig.bars));
+    job.inputs.push(bar_range(from..rig.bars));
     rig.run(&job)
 }
 
@@ -40,7 +40,7 @@ fn stopping_is_final_and_flattening_happens_once() {
     assert_eq!(traded, ["5 at 11", "-5 at 14"]);
     assert_eq!(
         (outcome.evaluations, outcome.intents[3].action, outcome.intents[3].from_bar),
-        (2, Action::CancelAll, 2)
+        (2, Action::CancelAll, BarNumber(2))
     );
     assert_eq!(steered(&mut Rig::new(&flat(&[10])), body, vec![(0, stop(true))]).intents, []);
 }
@@ -62,7 +62,7 @@ fn a_rejoin_adopts_the_book() {
     let outcome = steered(&mut Rig::new(&flat(&[10; 2])), "print(ctx.cash)", commands);
     assert_eq!(printed(&outcome), ["1: 55.0"]);
     let intents: Vec<_> = outcome.intents.iter().map(|it| (it.action, it.from_bar, it.believed.cash)).collect();
-    assert_eq!(intents, [(Action::Rejoin, 1, Money::whole(55))]);
+    assert_eq!(intents, [(Action::Rejoin, BarNumber(1), Money::whole(55))]);
 }
 
 #[test]

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use picket_strategy::{Input, Job, MemoryLibrary, Outcome, RunOptions, Sandbox, Strikes};
 use picket_trading::{
-    AccountId, Bar, ChunkId, Command, Fill, Member, Money, Quantity, Start, StreamId, SweepId, SymbolId, Terms, Time,
+    AccountId, Bar, BarNumber, ChunkId, Command, Fill, Member, Money, Quantity, Start, StreamId, SweepId, SymbolId,
+    Terms, Time,
 };
 
 use crate::support::PICKET;
@@ -45,7 +46,7 @@ pub fn fills(outcome: &Outcome) -> Vec<Fill> {
 
 /// Each line as `bar: text`.
 pub fn printed(outcome: &Outcome) -> Vec<String> {
-    outcome.logs.iter().map(|line| format!("{}: {}", line.bar, line.text)).collect()
+    outcome.logs.iter().map(|line| format!("{}: {}", line.bar.0, line.text)).collect()
 }
 
 /// What a body of `on_bar` prints on bars at these prices.
@@ -89,8 +90,10 @@ impl Rig {
                 terms: self.terms,
                 members: values.iter().zip(0..).map(member).collect(),
             };
-            let inputs =
-                vec![Input::Command { from_bar: 0, command: Command::Start(start) }, Input::Bars(0..self.bars)];
+            let inputs = vec![
+                Input::Command { from_bar: BarNumber(0), command: Command::Start(start) },
+                bar_range(0..self.bars),
+            ];
             Job { chunk: ChunkId(self.chunks), stream: STREAM, state: None, inputs, verdicts: Vec::new() }
         };
         values.collect::<Vec<_>>().chunks(ChunkId::MAX_MEMBERS).map(job).collect()
@@ -111,4 +114,8 @@ impl Rig {
         assert_eq!(outcome.quarantines, [], "in\n{source}");
         outcome
     }
+}
+
+pub fn bar_range(bars: Range<u64>) -> Input {
+    Input::Bars(BarNumber(bars.start)..BarNumber(bars.end))
 }

@@ -18,7 +18,7 @@ def unused():
 fn first_call(rig: &mut Rig, source: &str) -> (u64, bool) {
     let job = rig.job(source);
     let outcome = rig.run(&job);
-    (outcome.logs[0].bar + 1, outcome.quarantines.is_empty())
+    (outcome.logs[0].bar.0 + 1, outcome.quarantines.is_empty())
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn an_unforeseen_cold_reading_skips_the_call_only_before_the_first_order() {
         let mut rig = Rig::new(&flat(&[10; 4]));
         let job = rig.job(&on_bar(&body));
         let stop = rig.run(&job).quarantines.remove(0);
-        assert!((stop.bar, stop.line) == (bar, Some(3)) && stop.reason.contains("WARMUP = 3"), "{stop:?}");
+        assert!((stop.bar.0, stop.line) == (bar, Some(3)) && stop.reason.contains("WARMUP = 3"), "{stop:?}");
         let mended = rig.play(&format!("WARMUP = 3\n{}", on_bar(&format!("{body}\nprint()"))));
         assert_eq!(printed(&mended), ["2: ", "3: "]);
     }

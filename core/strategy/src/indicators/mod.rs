@@ -64,8 +64,8 @@ impl Indicator {
         Self { kind: Kind::Stochastic, field: Field::Close, periods: [period, smooth, signal], width: 0 }
     }
 
-    /// The number of the first bar that has a value.
-    pub fn warm_up(self) -> BarNumber {
+    /// How many bars come before the first that has a value.
+    pub fn warm_up(self) -> u64 {
         let [period, second, third] = self.periods.map(u64::from);
         match self.kind {
             Kind::Roc | Kind::Rsi | Kind::Atr => period,
@@ -84,7 +84,7 @@ impl Indicator {
     /// else, so the value needs no checkpoint and is the same for every reader.
     pub fn anchor(self, bar: BarNumber) -> Option<BarNumber> {
         let span = PERIODS_TO_CONVERGE * u64::from(self.periods[0].max(self.periods[2]));
-        self.is_recursive().then(|| (bar / span).saturating_sub(1) * span)
+        self.is_recursive().then(|| BarNumber((bar.0 / span).saturating_sub(1) * span))
     }
 
     /// What a reading takes from a script's budget, in bars.

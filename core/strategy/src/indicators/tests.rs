@@ -1,4 +1,4 @@
-use picket_trading::{Bar, Price, Quantity, StreamId, Time};
+use picket_trading::{Bar, BarNumber, Price, Quantity, StreamId, Time};
 
 use super::{Field, Indicator, Kind};
 use crate::MemoryLibrary;
@@ -37,8 +37,9 @@ fn a_value_has_the_same_bits_however_it_is_reached() {
     const BARS: u64 = 601;
     let noisy = || market((0..i128::from(BARS)).map(|n| 10_000 + n * n * 7_919 % 613));
     for indicator in every_indicator() {
-        let read =
-            |market: &mut Market, now, ago| market.read(STREAM, indicator, now, ago).map(|v| v.map(f64::to_bits));
+        let read = |market: &mut Market, now, ago| {
+            market.read(STREAM, indicator, BarNumber(now), ago).map(|v| v.map(f64::to_bits))
+        };
         let (mut forward, mut jumping, mut looking_back) = (noisy(), noisy(), noisy());
         let in_order: Vec<_> = (0..BARS).map(|bar| read(&mut forward, bar, 0)).collect();
         assert_eq!(in_order.iter().position(Option::is_some), Some(indicator.warm_up() as usize));
@@ -54,7 +55,8 @@ fn a_value_has_the_same_bits_however_it_is_reached() {
 fn equal_averages_of_different_periods_tie_exactly() {
     // Every three bars add up to 100 cents, and a third of that is no finite decimal.
     let mut market = market([11, 22, 67].into_iter().cycle().take(90));
-    let mut sma = |period| market.read(STREAM, Indicator::new(Kind::Sma, period, Field::Close), 89, 0).unwrap();
+    let mut sma =
+        |period| market.read(STREAM, Indicator::new(Kind::Sma, period, Field::Close), BarNumber(89), 0).unwrap();
     assert_eq!([sma(9), sma(30), sma(87)], [sma(3); 3]);
     assert_ne!(sma(4), sma(3));
 }
@@ -63,7 +65,7 @@ fn equal_averages_of_different_periods_tie_exactly() {
 fn flat_prices_give_the_price_itself_and_never_nan() {
     let mut market = market([1_010; 400]);
     for indicator in every_indicator() {
-        let values = market.read(STREAM, indicator, 399, 0).unwrap();
+        let values = market.read(STREAM, indicator, BarNumber(399), 0).unwrap();
         assert!(values.iter().all(|value| value.is_finite()), "{indicator:?} is {values:?}");
         match indicator.kind {
             Kind::Sma | Kind::Ema | Kind::Wma | Kind::Vwap | Kind::Bollinger => assert_eq!(values[0], 10.1),

@@ -5,29 +5,22 @@ use std::sync::LazyLock;
 use jiff::tz::TimeZone;
 use picket_trading::{Param, Params};
 use starlark::environment::{Globals, GlobalsBuilder, LibraryExtension, Module};
+use starlark::eval::Evaluator;
+use starlark::syntax::AstModule;
 use starlark::syntax::ast::StmtP;
-use starlark::syntax::{AstModule, Dialect};
 use starlark::values::dict::DictRef;
 use starlark::values::float::StarlarkFloat;
 use starlark::values::{OwnedFrozenValue, UnpackValue, Value, ValueLike};
 
-use super::call::{budgeted, line_of};
-use super::{Failure, call, crossing, maths, orders, readings, source, syntax};
-use crate::budget::{AGO, PERIOD};
-use crate::sandbox::guard;
-use crate::{MAX_PARAM_BYTES, MAX_PARAMS, MAX_SOURCE_BYTES};
-
-const DIALECT: Dialect = Dialect {
-    enable_load: false,
-    enable_keyword_only_arguments: true,
-    enable_top_level_stmt: true,
-    enable_f_strings: true,
-    ..Dialect::Standard
-};
+use super::failure::{Failure, line_of};
+use super::source::parse;
+use super::{crossing, maths, orders, print, readings, source, syntax};
+use crate::budget::{self, AGO, PERIOD};
+use crate::{MAX_PARAM_BYTES, MAX_PARAMS, MAX_SOURCE_BYTES, guard};
 
 static GLOBALS: LazyLock<Globals> = LazyLock::new(|| {
     GlobalsBuilder::extended_by(&[LibraryExtension::Map, LibraryExtension::Filter])
-        .with(call::functions)
+        .with(print::functions)
         .with(crossing::functions)
         .with(maths::functions)
         .with(orders::functions)
@@ -61,10 +54,6 @@ impl Compiled {
             WarmUp::Foreseen(ast) => guard::metered(|| syntax::bars_needed(ast.statement(), names, params)).0,
         }
     }
-}
-
-pub(super) fn parse(source: &str) -> Result<AstModule, Failure> {
-    AstModule::parse("script", source.to_owned(), &DIALECT).map_err(|error| unparsable(&error))
 }
 
 /// Reads one of the script's settings, if it has it.
@@ -118,14 +107,6 @@ pub fn compile(source: &str) -> Result<Compiled, Failure> {
     compiled.map(|compiled| Compiled { bytes: usage.bytes, ..compiled })
 }
 
-fn unparsable(error: &starlark::Error) -> Failure {
-    let line = error.span().map(line_of);
-    match error.span().and_then(|span| source::advice(span.source_span().split([' ', '(']).next()?)) {
-        Some(advice) => Failure::at(line, advice),
-        None => Failure::at(line, error.without_diagnostic()),
-    }
-}
-
 fn entry_line(ast: &AstModule) -> Result<u32, Failure> {
     let functions = syntax::statements(ast.statement()).into_iter().filter_map(|statement| match &statement.node {
         StmtP::Def(def) => Some((def.name.ident.as_str(), def.params.len(), line_of(&ast.file_span(statement.span)))),
@@ -173,4 +154,14 @@ fn param(value: Value<'_>) -> Option<Param> {
     } else {
         i64::unpack_value(value).ok()?.map(Param::Int)
     }
+}
+
+pub(super) fn budgeted<'v, 'a, 'e>(module: &'a Module<'v>) -> Evaluator<'v, 'a, 'e> {
+    let mut eval = Evaluator::new(module);
+    eval.set_max_tick_count(budget::STEPS)
+        .and_then(|()| eval.set_max_heap_size(budget::HEAP_BYTES))
+        // The interpreter takes one frame for itself, and `Entry` another.
+        .and_then(|()| eval.set_max_callstack_size(budget::CALL_DEPTH + 2))
+        .expect("each limit is positive and set once");
+    eval
 }

@@ -215,6 +215,7 @@ pub struct BarView {
     #[trace(static)]
     prices: [Price; 4],
     volume: [u8; 16],
+    #[trace(static)]
     number: BarNumber,
     /// That of its calendar fields.
     #[trace(static)]
@@ -248,7 +249,7 @@ impl<'v> StarlarkValue<'v> for BarView {
         let civil = || self.offset.to_datetime(self.time.timestamp());
         let number: i64 = match name {
             "time" => seconds(self.time),
-            "number" => self.number as i64,
+            "number" => self.number.0 as i64,
             "date" => return Some(heap.alloc(civil().date().to_string())),
             "year" => civil().year().into(),
             "month" => civil().month().into(),

@@ -28,7 +28,7 @@ pub fn encode(state: Value<'_>) -> Result<Vec<u8>, String> {
     for (key, value) in DictRef::from_value(state).expect("ctx.state cannot be replaced").iter() {
         write(key, 1, &mut bytes)
             .and_then(|()| write(value, 1, &mut bytes))
-            .map_err(|fault| format!("ctx.state[{}] {fault}", super::shorten(key.to_repr(), 60)))?;
+            .map_err(|fault| format!("ctx.state[{}] {fault}", super::failure::shorten(key.to_repr(), 60)))?;
     }
     Ok(bytes)
 }

@@ -4,10 +4,13 @@ mod call;
 mod compile;
 mod context;
 mod crossing;
+mod failure;
 mod maths;
 mod memory;
 mod orders;
+mod print;
 mod readings;
+mod run;
 mod source;
 mod syntax;
 
@@ -15,9 +18,11 @@ use std::collections::BTreeMap;
 
 use picket_trading::{Param, ScriptHash};
 
-pub use self::call::{Call, Effects, Ending, Failure};
+pub use self::call::{Call, Effects};
 use self::compile::Compiled;
 pub use self::compile::compile;
+pub use self::failure::Failure;
+pub use self::run::Ending;
 use crate::Library;
 use crate::chunk::Program;
 
@@ -63,15 +68,4 @@ impl Scripts {
             self.bytes -= compiled.map_or(0, |compiled| compiled.bytes);
         }
     }
-}
-
-/// Cuts a text that is too long for a log line or a reason.
-fn shorten(mut text: String, bytes: usize) -> String {
-    if text.len() > bytes {
-        text.truncate(text.floor_char_boundary(bytes - '…'.len_utf8()));
-        text.push('…');
-        text.shrink_to_fit();
-    }
-    // PostgreSQL cannot store this one character.
-    if text.contains('\0') { text.replace('\0', "\u{fffd}") } else { text }
 }

@@ -12,8 +12,8 @@ use super::Call;
 use super::context::BarView;
 use super::maths::{count, number};
 use crate::budget::{AGO, PERIOD};
+use crate::guard;
 use crate::indicators::{Field, Indicator, Kind, Values};
-use crate::sandbox::guard;
 
 /// An argument that may be left out.
 type Given<'v> = Option<Value<'v>>;
@@ -85,7 +85,7 @@ impl Call<'_> {
     fn past(&mut self, length: u16, ago: u32) -> anyhow::Result<&[StreamBar]> {
         self.charge(u32::from(length).max(10))?;
         let (now, needed) = (self.now, ago + self.shift.unwrap_or(0) + u32::from(length));
-        let first = (now.number + 1).checked_sub(needed.into()).ok_or_else(|| self.lack(needed))?;
+        let first = (now.number + 1).back(needed.into()).ok_or_else(|| self.lack(needed))?;
         let history = &mut self.market.history;
         Ok(guard::unmetered(move || history.read(now.stream, first..first + u64::from(length), now.number)))
     }

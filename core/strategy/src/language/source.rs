@@ -1,6 +1,28 @@
 //! Scripts as editors save them, and as Python programmers write them.
 
-use super::Failure;
+use starlark::syntax::{AstModule, Dialect};
+
+use super::failure::{Failure, line_of};
+
+const DIALECT: Dialect = Dialect {
+    enable_load: false,
+    enable_keyword_only_arguments: true,
+    enable_top_level_stmt: true,
+    enable_f_strings: true,
+    ..Dialect::Standard
+};
+
+pub fn parse(source: &str) -> Result<AstModule, Failure> {
+    AstModule::parse("script", source.to_owned(), &DIALECT).map_err(|error| unparsable(&error))
+}
+
+fn unparsable(error: &starlark::Error) -> Failure {
+    let line = error.span().map(line_of);
+    match error.span().and_then(|span| advice(span.source_span().split([' ', '(']).next()?)) {
+        Some(advice) => Failure::at(line, advice),
+        None => Failure::at(line, error.without_diagnostic()),
+    }
+}
 
 /// Drops a byte-order mark and carriage returns, and turns tabs outside strings into spaces.
 /// Every line keeps its number.
@@ -69,7 +91,7 @@ impl Scanner {
 }
 
 /// What to write in place of a piece of Python at which the parser stopped.
-pub fn advice(token: &str) -> Option<&'static str> {
+fn advice(token: &str) -> Option<&'static str> {
     Some(match token {
         "while" => "Starlark has no `while`; loop over a `range` and `break`",
         "import" | "from" | "load" => "a script cannot import; indicators and maths are built in",

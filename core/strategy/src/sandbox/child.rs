@@ -10,12 +10,12 @@ use nix::sys::signal::{SigSet, Signal};
 use picket_trading::{BarNumber, ScriptHash, StreamBar, StreamId};
 use serde::de::DeserializeOwned;
 
+use super::confine;
 use super::wire::{self, CHILD_ARGUMENT, Reply, Request};
-use super::{confine, guard};
 use crate::language::{Scripts, compile};
 use crate::market::Market;
 use crate::step::step;
-use crate::{Library, LibraryError};
+use crate::{Library, LibraryError, guard};
 
 /// The parser recurses, and a script of the largest size can be nothing but brackets.
 const STACK_BYTES: usize = 256 << 20;
@@ -47,7 +47,7 @@ fn give_up(reason: String) -> ! {
 /// Ends when the parent closes its end of the socket, or dies.
 fn serve() -> io::Result<()> {
     let parent = Parent(Rc::new(io::stdin().as_fd().try_clone_to_owned()?.into()));
-    guard::watch()?;
+    guard::watch(wire::GUARDS_VOICE)?;
     confine::seal()?;
     let mut scripts = Scripts::new(Box::new(parent.clone()));
     let mut market = Market::new(Box::new(parent.clone()));

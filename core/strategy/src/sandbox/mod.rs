@@ -3,7 +3,6 @@
 
 mod child;
 mod confine;
-pub(crate) mod guard;
 mod process;
 mod progress;
 mod wire;
@@ -18,6 +17,7 @@ pub use self::child::serve_if_sandbox;
 use self::process::Process;
 use self::progress::{Progress, Slice};
 use self::wire::{Ranges, Reply, Request};
+use crate::guard::LastWords;
 use crate::language::Failure;
 use crate::step::Rules;
 use crate::{
@@ -44,7 +44,7 @@ pub enum SandboxError {
 
 /// Why a conversation with the child ended early. The child is gone in each case.
 enum Interruption {
-    Script(guard::LastWords),
+    Script(LastWords),
     /// Killed or frozen from outside.
     Lost(io::Error),
     Fatal(SandboxError),
@@ -222,7 +222,7 @@ fn broken(reason: &str) -> SandboxError {
 }
 
 /// Sorts out what can be tried again, and gives the child's last words if a script was to blame.
-fn tolerate(ended: Result<(), Interruption>, losses: &mut u32) -> Result<Option<guard::LastWords>, SandboxError> {
+fn tolerate(ended: Result<(), Interruption>, losses: &mut u32) -> Result<Option<LastWords>, SandboxError> {
     match ended {
         Ok(()) => Ok(None),
         Err(Interruption::Script(words)) => Ok(Some(words)),

@@ -6,10 +6,9 @@ use std::ops::Range;
 
 use picket_trading::{BarNumber, ChunkId, Command};
 
-use super::guard::LastWords;
 use crate::budget::KEPT_LOG_LINES;
-use crate::chunk::Chunk;
-use crate::{Input, Job, Outcome, Verdict};
+use crate::guard::LastWords;
+use crate::{ChunkState, Input, Job, Outcome, Verdict};
 
 const SLICE_EVALUATIONS: u64 = 8_192;
 
@@ -55,7 +54,7 @@ impl<'a> Progress<'a> {
         let verdicts = self.job.verdicts.iter().cloned().chain(self.convictions.iter().map(verdict)).collect();
         let job = Job { state: state.cloned(), inputs: Vec::new(), verdicts, ..*self.job };
         let mut slice = Slice { job, evaluations: 0, inputs_done: 0, bars_done: self.bars_done };
-        let mut members = state.map_or(0, Chunk::size_of);
+        let mut members = state.map_or(0, ChunkState::size);
         for input in self.rest {
             match input {
                 Input::Command { command, .. } => {

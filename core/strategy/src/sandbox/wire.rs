@@ -8,13 +8,13 @@ use picket_trading::{BarNumber, Params, ScriptHash, StreamId};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::guard::LastWords;
 use crate::Job;
+use crate::guard::{LastWords, Voice};
 use crate::step::{Rules, Stepped};
 
 /// The child's only argument.
 pub const CHILD_ARGUMENT: &str = "--sandbox-child";
-pub const LENGTH_BYTES: usize = 4;
+const LENGTH_BYTES: usize = 4;
 const MAX_FRAME_BYTES: usize = 1 << 30;
 
 pub type Ranges = Vec<(StreamId, Range<BarNumber>)>;
@@ -40,6 +40,14 @@ pub enum Reply {
     Dying(LastWords),
     /// The child cannot work, through no script's fault.
     Broken(String),
+}
+
+pub const GUARDS_VOICE: Voice = Voice { heartbeat: &[0; LENGTH_BYTES], last_words };
+
+fn last_words(words: LastWords, frame: &mut [u8]) -> usize {
+    let length = postcard::to_slice(&Reply::Dying(words), &mut frame[LENGTH_BYTES..]).map_or(0, |used| used.len());
+    frame[..LENGTH_BYTES].copy_from_slice(&(length as u32).to_le_bytes());
+    LENGTH_BYTES + length
 }
 
 pub fn append(buffer: &mut Vec<u8>, message: &impl Serialize) {

@@ -43,7 +43,7 @@ impl ChunkState {
     /// Takes bytes of any released format.
     pub fn read(format: u16, bytes: Vec<u8>) -> Result<Self, StateError> {
         match format {
-            1 => Ok(format1::read(&bytes)?.encode()),
+            1 => Ok(Self::encode(&format1::read(&bytes)?)),
             STATE_FORMAT => Ok(Self::from_bytes(bytes)),
             _ => Err(StateError::Format(format)),
         }
@@ -53,8 +53,22 @@ impl ChunkState {
         &self.0
     }
 
+    pub(crate) fn encode(chunk: &Chunk) -> Self {
+        let bytes = postcard::to_extend(chunk, Vec::with_capacity(128 * chunk.strategies.len()));
+        Self::from_bytes(bytes.expect("a vector takes any length"))
+    }
+
+    pub(crate) fn decode(&self) -> postcard::Result<Chunk> {
+        postcard::from_bytes(&self.0)
+    }
+
+    /// The number of its strategies, without decoding them.
+    pub(crate) fn size(&self) -> usize {
+        postcard::take_from_bytes(&self.0).map_or(0, |(count, _)| count)
+    }
+
     pub fn members(&self) -> Result<Vec<Standing>, StateError> {
-        let members = Chunk::decode(self)?.strategies.into_iter().map(|strategy| Standing {
+        let members = self.decode()?.strategies.into_iter().map(|strategy| Standing {
             account: strategy.id,
             last_order: strategy.account.last_order(),
             has_begun: strategy.warm_up.is_some(),

@@ -88,7 +88,8 @@ pub(super) async fn read(snapshot: &mut Session, chunks: Range<ChunkId>, horizon
         }
         rerun.commands.push_back(ChunkCommand { chunk, from_bar, command });
     }
-    let mut verdicts = verdicts(snapshot, &reruns.keys().map(|chunk| (*chunk, 0)).collect::<Vec<_>>()).await?;
+    let mut verdicts =
+        verdicts(snapshot, &reruns.keys().map(|chunk| (*chunk, BarNumber::FIRST)).collect::<Vec<_>>()).await?;
     Ok(reruns
         .into_values()
         .map(|rerun| Rerun { verdicts: verdicts.remove(&rerun.chunk).unwrap_or_default(), ..rerun })

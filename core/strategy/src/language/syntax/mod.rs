@@ -6,6 +6,7 @@ mod guess;
 mod rewrite;
 mod slice;
 mod sources;
+mod text;
 mod tree;
 mod warm_up;
 

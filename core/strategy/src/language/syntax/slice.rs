@@ -2,8 +2,8 @@
 
 use starlark::syntax::ast::{AstAssignTarget, AstExpr, AstParameter, AstStmt, ExprP, StmtP};
 
-use super::rewrite::{EARLIER, NOW, PAST, Text};
 use super::sources::{Flow, Source, may_move};
+use super::text::{EARLIER, NOW, PAST, Text};
 use super::tree::{self, Names};
 
 /// One thing that lies on the way from the start of a top-level function to a value.

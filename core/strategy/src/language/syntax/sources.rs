@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use starlark::syntax::ast::{AstExpr, AstStmt, ExprP, StmtP};
 
-use super::rewrite::{EARLIER, NOW};
+use super::text::{EARLIER, NOW};
 use super::tree::{self, CROSSINGS, Mutation, Names};
 use crate::language::readings::is_reading;
 

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU32, AtomicU64, compiler_fence};
 use std::{fmt, io};
@@ -13,7 +14,6 @@ use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction
 use picket_trading::{AccountId, BarNumber, ChunkId, SweepId};
 use serde::{Deserialize, Serialize};
 
-use super::wire::{LENGTH_BYTES, Reply};
 use crate::budget::{ALLOCATED_BYTES, CPU_MILLIS};
 
 /// Of CPU time, so a process that is frozen or starved is not blamed for it.
@@ -32,6 +32,15 @@ static TICKS: AtomicU32 = AtomicU32::new(0);
 static HEARTBEAT: AtomicU32 = AtomicU32::new(0);
 static LINE: AtomicU32 = AtomicU32::new(0);
 static CULPRIT: [AtomicU64; 4] = [const { AtomicU64::new(0) }; 4];
+
+static VOICE: OnceLock<Voice> = OnceLock::new();
+
+/// How the parent is told. Signal handlers use both, so neither may allocate.
+pub struct Voice {
+    pub heartbeat: &'static [u8],
+    /// Writes a frame into the buffer, and returns its length.
+    pub last_words: fn(LastWords, &mut [u8]) -> usize,
+}
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Culprit {
@@ -73,7 +82,7 @@ pub struct Usage {
 
 /// Names the call that comes next.
 pub fn accuse(Culprit { chunk, account, bar, sweep }: Culprit) {
-    for (slot, value) in CULPRIT.iter().zip([chunk.0, account.0, bar, sweep.0]) {
+    for (slot, value) in CULPRIT.iter().zip([chunk.0, account.0, bar.0, sweep.0]) {
         slot.store(value, Relaxed);
     }
 }
@@ -164,7 +173,8 @@ unsafe impl GlobalAlloc for CountingAllocator {
 }
 
 /// Starts the clock. The calling thread must be the only one that leaves `SIGPROF` unblocked.
-pub fn watch() -> io::Result<()> {
+pub fn watch(voice: Voice) -> io::Result<()> {
+    _ = VOICE.set(voice);
     let action =
         SigAction::new(SigHandler::Handler(on_signal), SaFlags::SA_ONSTACK | SaFlags::SA_RESTART, SigSet::all());
     for signal in [Signal::SIGPROF, Signal::SIGSEGV, Signal::SIGBUS, Signal::SIGABRT] {
@@ -187,8 +197,11 @@ extern "C" fn on_signal(signal: libc::c_int) {
     if METERING.load(Relaxed) && TICKS.fetch_add(1, Relaxed) >= CPU_MILLIS / TICK_MILLIS * ALLOWANCE.load(Relaxed) {
         die(Cause::Time);
     }
-    if CALLING.load(Relaxed) && HEARTBEAT.fetch_add(1, Relaxed).is_multiple_of(TICKS_PER_HEARTBEAT) {
-        tell(&[0; LENGTH_BYTES]);
+    if CALLING.load(Relaxed)
+        && HEARTBEAT.fetch_add(1, Relaxed).is_multiple_of(TICKS_PER_HEARTBEAT)
+        && let Some(voice) = VOICE.get()
+    {
+        tell(voice.heartbeat);
     }
 }
 
@@ -205,12 +218,12 @@ fn die(cause: Cause) -> ! {
     set(&METERING, false);
     set(&CALLING, false);
     let [chunk, account, bar, sweep] = CULPRIT.each_ref().map(|slot| slot.load(Relaxed));
-    let culprit = Culprit { chunk: ChunkId(chunk), account: AccountId(account), bar, sweep: SweepId(sweep) };
+    let culprit =
+        Culprit { chunk: ChunkId(chunk), account: AccountId(account), bar: BarNumber(bar), sweep: SweepId(sweep) };
     let words = LastWords { culprit, cause, line: Some(LINE.load(Relaxed)).filter(|line| *line > 0) };
     let mut frame = [0; 80];
-    let length = postcard::to_slice(&Reply::Dying(words), &mut frame[LENGTH_BYTES..]).map_or(0, |used| used.len());
-    frame[..LENGTH_BYTES].copy_from_slice(&(length as u32).to_le_bytes());
-    tell(&frame[..LENGTH_BYTES + length]);
+    let length = VOICE.get().map_or(0, |voice| (voice.last_words)(words, &mut frame));
+    tell(&frame[..length]);
     exit()
 }
 

@@ -1,0 +1,33 @@
+//! `print`, which writes to the strategy's log.
+
+use anyhow::ensure;
+use starlark::environment::GlobalsBuilder;
+use starlark::eval::Evaluator;
+use starlark::starlark_module;
+use starlark::values::float::StarlarkFloat;
+use starlark::values::none::NoneType;
+use starlark::values::tuple::UnpackTuple;
+use starlark::values::{Value, ValueLike};
+
+use super::call::{Call, Effects};
+use super::failure::shorten;
+use crate::budget;
+
+/// Starlark itself shows only seven digits of a million or more.
+fn in_full(value: Value<'_>) -> String {
+    value.downcast_ref().map_or_else(|| value.to_str(), |StarlarkFloat(number)| format!("{number:?}"))
+}
+
+#[starlark_module]
+pub(super) fn functions(builder: &mut GlobalsBuilder) {
+    fn print<'v>(
+        #[starlark(args)] values: UnpackTuple<Value<'v>>,
+        eval: &mut Evaluator<'v, '_, '_>,
+    ) -> anyhow::Result<NoneType> {
+        let Call { effects: Effects { logs, .. }, shift: None, .. } = Call::of(eval)? else { return Ok(NoneType) };
+        ensure!(logs.len() < budget::LOG_LINES, "printed more than {} lines on one bar", budget::LOG_LINES);
+        let words: Vec<_> = values.items.iter().map(|value| in_full(*value)).collect();
+        logs.push(shorten(words.join(" "), budget::LINE_BYTES));
+        Ok(NoneType)
+    }
+}

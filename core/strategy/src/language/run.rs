@@ -1,0 +1,115 @@
+//! Running `on_bar` in the interpreter, within its budgets.
+#![allow(unsafe_code, reason = "the interpreter's derives implement its unsafe traits")]
+
+use std::fmt::{self, Display};
+
+use allocative::Allocative;
+use starlark::any::ProvidesStaticType;
+use starlark::codemap::FileSpanRef;
+use starlark::environment::Module;
+use starlark::eval::{Arguments, BeforeStmtFunc, Evaluator};
+use starlark::values::{NoSerialize, StarlarkValue, Trace, Value, ValueLike, starlark_value};
+
+use super::call::Call;
+use super::compile::{Compiled, budgeted};
+use super::context::Context;
+use super::failure::{Failure, line_of, shorten};
+use super::memory;
+use crate::guard;
+
+const PREVIEW_BYTES: usize = 200;
+
+pub enum Ending {
+    Returned,
+    /// The stream has fewer bars than these, and the call had no effect.
+    WarmingUp(u32),
+    Failed(Failure),
+}
+
+impl Call<'_> {
+    pub(super) fn run(&mut self, script: &Compiled) -> Ending {
+        self.zone = script.zone.as_ref().filter(|_| !self.now.timeframe.is_dated()).cloned();
+        let (result, usage) = guard::metered(|| Module::with_temp_heap(|module| self.invoke(script, &module)));
+        match (result, self.cold) {
+            (Ok(()), _) => Ending::Returned,
+            // Skipping the call of one that has ordered could drop an order, such as its stop.
+            (Err(_), Some(needed)) if self.account().last_order().0 == 0 => Ending::WarmingUp(needed),
+            (Err(failure), cold) => {
+                let reason = cold.map_or(failure.reason, |needed| {
+                    let found = self.now.number.stream_length();
+                    format!(
+                        "this reading needs {needed} bars and the stream has {found}, but the strategy has already ordered; \
+                         set `WARMUP = {needed}` or more at the top of the script"
+                    )
+                });
+                // However short a call is, one tick of the clock may fall into it.
+                let weight = failure.weight + usage.ticks.saturating_sub(1);
+                Ending::Failed(Failure { reason, line: failure.line.or(Some(script.line)), weight })
+            }
+        }
+    }
+
+    fn invoke(&mut self, script: &Compiled, module: &Module<'_>) -> Result<(), Failure> {
+        let heap = module.heap();
+        let context = Context::alloc(self, heap);
+        module.set_extra_value(context);
+        let mut eval = budgeted(module);
+        if self.follow_lines {
+            follow_lines(&mut eval);
+        }
+        eval.extra_mut = Some(self);
+        let entry = heap.alloc_complex_no_freeze(Entry { on_bar: heap.access_owned_frozen_value(&script.on_bar) });
+        let failure = eval.eval_function(entry, &[context], &[]).err().map(|error| Failure::of(&error, &eval));
+        drop(eval);
+        if let Some(failure) = failure {
+            return Err(Failure { line: self.failed_line, ..failure });
+        }
+        if let Some(state) = Context::opened_state(context) {
+            let memory = memory::encode(state).map_err(|reason| Failure::at(None, reason))?;
+            if memory != self.strategy.memory {
+                self.effects.memory = Some((memory, self.preview.then(|| shorten(state.to_repr(), PREVIEW_BYTES))));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Lets the guard name the line, should it have to end the process. This is slow.
+fn follow_lines(eval: &mut Evaluator<'_, '_, '_>) {
+    fn record(span: FileSpanRef<'_>, _continued: bool, eval: &mut Evaluator<'_, '_, '_>) {
+        // A crossing's replay runs lines that the script does not have.
+        if Call::of(eval).is_ok_and(|call| call.shift.is_none()) {
+            guard::reach_line(span.file.find_line(span.span.begin()) as u32 + 1);
+        }
+    }
+    eval.before_stmt_for_dap(BeforeStmtFunc::Fn(&record));
+}
+
+/// Calls `on_bar` and notes the line of its error. When a budget is spent, the interpreter goes on
+/// to replace that error with one that has no line.
+#[derive(Debug, Trace, ProvidesStaticType, NoSerialize, Allocative)]
+struct Entry<'v> {
+    on_bar: Value<'v>,
+}
+
+#[starlark_value(type = "entry")]
+impl<'v> StarlarkValue<'v> for Entry<'v> {
+    fn invoke(
+        &self,
+        _: Value<'v>,
+        args: &Arguments<'v, '_>,
+        eval: &mut Evaluator<'v, '_, '_>,
+    ) -> starlark::Result<Value<'v>> {
+        ValueLike::invoke(self.on_bar, args, eval).inspect_err(|error| {
+            if let Ok(call) = Call::of(eval) {
+                call.failed_line = error.span().map(line_of);
+            }
+        })
+    }
+}
+
+impl Display for Entry<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.on_bar.fmt(f)
+    }
+}
