@@ -29,3 +29,7 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
     table.force_no_tty().load_style(presets::NOTHING).set_header(header).add_rows(rows);
     table.trim_fmt()
 }
+
+pub fn cells<const N: usize>(values: [&dyn std::fmt::Display; N]) -> [String; N] {
+    values.map(ToString::to_string)
+}

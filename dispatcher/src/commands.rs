@@ -1,14 +1,15 @@
 //! `qd_commands`: each command is stamped with the bar from which it applies. The caller holds the feed's lock.
 
-use picket_platform::Result;
-use picket_platform::db::{Session, column};
-use picket_proto::{Body, COMMAND_FORMAT, ChunkCommand};
-use picket_trading::{AccountId, BarNumber, ChunkId, Command, ScriptHash, StreamId, Time};
+use std::collections::BTreeMap;
 
-use crate::roster::params_json;
+use picket_api::StrategyStatus;
+use picket_platform::db::{Session, column};
+use picket_platform::{Result, row};
+use picket_proto::{Body, COMMAND_FORMAT, ChunkCommand};
+use picket_trading::{AccountId, BarNumber, ChunkId, Command, ScriptHash, StreamId, Time, params_json};
 
 #[derive(Clone, Copy)]
-pub(crate) enum From {
+pub(crate) enum Due {
     Bar(BarNumber),
     /// The first bar that opens at or after this time. None has yet.
     Time(Time),
@@ -17,19 +18,26 @@ pub(crate) enum From {
 pub(crate) async fn submit(
     tx: &mut Session,
     stream: StreamId,
-    from: From,
+    from: Due,
     commands: Vec<(ChunkId, Command)>,
 ) -> Result<()> {
     const SUBMIT: &str = "
         INSERT INTO qd_commands (stream_id, from_bar, from_time, format, chunk_id, command)
         SELECT $1, $2, $3, $4, * FROM unnest($5, $6)";
     let (bar, time) = match from {
-        From::Bar(bar) => (Some(bar), None),
-        From::Time(time) => (None, Some(time)),
+        Due::Bar(bar) => (Some(bar), None),
+        Due::Time(time) => (None, Some(time)),
     };
     tx.execute(
         SUBMIT,
-        &[&stream, &bar, &time, &COMMAND_FORMAT, &column(&commands, |c| c.0), &column(&commands, |c| c.1.encode())],
+        &[
+            &stream,
+            &bar,
+            &time,
+            &COMMAND_FORMAT,
+            &column(&commands, |(chunk, _)| *chunk),
+            &column(&commands, |(_, command)| command.encode()),
+        ],
     )
     .await?;
     match bar {
@@ -69,19 +77,20 @@ pub(crate) async fn read(tx: &mut Session, ids: &[u64]) -> Result<Vec<(StreamId,
     if ids.is_empty() {
         return Ok(Vec::new());
     }
-    let rows: Vec<(StreamId, ChunkId, BarNumber, u16, Vec<u8>)> = tx.query(READ, &[&ids]).await?;
-    rows.into_iter()
-        .map(|(stream, chunk, from_bar, format, bytes)| {
-            Ok((stream, ChunkCommand { chunk, from_bar, command: Command::decode_format(format.into(), &bytes)? }))
-        })
-        .collect()
+    row! { struct Submitted { stream_id: StreamId, chunk_id: ChunkId, from_bar: BarNumber, format: u16, command: Vec<u8> } }
+    let decode = |Submitted { stream_id, chunk_id, from_bar, format, command }| {
+        let command = Command::decode_format(format.into(), &command)?;
+        Ok((stream_id, ChunkCommand { chunk: chunk_id, from_bar, command }))
+    };
+    tx.query(READ, &[&ids]).await?.into_iter().map(decode).collect()
 }
 
 #[derive(Clone, Default)]
-struct Change {
-    mode: Option<&'static str>,
+struct Amendment {
+    mode: Option<StrategyStatus>,
     revived_bar: Option<BarNumber>,
-    script: Option<(ScriptHash, String)>,
+    script: Option<ScriptHash>,
+    params: Option<String>,
 }
 
 /// Keeps `qd_strategies` in step with the commands, so that a read sees them before they are evaluated.
@@ -94,25 +103,32 @@ async fn reflect(tx: &mut Session, commands: &[ChunkCommand]) -> Result<()> {
         WHERE s.account_id = c.account_id AND s.mode <> 'stopped'
         RETURNING s.sweep_id, c.revived_bar)
         UPDATE qd_sweeps SET pardoned_at = now() WHERE id IN (SELECT sweep_id FROM changed WHERE revived_bar IS NOT NULL)";
-    let mut changes = std::collections::BTreeMap::<AccountId, Change>::new();
+    let mut changes = BTreeMap::<AccountId, Amendment>::new();
     for ChunkCommand { from_bar, command, .. } in commands {
         let revived_bar = Some(*from_bar);
         let mut all = |accounts: &[AccountId], mode, revived_bar| {
             changes.extend(
-                accounts.iter().map(|account| (*account, Change { mode: Some(mode), revived_bar, script: None })),
+                accounts
+                    .iter()
+                    .map(|account| (*account, Amendment { mode: Some(mode), revived_bar, ..Amendment::default() })),
             );
         };
         match command {
             Command::Start(_) => {}
-            Command::Pause(accounts) => all(accounts, "paused", None),
-            Command::Resume(accounts) => all(accounts, "running", revived_bar),
-            Command::Rejoin(account, _) => all(&[*account], "running", revived_bar),
-            Command::Stop { accounts, .. } => all(accounts, "stopped", None),
+            Command::Pause(accounts) => all(accounts, StrategyStatus::Paused, None),
+            Command::Resume(accounts) => all(accounts, StrategyStatus::Running, revived_bar),
+            Command::Rejoin(account, _) => all(&[*account], StrategyStatus::Running, revived_bar),
+            Command::Stop { accounts, .. } => all(accounts, StrategyStatus::Stopped, None),
             Command::Update { script, members } => {
                 changes.extend(members.iter().map(|member| {
                     (
                         member.account,
-                        Change { mode: None, revived_bar, script: Some((*script, params_json(&member.params))) },
+                        Amendment {
+                            mode: None,
+                            revived_bar,
+                            script: Some(*script),
+                            params: Some(params_json(&member.params).to_string()),
+                        },
                     )
                 }));
             }
@@ -127,8 +143,8 @@ async fn reflect(tx: &mut Session, commands: &[ChunkCommand]) -> Result<()> {
             &column(changes.keys(), |account| *account),
             &column(changes.values(), |change| change.mode),
             &column(changes.values(), |change| change.revived_bar),
-            &column(changes.values(), |change| change.script.as_ref().map(|script| script.0)),
-            &column(changes.values(), |change| change.script.as_ref().map(|script| script.1.as_str())),
+            &column(changes.values(), |change| change.script),
+            &column(changes.values(), |change| change.params.as_deref()),
         ],
     )
     .await

@@ -6,7 +6,7 @@ use std::ops::Range;
 use picket_platform::db::{Session, column};
 use picket_platform::hop::Hop;
 use picket_platform::hop::outbox::{self, Outgoing};
-use picket_platform::{Result, Role, crash};
+use picket_platform::{Result, Role, crash, row};
 use picket_proto::{Batch, BatchStretch, Body};
 use picket_trading::{BarNumber, Shard, StreamId, Time};
 
@@ -81,7 +81,7 @@ pub(crate) async fn cut(role: &Role) -> Result<Cut> {
     crash::point("dispatcher.written");
     tx.commit().await?;
     crash::point("dispatcher.committed");
-    stored.numbers().for_each(|(shard, batch)| tracing::debug!(%shard, batch, "dispatched"));
+    stored.ids().for_each(|id| tracing::debug!(shard = %id.shard, batch = id.number, "dispatched"));
     stored.publish(&role.kafka);
     crash::point("dispatcher.published");
     Ok(if all { Cut::All { revision } } else { Cut::Some })
@@ -107,6 +107,10 @@ fn trim(streams: &mut Vec<Waiting>) -> bool {
         }
         all &= end == waiting.bars.end;
         waiting.bars.end = end;
+        debug_assert!(
+            waiting.commands.iter().all(|command| (waiting.bars.start..=end).contains(&command.from_bar)),
+            "a command travels with its bar"
+        );
     }
     streams.retain(|waiting| !waiting.bars.is_empty() || !waiting.commands.is_empty());
     all
@@ -116,15 +120,28 @@ async fn waiting(tx: &mut Session) -> Result<BTreeMap<Shard, Vec<Waiting>>> {
     const WAITING: &str = "
         WITH command AS (SELECT id, stream_id, (chunk_id % 128)::smallint AS shard, from_bar, octet_length(command) AS bytes, accepted_at
                          FROM qd_commands WHERE batch IS NULL AND from_bar IS NOT NULL)
-        SELECT u.shard, u.stream_id, u.next_bar, s.length, u.strategies, c.id, c.from_bar, c.bytes,
-               least(c.accepted_at, (SELECT accepted_at FROM qd_bars WHERE stream_id = u.stream_id AND number = u.next_bar))
+        SELECT u.shard, u.stream_id AS stream, u.next_bar AS first, s.length AS end, u.strategies, c.id, c.from_bar, c.bytes,
+               least(c.accepted_at, (SELECT accepted_at FROM qd_bars WHERE stream_id = u.stream_id AND number = u.next_bar)) AS accepted_at
         FROM qd_subscriptions u JOIN qd_streams s ON s.id = u.stream_id LEFT JOIN command c USING (stream_id, shard)
         WHERE u.next_bar < s.length OR c.id IS NOT NULL
         ORDER BY u.shard, u.stream_id, c.from_bar, c.id";
-    type Row = (Shard, StreamId, BarNumber, BarNumber, u32, Option<u64>, Option<BarNumber>, Option<u32>, Time);
+    row! {
+        /// One for each command, or one without any.
+        struct Unsent {
+            shard: Shard,
+            stream: StreamId,
+            first: BarNumber,
+            end: BarNumber,
+            strategies: u32,
+            id: Option<u64>,
+            from_bar: Option<BarNumber>,
+            bytes: Option<u32>,
+            accepted_at: Time,
+        }
+    }
     let mut shards = BTreeMap::<Shard, Vec<Waiting>>::new();
-    for (shard, stream, first, end, strategies, id, from_bar, bytes, accepted_at) in
-        tx.query::<Row>(WAITING, &[]).await?
+    for Unsent { shard, stream, first, end, strategies, id, from_bar, bytes, accepted_at } in
+        tx.query(WAITING, &[]).await?
     {
         let streams = shards.entry(shard).or_default();
         if streams.last().is_none_or(|last| last.stream != stream) {
@@ -150,10 +167,9 @@ async fn mark_sent(tx: &mut Session, shards: &BTreeMap<Shard, Vec<Waiting>>, com
     const COMMANDS: &str = "
         UPDATE qd_commands SET batch = (SELECT sent FROM qd_hop_heads WHERE hop = 'batches' AND shard = chunk_id % 128)
         WHERE id = ANY($1)";
-    let sent: Vec<_> =
-        shards.iter().flat_map(|(shard, streams)| streams.iter().map(|w| (*shard, w.stream, w.bars.end))).collect();
-    tx.execute(BARS, &[&column(&sent, |sent| sent.0), &column(&sent, |sent| sent.1), &column(&sent, |sent| sent.2)])
-        .await?;
+    let sent: Vec<_> = shards.iter().flat_map(|(shard, streams)| streams.iter().map(move |w| (shard, w))).collect();
+    let (streams, ends) = (column(&sent, |(_, w)| w.stream), column(&sent, |(_, w)| w.bars.end));
+    tx.execute(BARS, &[&column(&sent, |(shard, _)| **shard), &streams, &ends]).await?;
     if !commands.is_empty() {
         tx.execute(COMMANDS, &[&commands]).await?;
     }

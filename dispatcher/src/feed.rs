@@ -1,25 +1,23 @@
 //! The lock that puts all input in one order, and the streams that input belongs to.
 
-use std::collections::BTreeMap;
-
-use picket_platform::Result;
 use picket_platform::db::{Db, Session, column};
+use picket_platform::{Result, row};
 use picket_trading::{BarNumber, StreamId, SymbolId, Time, Timeframe};
 
-pub(crate) struct Feed {
-    pub revision: u64,
-    pub last_account: u64,
-    pub last_chunk: u64,
-    /// PostgreSQL's clock.
-    pub now: Time,
+row! {
+    pub(crate) struct Feed {
+        pub revision: u64,
+        pub last_account: u64,
+        pub last_chunk: u64,
+        /// PostgreSQL's clock.
+        pub now: Time,
+    }
 }
 
 /// Locks the feed for a change, and gives that change its revision.
 pub(crate) async fn change(tx: &mut Session) -> Result<Feed> {
-    const CHANGE: &str =
-        "UPDATE qd_feed SET revision = revision + 1 RETURNING revision, last_account, last_chunk, clock_timestamp()";
-    let (revision, last_account, last_chunk, now) = tx.one(CHANGE, &[]).await?;
-    Ok(Feed { revision, last_account, last_chunk, now })
+    const CHANGE: &str = "UPDATE qd_feed SET revision = revision + 1 RETURNING revision, last_account, last_chunk, clock_timestamp() AS now";
+    tx.one(CHANGE, &[]).await
 }
 
 /// Holds off changes until commit, and returns the revision.
@@ -31,41 +29,37 @@ pub(crate) async fn revision(db: &Db) -> Result<u64> {
     db.one("SELECT revision FROM qd_feed", &[]).await
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Stream {
-    pub id: StreamId,
-    pub symbol: SymbolId,
-    pub timeframe: Timeframe,
-    pub next_bar: BarNumber,
-    /// The time of its last bar that was stored in format 1.
-    pub format_1_until: Option<Time>,
+row! {
+    #[derive(Clone, Copy)]
+    pub(crate) struct Stream {
+        pub id: StreamId,
+        pub symbol: SymbolId,
+        pub timeframe: Timeframe,
+        pub next_bar: BarNumber,
+        /// The time of its last bar that was stored in format 1.
+        pub format_1_until: Option<Time>,
+    }
 }
 
 /// Finds distinct streams, in the order asked, and makes those that are new. The caller holds the feed's lock.
 pub(crate) async fn streams(tx: &mut Session, wanted: &[(&str, Timeframe)]) -> Result<Vec<Stream>> {
     const FIND: &str = "
-        SELECT w.place, s.id, s.symbol_id, s.timeframe, s.length, s.format_1_until
+        SELECT s.id, s.symbol_id AS symbol, s.timeframe, s.length AS next_bar, s.format_1_until
         FROM unnest($1, $2) WITH ORDINALITY w (symbol, timeframe, place)
-        JOIN qd_symbols y ON y.name = w.symbol JOIN qd_streams s ON s.symbol_id = y.id AND s.timeframe = w.timeframe";
+        JOIN qd_symbols y ON y.name = w.symbol JOIN qd_streams s ON s.symbol_id = y.id AND s.timeframe = w.timeframe
+        ORDER BY w.place";
     const NEW_SYMBOLS: &str =
         "INSERT INTO qd_symbols (name) SELECT unnest($1) EXCEPT SELECT name FROM qd_symbols ORDER BY 1";
     const NEW_STREAMS: &str = "
         INSERT INTO qd_streams (symbol_id, timeframe)
         SELECT y.id, w.timeframe FROM unnest($1, $2) w (symbol, timeframe) JOIN qd_symbols y ON y.name = w.symbol
         EXCEPT SELECT symbol_id, timeframe FROM qd_streams ORDER BY 1, 2";
-    let (symbols, timeframes) = (column(wanted, |w| w.0), column(wanted, |w| w.1));
-    let mut rows: Vec<(u64, StreamId, SymbolId, Timeframe, BarNumber, Option<Time>)> =
-        tx.query(FIND, &[&symbols, &timeframes]).await?;
-    if rows.len() < wanted.len() {
-        tx.execute(NEW_SYMBOLS, &[&symbols]).await?;
-        tx.execute(NEW_STREAMS, &[&symbols, &timeframes]).await?;
-        rows = tx.query(FIND, &[&symbols, &timeframes]).await?;
+    let (symbols, timeframes) = (column(wanted, |(symbol, _)| *symbol), column(wanted, |(_, timeframe)| *timeframe));
+    let found: Vec<Stream> = tx.query(FIND, &[&symbols, &timeframes]).await?;
+    if found.len() == wanted.len() {
+        return Ok(found);
     }
-    let ordered: BTreeMap<_, _> = rows
-        .into_iter()
-        .map(|(place, id, symbol, timeframe, next_bar, format_1_until)| {
-            (place, Stream { id, symbol, timeframe, next_bar, format_1_until })
-        })
-        .collect();
-    Ok(ordered.into_values().collect())
+    tx.execute(NEW_SYMBOLS, &[&symbols]).await?;
+    tx.execute(NEW_STREAMS, &[&symbols, &timeframes]).await?;
+    tx.query(FIND, &[&symbols, &timeframes]).await
 }

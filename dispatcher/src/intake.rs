@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use picket_api::{NewBar, Sender};
 use picket_platform::kafka::{Record, Subscription, Topic};
 use picket_platform::{Result, Role, crash, dead_letter};
 
 use crate::Refusal;
-use crate::bars::{self, Limits, NewBar, Sender};
+use crate::bars::{self, Limits};
 
 const RECORDS_AT_ONCE: usize = 2_048;
 

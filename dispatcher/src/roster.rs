@@ -2,26 +2,20 @@
 
 use std::collections::BTreeMap;
 
+use picket_api::{AccountKind, Opening};
 use picket_platform::db::{Db, Session, column};
 use picket_platform::kafka::Topic;
 use picket_trading::{
-    AccountId, BarNumber, ChunkId, Command, Member, Money, Param, Params, ScriptHash, Shard, Start, SweepId, Terms,
-    Timeframe, check_opening_cash,
+    AccountId, BarNumber, ChunkId, Command, Member, Params, ScriptHash, Shard, Start, SweepId, Terms, Timeframe,
+    params_json,
 };
 
-use crate::commands::{self, From};
+use crate::commands::{self, Due};
 use crate::feed::{self, Feed};
 use crate::{Refusal, check_name};
 
 /// Rows written by one statement, so that none takes long.
 const ROWS_AT_ONCE: usize = 32_768;
-
-#[derive(Debug, Clone)]
-pub struct Opening {
-    pub cash: Money,
-    pub terms: Terms,
-    pub board: Option<String>,
-}
 
 /// The caller has compiled the script and typed the parameters.
 pub struct NewSweep {
@@ -30,16 +24,18 @@ pub struct NewSweep {
     pub timeframe: Timeframe,
     pub source: String,
     pub opening: Opening,
-    /// Each strategy's full name and parameters.
-    pub members: Vec<(String, Params)>,
+    pub members: Vec<NewMember>,
 }
 
-impl Opening {
-    fn check(&self) -> Result<(), Refusal> {
-        let terms = check_opening_cash(self.cash).and_then(|()| self.terms.check());
-        terms.map_err(|error| Refusal::Invalid { code: "invalid_field", detail: error.to_string() })?;
-        self.board.as_ref().map_or(Ok(()), |board| check_name("board", "invalid_name", board))
-    }
+pub struct NewMember {
+    /// In full, with the swept values.
+    pub name: String,
+    pub params: Params,
+}
+
+fn check(opening: &Opening) -> Result<(), Refusal> {
+    opening.check().map_err(|error| Refusal::Invalid { code: "invalid_field", detail: error.to_string() })?;
+    opening.board.as_ref().map_or(Ok(()), |board| check_name("board", "invalid_name", board))
 }
 
 /// Starts the strategies from the stream's next bar, and returns that bar's number.
@@ -52,10 +48,10 @@ pub async fn add_sweep(db: &Db, sweep: NewSweep) -> Result<BarNumber, Refusal> {
         INSERT INTO qd_subscriptions AS u (stream_id, next_bar, shard, strategies) SELECT $1, $2, * FROM unnest($3, $4)
         ON CONFLICT (stream_id, shard) DO UPDATE SET strategies = u.strategies + excluded.strategies";
     check_name("symbol", "invalid_symbol", &sweep.symbol)?;
-    sweep.opening.check()?;
-    let names = column(&sweep.members, |member| member.0.as_str());
+    check(&sweep.opening)?;
+    let names = column(&sweep.members, |member| member.name.as_str());
     check_names(&sweep.name, &names)?;
-    let params = column(&sweep.members, |member| params_json(&member.1));
+    let params = column(&sweep.members, |member| params_json(&member.params).to_string());
 
     let mut tx = db.patient().begin().await?;
     let feed = feed::change(&mut tx).await?;
@@ -76,11 +72,20 @@ pub async fn add_sweep(db: &Db, sweep: NewSweep) -> Result<BarNumber, Refusal> {
         let (accounts, chunks) = (column(rows.clone(), account), column(rows.clone(), chunk));
         let shards = column(&chunks, |chunk| chunk.shard());
         shards.iter().for_each(|shard| *subscribed.entry(*shard).or_default() += 1);
-        insert_accounts(&mut tx, &feed, "strategy", &sweep.opening, &accounts, &names[rows.clone()], &shards).await?;
+        insert_accounts(
+            &mut tx,
+            &feed,
+            AccountKind::Strategy,
+            &sweep.opening,
+            &accounts,
+            &names[rows.clone()],
+            &shards,
+        )
+        .await?;
         tx.execute(STRATEGIES, &[&id, &script, &accounts, &chunks, &&params[rows.clone()]]).await?;
         let start = |first: usize| {
             let members = (first..rows.end.min(first + size))
-                .map(|index| Member { account: account(index), params: sweep.members[index].1.clone() });
+                .map(|index| Member { account: account(index), params: sweep.members[index].params.clone() });
             let Opening { cash, terms, .. } = sweep.opening;
             (
                 chunk(first),
@@ -98,7 +103,7 @@ pub async fn add_sweep(db: &Db, sweep: NewSweep) -> Result<BarNumber, Refusal> {
         commands::submit(
             &mut tx,
             stream.id,
-            From::Bar(stream.next_bar),
+            Due::Bar(stream.next_bar),
             rows.clone().step_by(size).map(start).collect(),
         )
         .await?;
@@ -136,11 +141,11 @@ fn chunk_size(strategies: usize, chunks_before: u64) -> usize {
 /// Opens a trader's or a bot's account. The caller adds its book and its token, and commits.
 pub async fn open_trader(tx: &mut Session, name: &str, opening: &Opening) -> Result<AccountId, Refusal> {
     check_name("name", "invalid_name", name)?;
-    opening.check()?;
+    check(opening)?;
     let feed = feed::change(tx).await?;
     claim_names(tx, &[name]).await?;
     let account = AccountId(feed.last_account + 1);
-    insert_accounts(tx, &feed, "trader", opening, &[account], &[name], &[Shard::of_trader(account)]).await?;
+    insert_accounts(tx, &feed, AccountKind::Trader, opening, &[account], &[name], &[Shard::of_trader(account)]).await?;
     Ok(account)
 }
 
@@ -178,7 +183,7 @@ async fn claim_names(tx: &mut Session, names: &[&str]) -> Result<(), Refusal> {
 async fn insert_accounts(
     tx: &mut Session,
     feed: &Feed,
-    kind: &str,
+    kind: AccountKind,
     opening: &Opening,
     ids: &[AccountId],
     names: &[&str],
@@ -217,17 +222,6 @@ pub(crate) async fn store_script(tx: &mut Session, source: &str) -> Result<Scrip
         return Err(Refusal::Invalid { code: "invalid_script", detail: "the script contains a NUL character".into() });
     }
     Ok(tx.one(STORE, &[&source]).await?)
-}
-
-/// Parameters as users see them, and as `qd_strategies` keeps them.
-pub fn params_json(params: &Params) -> String {
-    let value = |param: &Param| match param {
-        Param::Bool(value) => serde_json::Value::from(*value),
-        Param::Int(value) => (*value).into(),
-        Param::Float(value) => (*value).into(),
-        Param::Text(value) => value.as_str().into(),
-    };
-    params.iter().map(|(name, param)| (name.as_str(), value(param))).collect::<serde_json::Value>().to_string()
 }
 
 #[cfg(test)]

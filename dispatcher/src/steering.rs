@@ -2,26 +2,28 @@
 
 use std::collections::BTreeMap;
 
+use picket_api::Steered;
 use picket_platform::db::{Db, Session, column};
-use picket_proto::Body;
-use picket_trading::{Account, AccountId, BarNumber, ChunkId, Command, Member, Params, StreamId, Time};
-use serde::{Deserialize, Serialize};
+use picket_platform::row;
+use picket_trading::{Account, AccountId, BarNumber, ChunkId, Command, Member, Params, ScriptHash, StreamId, Time};
 
-use crate::commands::{self, From};
+use crate::commands::{self, Due};
 use crate::roster::store_script;
 use crate::{Refusal, feed};
 
-/// One strategy that a name stands for.
-#[derive(Debug, Clone)]
-pub struct Target {
-    pub account: AccountId,
-    pub name: String,
-    pub stopped: bool,
-    pub script: picket_trading::ScriptHash,
-    /// A JSON object.
-    pub params: String,
-    chunk: ChunkId,
-    stream: StreamId,
+row! {
+    /// One strategy that a name stands for.
+    #[derive(Debug, Clone)]
+    pub struct Target {
+        pub account: AccountId,
+        pub name: String,
+        pub stopped: bool,
+        pub script: ScriptHash,
+        /// A JSON object.
+        pub params: String,
+        chunk: ChunkId,
+        stream: StreamId,
+    }
 }
 
 pub enum Steer {
@@ -40,39 +42,20 @@ pub enum Steer {
     Archive,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Steered {
-    pub strategies: u64,
-    /// The number of the first bar that it applies to, unless it waits for a time.
-    pub from_bar: Option<BarNumber>,
-    /// The open time of the last bar that it does not apply to.
-    pub after: Option<Time>,
-}
-
 /// The strategy of this name, or the members of the sweep of this name. Never empty.
 pub async fn targets(session: &mut Session, name: &str) -> Result<Vec<Target>, Refusal> {
     const TARGETS: &str = "
         WITH named AS (SELECT id FROM qd_accounts WHERE name = $1 AND NOT archived
                        UNION SELECT s.account_id FROM qd_sweeps w JOIN qd_strategies s ON s.sweep_id = w.id WHERE w.name = $1)
-        SELECT a.id, a.name, s.mode = 'stopped', s.script, s.params::text, s.chunk_id, w.stream_id
+        SELECT a.id AS account, a.name, s.mode = 'stopped' AS stopped, s.script, s.params::text, s.chunk_id AS chunk,
+               w.stream_id AS stream
         FROM named JOIN qd_accounts a USING (id) JOIN qd_strategies s ON s.account_id = a.id JOIN qd_sweeps w ON w.id = s.sweep_id
         WHERE NOT a.archived ORDER BY a.id";
     let rows = session.query(TARGETS, &[&name]).await?;
     if rows.is_empty() {
         return Err(Refusal::NotFound(format!("there is no strategy or sweep named {name:?}")));
     }
-    Ok(rows
-        .into_iter()
-        .map(|(account, name, stopped, script, params, chunk, stream)| Target {
-            account,
-            name,
-            stopped,
-            script,
-            params,
-            chunk,
-            stream,
-        })
-        .collect())
+    Ok(rows)
 }
 
 pub async fn steer(db: &Db, name: &str, steer: Steer) -> Result<Steered, Refusal> {
@@ -81,7 +64,7 @@ pub async fn steer(db: &Db, name: &str, steer: Steer) -> Result<Steered, Refusal
     let revision = feed::change(&mut tx).await?.revision;
     let mut targets = targets(&mut tx, name).await?;
     let stream = targets[0].stream;
-    let (next_bar, after) = stream_end(&mut tx, stream).await?;
+    let StreamEnd { next_bar, after } = stream_end(&mut tx, stream).await?;
     if !matches!(steer, Steer::Stop { .. } | Steer::Archive) {
         targets.retain(|target| !target.stopped);
         if targets.is_empty() {
@@ -89,7 +72,7 @@ pub async fn steer(db: &Db, name: &str, steer: Steer) -> Result<Steered, Refusal
         }
     }
 
-    let mut from = From::Bar(next_bar);
+    let mut from = Due::Bar(next_bar);
     let commands = match steer {
         Steer::Pause => by_chunk(&targets, Command::Pause),
         Steer::Resume => [rejoins(&mut tx, &targets).await?, by_chunk(&targets, Command::Resume)].concat(),
@@ -106,7 +89,7 @@ pub async fn steer(db: &Db, name: &str, steer: Steer) -> Result<Steered, Refusal
                     format!("the stream is already past {time}: its last bar opened at {after}"),
                 );
             }
-            from = time.map_or(from, From::Time);
+            from = time.map_or(from, Due::Time);
             let script = store_script(&mut tx, &source).await?;
             targets.retain(|target| params.contains_key(&target.account));
             by_chunk(&targets, |accounts| {
@@ -130,7 +113,7 @@ pub async fn steer(db: &Db, name: &str, steer: Steer) -> Result<Steered, Refusal
     };
     commands::submit(&mut tx, stream, from, commands).await?;
     tx.commit().await?;
-    let immediate = matches!(from, From::Bar(_));
+    let immediate = matches!(from, Due::Bar(_));
     Ok(Steered {
         strategies: targets.len() as u64,
         from_bar: immediate.then_some(next_bar),
@@ -138,8 +121,19 @@ pub async fn steer(db: &Db, name: &str, steer: Steer) -> Result<Steered, Refusal
     })
 }
 
-async fn stream_end(tx: &mut Session, stream: StreamId) -> picket_platform::Result<(BarNumber, Option<Time>)> {
-    tx.one("SELECT length, (SELECT time FROM qd_bars WHERE stream_id = $1 AND number = length - 1) FROM qd_streams WHERE id = $1", &[&stream]).await
+row! {
+    struct StreamEnd {
+        next_bar: BarNumber,
+        /// The open time of the last bar.
+        after: Option<Time>,
+    }
+}
+
+async fn stream_end(tx: &mut Session, stream: StreamId) -> picket_platform::Result<StreamEnd> {
+    const END: &str = "
+        SELECT length AS next_bar, (SELECT time FROM qd_bars WHERE stream_id = $1 AND number = length - 1) AS after
+        FROM qd_streams WHERE id = $1";
+    tx.one(END, &[&stream]).await
 }
 
 /// Targets are in the order of their accounts, so each chunk's are together.
@@ -153,38 +147,34 @@ fn by_chunk(targets: &[Target], mut command: impl FnMut(Vec<AccountId>) -> Comma
 /// Restarts disputed strategies from their books, which the gateway has frozen.
 async fn rejoins(tx: &mut Session, targets: &[Target]) -> picket_platform::Result<Vec<(ChunkId, Command)>> {
     const BOOKS: &str = "
-        SELECT s.chunk_id, d.account_id, b.format, b.book
+        SELECT s.chunk_id AS chunk, d.account_id AS account, b.format, b.book
         FROM qd_disputes d JOIN qd_strategies s USING (account_id)
         JOIN qd_strategy_books b ON b.shard = s.chunk_id % 128 AND b.account_id = d.account_id
         WHERE d.account_id = ANY($1) ORDER BY 2";
-    let rows: Vec<(ChunkId, AccountId, u16, Vec<u8>)> =
-        tx.query(BOOKS, &[&column(targets, |target| target.account)]).await?;
-    rows.into_iter()
-        .map(|(chunk, account, format, book)| {
-            Ok((chunk, Command::Rejoin(account, Box::new(Account::decode_format(format.into(), &book)?))))
-        })
-        .collect()
+    row! { struct Frozen { chunk: ChunkId, account: AccountId, book: Account } }
+    let frozen = tx.query(BOOKS, &[&column(targets, |target| target.account)]).await?.into_iter();
+    Ok(frozen.map(|Frozen { chunk, account, book }| (chunk, Command::Rejoin(account, Box::new(book)))).collect())
 }
 
 /// Pauses the strategies that the gateway has found out of step with their books.
 pub(crate) async fn pause_disputed(db: &Db) -> picket_platform::Result<()> {
     const RUNNING: &str = "
-        SELECT d.account_id, s.chunk_id, w.stream_id
+        SELECT d.account_id AS account, s.chunk_id AS chunk, w.stream_id AS stream
         FROM qd_disputes d, LATERAL (SELECT * FROM qd_strategies WHERE account_id = d.account_id LIMIT 1) s, qd_sweeps w
         WHERE w.id = s.sweep_id AND s.mode = 'running' AND d.bar > s.revived_bar";
-    type Row = (AccountId, ChunkId, StreamId);
-    if db.query::<Row>(RUNNING, &[]).await?.is_empty() {
+    row! { struct Disputed { account: AccountId, chunk: ChunkId, stream: StreamId } }
+    if db.query::<Disputed>(RUNNING, &[]).await?.is_empty() {
         return Ok(());
     }
     let mut tx = db.begin().await?;
     feed::change(&mut tx).await?;
     let mut by_stream = BTreeMap::<StreamId, Vec<_>>::new();
-    for (account, chunk, stream) in tx.query::<Row>(RUNNING, &[]).await? {
+    for Disputed { account, chunk, stream } in tx.query(RUNNING, &[]).await? {
         by_stream.entry(stream).or_default().push((chunk, Command::Pause(vec![account])));
     }
     for (stream, pauses) in by_stream {
-        let (next_bar, _) = stream_end(&mut tx, stream).await?;
-        commands::submit(&mut tx, stream, From::Bar(next_bar), pauses).await?;
+        let next_bar = stream_end(&mut tx, stream).await?.next_bar;
+        commands::submit(&mut tx, stream, Due::Bar(next_bar), pauses).await?;
     }
     tx.commit().await
 }

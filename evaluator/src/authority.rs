@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use picket_cutover::probe::Probes;
 use picket_platform::hop::cursor::Cursors;
 use picket_platform::hop::outbox::{self, Outgoing};
 use picket_platform::hop::{Hop, Lane};
 use picket_platform::lease::Lease;
+use picket_platform::probe::Probes;
 use picket_platform::{Result, crash};
 use picket_proto::Body;
+use picket_runner::Error;
 use picket_strategy::{RunOptions, Strikes};
 
 use crate::round::{self, Done};
-use crate::{Error, Evaluator, incidents, shadow};
+use crate::{Evaluator, incidents, shadow};
 
 impl Evaluator {
     /// Returns the size of the round, in evaluations.
@@ -51,6 +52,7 @@ impl Evaluator {
         })
         .await?;
         let intents = outbox::store(&mut tx, Hop::Intents, done.iter().map(answer).collect()).await?;
+        debug_assert!(intents.ids().eq(done.iter().map(|done| done.work.message.id())), "intents n answer batch n");
         incidents::write(&mut tx, &done.iter().map(|done| &done.evaluated.incidents).collect::<Vec<_>>()).await?;
         incidents::add_strikes(&mut tx, strikes, struck).await?;
         crash::point("evaluator.written");

@@ -1,36 +1,15 @@
 //! From batches to sandbox jobs, and from their outcomes to what must be committed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
 
-use picket_platform::db::Db;
-use picket_proto::{Batch, BatchStretch, ChunkCommand, IntentStretch, Intents};
-use picket_strategy::{Input, Job, Outcome, RunOptions, Sandbox, Strikes, Verdict};
+use picket_proto::{Batch, BatchStretch, IntentStretch, Intents};
+use picket_runner::inputs;
+use picket_strategy::{Job, Outcome, Verdict};
 use picket_trading::{BarNumber, ChunkId};
 
-use crate::checkpoint::{Change, Checkpoint};
+use crate::checkpoint::{Checkpoint, NewState};
 use crate::incidents::Incidents;
 use crate::shadow::Trace;
-use crate::{Error, StoredLibrary};
-
-/// One chunk's inputs: `bars`, with its commands in their places.
-pub fn inputs<'a>(bars: Range<BarNumber>, commands: impl IntoIterator<Item = &'a ChunkCommand>) -> Vec<Input> {
-    let (mut inputs, mut next) = (Vec::new(), bars.start);
-    for ChunkCommand { from_bar, command, .. } in commands {
-        // A chunk sees no bar from before its start.
-        if next < *from_bar && !matches!(command, picket_trading::Command::Start(_)) {
-            inputs.push(Input::Bars(next..*from_bar));
-        }
-        next = *from_bar;
-        inputs.push(Input::Command { from_bar: *from_bar, command: command.clone() });
-    }
-    if next < bars.end {
-        inputs.push(Input::Bars(next..bars.end));
-    }
-    inputs
-}
 
 fn concerned(stretch: &BatchStretch, checkpoint: &Checkpoint) -> BTreeSet<ChunkId> {
     let fed = checkpoint.streams.get(&stretch.stream).filter(|_| !stretch.bars.is_empty());
@@ -66,7 +45,7 @@ pub(crate) fn jobs(batch: &Batch, checkpoint: &Checkpoint, verdicts: &mut BTreeM
 
 /// What one batch came to.
 pub(crate) struct Evaluated {
-    pub changes: Vec<Change>,
+    pub changes: Vec<NewState>,
     pub intents: Intents,
     pub incidents: Incidents,
     pub evaluations: u64,
@@ -82,7 +61,7 @@ impl Evaluated {
         for (job, mut outcome) in results {
             trace.iter_mut().for_each(|trace| trace.add(&job, &mut outcome));
             incidents.take_from(job.chunk, &mut outcome);
-            changes.extend(outcome.state.map(|state| Change { stream: job.stream, chunk: job.chunk, state }));
+            changes.extend(outcome.state.map(|state| NewState { stream: job.stream, chunk: job.chunk, state }));
             intents.entry(job.stream).or_default().extend(outcome.intents);
             evaluations += outcome.evaluations;
         }
@@ -92,32 +71,5 @@ impl Evaluated {
             intents: intents.remove(&s.stream).unwrap_or_default(),
         });
         Self { changes, intents: Intents { stretches: stretches.collect() }, incidents, evaluations, trace }
-    }
-}
-
-/// Runs the sandbox off the async threads.
-pub(crate) struct Runner {
-    sandbox: Arc<Mutex<Sandbox>>,
-    library: StoredLibrary,
-}
-
-impl Runner {
-    pub fn new(db: &Db, program: PathBuf) -> Self {
-        Self { sandbox: Arc::new(Mutex::new(Sandbox::new(program))), library: StoredLibrary::new(db) }
-    }
-
-    pub async fn run(
-        &self,
-        jobs: Vec<Job>,
-        options: RunOptions,
-        mut strikes: Strikes,
-    ) -> Result<(Vec<(Job, Outcome)>, Strikes), Error> {
-        let (sandbox, mut library) = (self.sandbox.clone(), self.library.clone());
-        let run = move || {
-            let outcomes =
-                sandbox.lock().expect("a panic ends the process").run(&jobs, &mut library, options, &mut strikes)?;
-            Ok((jobs.into_iter().zip(outcomes).collect(), strikes))
-        };
-        tokio::task::spawn_blocking(run).await.expect("a panic ends the process")
     }
 }

@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use picket_cutover::Build;
 use picket_platform::backoff::Backoff;
 use picket_platform::db::Db;
 use picket_platform::kafka::Presence;
@@ -12,6 +11,8 @@ use picket_platform::{Result, Role};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
+use crate::Build;
+
 /// A turn's waits are all bounded well below this. One that takes longer is stuck, and renewal stops.
 const STUCK: Duration = Duration::from_secs(120);
 /// Short enough to notice a cutover promptly, whatever the lease's length.
@@ -19,7 +20,7 @@ const LONGEST_INTERVAL: Duration = Duration::from_millis(500);
 
 /// The leases that named this worker, read no earlier than `at`.
 #[derive(Clone)]
-pub(crate) struct Finding {
+pub(crate) struct Renewal {
     pub at: Instant,
     pub leases: Vec<Lease>,
 }
@@ -27,7 +28,7 @@ pub(crate) struct Finding {
 pub(crate) struct Heartbeat {
     turning: Presence,
     renewed: Presence,
-    findings: watch::Receiver<Option<Finding>>,
+    renewals: watch::Receiver<Option<Renewal>>,
     task: JoinHandle<()>,
 }
 
@@ -35,7 +36,7 @@ impl Heartbeat {
     pub fn start(role: &Role, worker: &Worker, build: &Build) -> Self {
         let (turning, renewed) = (Presence::lapsed(), Presence::lapsed());
         turning.extend(STUCK);
-        let (sender, findings) = watch::channel(None);
+        let (sender, renewals) = watch::channel(None);
         let lease = role.settings.lease;
         let (db, worker, build) = (role.db.with_timeout(lease), worker.clone(), build.clone());
         let presences = (turning.clone(), renewed.clone());
@@ -45,16 +46,16 @@ impl Heartbeat {
             while backoff.after(enrol(&db, &worker, &build).await).await.is_none() {}
             loop {
                 if turning.holds()
-                    && let Some(finding) = backoff.after(renew(&db, &worker, &build, lease).await).await
+                    && let Some(renewal) = backoff.after(renew(&db, &worker, &build, lease).await).await
                 {
                     // A worker that cannot renew leaves its group, or its shards would have no owner.
                     renewed.extend(lease + LONGEST_INTERVAL);
-                    sender.send_replace(Some(finding));
+                    sender.send_replace(Some(renewal));
                 }
                 tokio::time::sleep(LONGEST_INTERVAL.min(lease / 4)).await;
             }
         });
-        Self { turning, renewed, findings, task }
+        Self { turning, renewed, renewals, task }
     }
 
     /// Holds while renewals succeed.
@@ -73,9 +74,9 @@ impl Heartbeat {
         extend_during(&self.turning, STUCK, evaluation).await
     }
 
-    /// The latest finding, once.
-    pub fn finding(&mut self) -> Option<Finding> {
-        let latest = self.findings.borrow_and_update();
+    /// The latest renewal, once.
+    pub fn renewal(&mut self) -> Option<Renewal> {
+        let latest = self.renewals.borrow_and_update();
         latest.has_changed().then(|| latest.clone()).flatten()
     }
 
@@ -100,7 +101,7 @@ async fn enrol(db: &Db, worker: &Worker, build: &Build) -> Result<()> {
     build.register(db, worker).await
 }
 
-async fn renew(db: &Db, worker: &Worker, build: &Build, lease: Duration) -> Result<Finding> {
+async fn renew(db: &Db, worker: &Worker, build: &Build, lease: Duration) -> Result<Renewal> {
     worker.beat(db, lease).await?;
     let at = Instant::now();
     let leases = lease::owned(db, worker).await?;
@@ -108,7 +109,7 @@ async fn renew(db: &Db, worker: &Worker, build: &Build, lease: Duration) -> Resu
     if leases.is_empty() {
         enrol(db, worker, build).await?;
     }
-    Ok(Finding { at, leases })
+    Ok(Renewal { at, leases })
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use picket_platform::Result;
 use picket_platform::db::{Session, column};
-use picket_platform::hop::{KEPT_MESSAGES, Lane};
+use picket_platform::hop::{KEPT_MESSAGES, Lane, MessageId};
 use picket_platform::lease::Lease;
 use picket_platform::worker::Worker;
 use picket_trading::Shard;
@@ -62,8 +62,13 @@ pub(crate) async fn claim(
     .await
 }
 
-/// Completes claims, each with its trace if it has one, and prunes one old row for each.
-pub(crate) async fn complete(tx: &mut Session, lane: &Lane, batches: Vec<(Shard, u64, Option<Vec<u8>>)>) -> Result<()> {
+pub(crate) struct Completion {
+    pub batch: MessageId,
+    pub trace: Option<Vec<u8>>,
+}
+
+/// Completes claims, and prunes one old row for each.
+pub(crate) async fn complete(tx: &mut Session, lane: &Lane, completions: &[Completion]) -> Result<()> {
     const COMPLETE: &str = "
         WITH batch AS (SELECT * FROM unnest($2, $3) b (shard, number)),
              pruned AS (DELETE FROM qd_event_inbox WHERE ctid = ANY(ARRAY(
@@ -71,6 +76,7 @@ pub(crate) async fn complete(tx: &mut Session, lane: &Lane, batches: Vec<(Shard,
         UPDATE qd_event_inbox SET status = 'completed', completed_at = clock_timestamp(), trace = ($5)[array_position($2, shard::smallint)]
         WHERE ctid = ANY(ARRAY(
             SELECT (SELECT ctid FROM qd_event_inbox WHERE lane = $1 AND shard = b.shard AND number = b.number) FROM batch b))";
-    let (shards, numbers, traces): (Vec<_>, Vec<_>, Vec<_>) = batches.into_iter().collect();
+    let (shards, numbers) = (column(completions, |it| it.batch.shard), column(completions, |it| it.batch.number));
+    let traces = column(completions, |it| it.trace.as_deref());
     tx.execute(COMPLETE, &[&lane.key(), &shards, &numbers, &KEPT_MESSAGES, &traces]).await.map(drop)
 }

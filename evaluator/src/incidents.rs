@@ -5,14 +5,19 @@ use std::collections::BTreeMap;
 use picket_platform::Result;
 use picket_platform::db::{Session, column};
 use picket_strategy::budget::KEPT_LOG_LINES;
-use picket_strategy::{LogLine, Outcome, Quarantine, Strikes, Verdict};
-use picket_trading::{AccountId, BarNumber, ChunkId, SweepId};
+use picket_strategy::{LogLine, Outcome, Quarantine, Strikes};
+use picket_trading::{AccountId, ChunkId};
 
 #[derive(Default)]
 pub(crate) struct Incidents {
     logs: Vec<LogLine>,
-    /// With whether each is a verdict.
-    pub quarantines: Vec<(ChunkId, Quarantine, bool)>,
+    pub quarantines: Vec<Quarantined>,
+}
+
+pub(crate) struct Quarantined {
+    chunk: ChunkId,
+    quarantine: Quarantine,
+    verdict: bool,
 }
 
 impl Incidents {
@@ -23,7 +28,7 @@ impl Incidents {
                 .verdicts
                 .iter()
                 .any(|verdict| (verdict.account, verdict.bar) == (quarantine.account, quarantine.bar));
-            self.quarantines.push((chunk, quarantine, verdict));
+            self.quarantines.push(Quarantined { chunk, quarantine, verdict });
         }
     }
 }
@@ -37,13 +42,13 @@ pub(crate) async fn write(tx: &mut Session, incidents: &[&Incidents]) -> Result<
         tx.execute(
             QUARANTINE,
             &[
-                &column(&quarantines, |q| q.0),
-                &column(&quarantines, |q| q.2),
-                &column(&quarantines, |q| q.1.account),
-                &column(&quarantines, |q| q.1.bar),
-                &column(&quarantines, |q| q.1.time),
-                &column(&quarantines, |q| q.1.reason.as_str()),
-                &column(&quarantines, |q| q.1.line),
+                &column(&quarantines, |q| q.chunk),
+                &column(&quarantines, |q| q.verdict),
+                &column(&quarantines, |q| q.quarantine.account),
+                &column(&quarantines, |q| q.quarantine.bar),
+                &column(&quarantines, |q| q.quarantine.time),
+                &column(&quarantines, |q| q.quarantine.reason.as_str()),
+                &column(&quarantines, |q| q.quarantine.line),
             ],
         )
         .await?;
@@ -85,29 +90,12 @@ async fn write_logs<'a>(tx: &mut Session, logs: impl Iterator<Item = &'a LogLine
     .map(drop)
 }
 
-/// The verdicts that a rerun of these chunks must obey, from `first_bar` on.
-pub async fn verdicts(
-    session: &mut Session,
-    chunks: &[(ChunkId, BarNumber)],
-) -> Result<BTreeMap<ChunkId, Vec<Verdict>>> {
-    const VERDICTS: &str = "
-        SELECT q.chunk_id, q.account_id, q.bar, q.reason FROM unnest($1, $2) w (chunk_id, first_bar)
-        JOIN qd_quarantines q ON q.chunk_id = w.chunk_id AND q.bar >= w.first_bar AND q.verdict ORDER BY q.bar, q.account_id";
-    let mut verdicts = BTreeMap::<ChunkId, Vec<_>>::new();
-    for (chunk, account, bar, reason) in
-        session.query(VERDICTS, &[&column(chunks, |c| c.0), &column(chunks, |c| c.1)]).await?
-    {
-        verdicts.entry(chunk).or_default().push(Verdict { account, bar, reason });
-    }
-    Ok(verdicts)
-}
-
 /// A resume or an update gives its sweep a clean sheet.
 pub(crate) async fn strikes(session: &mut Session) -> Result<Strikes> {
     const STRIKES: &str = "
         SELECT k.sweep_id, sum(k.weight)::integer FROM qd_strikes k, LATERAL (SELECT pardoned_at FROM qd_sweeps WHERE id = k.sweep_id LIMIT 1) w
         WHERE k.struck_at > w.pardoned_at GROUP BY k.sweep_id";
-    Ok(Strikes(session.query::<(SweepId, u32)>(STRIKES, &[]).await?.into_iter().collect()))
+    Ok(Strikes(session.map(STRIKES, &[]).await?))
 }
 
 pub(crate) async fn add_strikes(tx: &mut Session, before: &Strikes, after: &Strikes) -> Result<()> {
@@ -116,7 +104,7 @@ pub(crate) async fn add_strikes(tx: &mut Session, before: &Strikes, after: &Stri
     if !grown.is_empty() {
         tx.execute(
             "INSERT INTO qd_strikes (sweep_id, weight) SELECT * FROM unnest($1, $2)",
-            &[&column(&grown, |g| g.0), &column(&grown, |g| g.1)],
+            &[&column(&grown, |(sweep, _)| *sweep), &column(&grown, |(_, weight)| *weight)],
         )
         .await?;
     }

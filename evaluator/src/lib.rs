@@ -4,12 +4,12 @@
 //! a worker that was frozen, cut off or replaced can change nothing.
 
 mod authority;
+mod build;
 mod checkpoint;
 mod evaluation;
 mod heartbeat;
 mod inbox;
 mod incidents;
-mod library;
 mod round;
 mod round_size;
 mod shadow;
@@ -18,36 +18,26 @@ mod shards;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use picket_cutover::Build;
-use picket_cutover::probe::Lookout;
 use picket_platform::Role;
 use picket_platform::hop::cursor::Cursors;
 use picket_platform::hop::{Hop, Receiver};
 use picket_platform::lease::LeaseRole;
+use picket_platform::probe::Lookout;
 use picket_platform::worker::{Fleet, Worker};
+use picket_runner::{Error, Runner};
 
+pub use self::build::{Build, live_builds, this_build};
 pub use self::checkpoint::standing;
-use self::evaluation::Runner;
-pub use self::evaluation::inputs;
 use self::heartbeat::Heartbeat;
 use self::inbox::Claim;
-pub use self::incidents::verdicts;
-pub use self::library::StoredLibrary;
 use self::round_size::RoundSize;
-use self::shards::{Shards, Standing};
+pub use self::shadow::{EVIDENCE_KEPT, forget_shadow, interrupt_shadows};
+use self::shards::{Restoration, Shards};
 
 /// How soon an idle worker acts on what its heartbeat found.
 const IDLE_TURN: Duration = Duration::from_millis(250);
 /// For giving up leases on the way out.
 const FAREWELL_LIMIT: Duration = Duration::from_secs(2);
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Platform(#[from] picket_platform::Error),
-    #[error(transparent)]
-    Sandbox(#[from] picket_strategy::SandboxError),
-}
 
 struct Evaluator {
     role: Role,
@@ -66,7 +56,7 @@ struct Evaluator {
 pub async fn run(role: Role, fleet: Fleet, program: PathBuf) -> Result<(), Error> {
     let worker = Worker::new(fleet.clone());
     let build = Build {
-        id: picket_cutover::this_build()?,
+        id: this_build()?,
         state_format: picket_strategy::STATE_FORMAT,
         message_format: picket_proto::MESSAGE_FORMAT,
     };
@@ -109,10 +99,10 @@ impl Evaluator {
             self.shards.unopened().next().map(|_| self.shadow_resumes.saturating_duration_since(Instant::now()));
         let wait = [self.shards.next_attempt(), seeding].into_iter().flatten().fold(IDLE_TURN, Duration::min);
         let ready = self.receiver.ready(wait).await?;
-        self.shards.follow(&self.role.db, &mut self.receiver, self.heartbeat.finding()).await?;
+        self.shards.follow(&self.role.db, &mut self.receiver, self.heartbeat.renewal()).await?;
         let (mut leading, mut shadowing) = (Cursors::new(), Cursors::new());
         for shard in ready {
-            match self.shards.get(shard).filter(|held| held.standing == Standing::Restored) {
+            match self.shards.get(shard).filter(|held| held.restoration == Restoration::Done) {
                 Some(held) if held.lease.role == LeaseRole::Shadow => {
                     _ = shadowing.insert(shard, held.checkpoint.cursor)
                 }

@@ -10,13 +10,14 @@ use picket_platform::hop::cursor::{self, Cursors};
 use picket_platform::hop::{Hop, Lane, Message};
 use picket_platform::lease::{self, Lease};
 use picket_proto::Batch;
+use picket_runner::Error;
 use picket_strategy::{RunOptions, Strikes, Verdict};
 use picket_trading::{ChunkId, Shard};
 
 use crate::evaluation::{self, Evaluated};
-use crate::inbox::{self, Claim};
-use crate::shards::{Held, Standing};
-use crate::{Error, Evaluator, checkpoint};
+use crate::inbox::{self, Claim, Completion};
+use crate::shards::{Held, Restoration};
+use crate::{Evaluator, checkpoint};
 
 /// A batch in hand. It owns its shard's state: if it is dropped on any path but a known commit,
 /// the shard starts again from acquisition.
@@ -82,12 +83,17 @@ impl Evaluator {
             {
                 match message.body::<Batch>() {
                     Ok(batch) => {
+                        debug_assert_eq!(
+                            message.number,
+                            held.checkpoint.cursor + 1,
+                            "a batch runs on the state before it"
+                        );
                         evaluations += batch.evaluations;
                         work.push(Work { held, message, batch });
                     }
                     Err(error) => {
                         tracing::error!(shard = %message.shard, batch = message.number, %error, "this shard cannot go on");
-                        held.standing = Standing::Unreadable;
+                        held.restoration = Restoration::Unreadable;
                         self.shards.put_back(held);
                     }
                 }
@@ -171,8 +177,8 @@ pub(crate) async fn complete(
 ) -> Result<()> {
     cursor::advance(tx, Hop::Batches, lane, &messages(done)).await?;
     checkpoint::write(tx, lane, &done.iter().flat_map(|done| &done.evaluated.changes).collect::<Vec<_>>()).await?;
-    let completion = |done: &Done| (done.work.message.shard, done.work.message.number, trace(&done.evaluated));
-    inbox::complete(tx, lane, done.iter().map(completion).collect()).await
+    let completion = |done: &Done| Completion { batch: done.work.message.id(), trace: trace(&done.evaluated) };
+    inbox::complete(tx, lane, &done.iter().map(completion).collect::<Vec<_>>()).await
 }
 
 fn messages(done: &[Done]) -> Vec<Message> {

@@ -11,16 +11,16 @@ use picket_platform::{Result, crash};
 use picket_trading::Shard;
 
 use crate::checkpoint::{self, Checkpoint};
-use crate::heartbeat::Finding;
+use crate::heartbeat::Renewal;
 
 /// Between attempts on a lease that another worker still holds.
 const ACQUIRE_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum Restoration {
     /// The checkpoint has not been read under this lease. A shadow's may need seeding first.
-    Unopened,
-    Restored,
+    Due,
+    Done,
     /// This build cannot read the checkpoint or the next batch. The shard waits for one that can.
     Unreadable,
 }
@@ -29,7 +29,7 @@ pub(crate) enum Standing {
 pub(crate) struct Held {
     pub lease: Lease,
     pub checkpoint: Checkpoint,
-    pub standing: Standing,
+    pub restoration: Restoration,
     /// For a shadow: its state goes back to a checkpoint that another worker wrote.
     pub inherited: bool,
     acquired: Instant,
@@ -56,7 +56,7 @@ impl Shards {
     }
 
     pub fn unopened(&self) -> impl Iterator<Item = Shard> {
-        self.held.values().filter(|held| held.standing == Standing::Unopened).map(|held| held.lease.shard)
+        self.held.values().filter(|held| held.restoration == Restoration::Due).map(|held| held.lease.shard)
     }
 
     /// Reads the checkpoints of `held` from `lane`, and puts the shards back.
@@ -66,10 +66,10 @@ impl Shards {
         for held in held {
             let Lease { shard, token, role } = held.lease;
             let checkpoint = restored.remove(&shard);
-            let standing = if checkpoint.is_some() { Standing::Restored } else { Standing::Unreadable };
+            let restoration = if checkpoint.is_some() { Restoration::Done } else { Restoration::Unreadable };
             let checkpoint = checkpoint.unwrap_or_default();
             tracing::debug!(%shard, %token, batch = checkpoint.cursor, ?role, "restored");
-            self.put_back(Held { checkpoint, standing, ..held });
+            self.put_back(Held { checkpoint, restoration, ..held });
         }
         Ok(())
     }
@@ -88,11 +88,11 @@ impl Shards {
     }
 
     /// Makes the held shards match the assignment and what the last renewal found.
-    pub async fn follow(&mut self, db: &Db, receiver: &mut Receiver, finding: Option<Finding>) -> Result<()> {
+    pub async fn follow(&mut self, db: &Db, receiver: &mut Receiver, renewal: Option<Renewal>) -> Result<()> {
         let assigned: BTreeSet<_> = receiver.assigned().collect();
         let mut unwanted: Vec<_> =
             self.held.extract_if(.., |shard, _| !assigned.contains(shard)).map(|(_, held)| held.lease).collect();
-        if let Some(Finding { at, leases }) = finding {
+        if let Some(Renewal { at, leases }) = renewal {
             self.held.retain(|_, held| held.acquired > at || leases.contains(&held.lease));
             // These include leases whose state was dropped before the assignment was lost.
             unwanted.extend(leases.iter().filter(|lease| !assigned.contains(&lease.shard)));
@@ -127,7 +127,7 @@ impl Shards {
         let unopened = |&lease| Held {
             lease,
             checkpoint: Checkpoint::default(),
-            standing: Standing::Unopened,
+            restoration: Restoration::Due,
             inherited: false,
             acquired,
         };

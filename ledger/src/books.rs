@@ -4,12 +4,12 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use picket_platform::db::{Session, column};
-use picket_platform::{Error, Result};
+use picket_platform::{Error, Result, row};
 use picket_proto::Trade;
-use picket_trading::{AccountId, Fill, Money, Position, Quantity, Shard, SymbolId};
+use picket_trading::{AccountId, Fill, Money, Position, Shard, SymbolId};
 
 #[derive(Default)]
-struct Held {
+struct Booked {
     trades: BTreeMap<AccountId, u64>,
     positions: BTreeMap<(AccountId, SymbolId), Position>,
 }
@@ -49,21 +49,22 @@ pub async fn book(tx: &mut Session, trades: &[(Shard, Trade)]) -> Result<usize> 
     for posting in postings.iter_mut().rev() {
         posting.closing = held.positions.remove(&(posting.account, posting.fill.symbol));
     }
+
     write(tx, &postings).await?;
     Ok(postings.len())
 }
 
-async fn read(tx: &mut Session, accounts: BTreeSet<AccountId>) -> Result<Held> {
-    // OFFSET keeps this an index lookup for each account, whatever the statistics say.
+async fn read(tx: &mut Session, accounts: BTreeSet<AccountId>) -> Result<Booked> {
     const POSITIONS: &str = "
         SELECT w.account_id, p.* FROM unnest($1) w (account_id),
             LATERAL (SELECT symbol_id, trades, quantity, cost FROM qd_positions WHERE account_id = w.account_id OFFSET 0) p";
-    let rows: Vec<(AccountId, SymbolId, u64, Quantity, Money)> =
-        tx.query(POSITIONS, &[&Vec::from_iter(accounts)]).await?;
-    let mut held = Held::default();
-    for (account, symbol, trades, quantity, cost) in rows {
+    row! { struct Kept { account_id: AccountId, symbol_id: SymbolId, trades: u64, position: Position } }
+    let mut held = Booked::default();
+    for Kept { account_id: account, symbol_id: symbol, trades, position } in
+        tx.query(POSITIONS, &[&Vec::from_iter(accounts)]).await?
+    {
         *held.trades.entry(account).or_default() += trades;
-        held.positions.insert((account, symbol), Position { quantity, cost });
+        held.positions.insert((account, symbol), position);
     }
     Ok(held)
 }

@@ -17,10 +17,10 @@ const LONGEST_REST: Duration = Duration::from_secs(600);
 
 pub(crate) struct Gauges {
     db: Db,
-    last: Option<Check>,
+    last: Option<Audit>,
 }
 
-struct Check {
+struct Audit {
     ended: Instant,
     took: Duration,
     applied: u64,
@@ -36,7 +36,7 @@ impl Gauges {
         gauge!("picket_ledger_lag_messages").set(lag.messages as f64);
         gauge!("picket_ledger_lag_seconds").set(lag.seconds);
 
-        let is_due = |last: &Check| {
+        let is_due = |last: &Audit| {
             let rest = if last.applied == lag.applied { REST_WHILE_IDLE } else { REST_WHILE_BOOKING };
             last.ended.elapsed() >= (last.took * rest).min(LONGEST_REST)
         };
@@ -47,7 +47,7 @@ impl Gauges {
             if !totals.balanced {
                 tracing::error!(totals.pnl_before_charges, "the market does not sum to zero; run `picket verify`");
             }
-            self.last = Some(Check { ended: Instant::now(), took: started.elapsed(), applied: lag.applied });
+            self.last = Some(Audit { ended: Instant::now(), took: started.elapsed(), applied: lag.applied });
         }
         Ok(())
     }

@@ -4,14 +4,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use picket_api::{OrderId, OrderRecord};
 use picket_platform::db::{Db, Session, column};
 use picket_platform::market::{self, Mark};
 use picket_platform::orders::StoredOrder;
-use picket_platform::{Error, Result};
+use picket_platform::{Error, Result, row};
 use picket_trading::{AccountId, Arrival, OrderNumber, OrderRequest, SymbolId, Time};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::orders::{self, Entry, OrderId, OrderRecord};
+use crate::orders::{self, OrderChange};
 use crate::{trader_books, trader_matching};
 
 const QUEUED_REQUESTS: usize = 8_192;
@@ -25,7 +26,7 @@ pub struct NewOrder {
 }
 
 #[derive(Debug, Clone)]
-pub enum Answer {
+pub enum DeskReply {
     /// The order as committed. Its status may be `rejected`, and after a cancellation it is
     /// `cancelled` or `cancelling`, unless the order had already ended or is closing out the account.
     Order(Box<OrderRecord>),
@@ -46,12 +47,12 @@ pub enum DeskError {
     Unknown(Arc<Error>),
 }
 
-enum Request {
+enum Errand {
     Place { order: NewOrder, key: Option<String> },
     Cancel(OrderNumber),
 }
 
-type Ticket = (AccountId, Request, oneshot::Sender<Result<Answer, DeskError>>);
+type Ticket = (AccountId, Errand, oneshot::Sender<Result<DeskReply, DeskError>>);
 
 #[derive(Clone)]
 pub struct Desk(mpsc::Sender<Ticket>);
@@ -81,25 +82,30 @@ impl Desk {
     }
 
     /// The same `key` and order return the first order again, as it is now.
-    pub async fn place(&self, account: AccountId, order: NewOrder, key: Option<String>) -> Result<Answer, DeskError> {
-        self.ask(account, Request::Place { order, key }).await
+    pub async fn place(
+        &self,
+        account: AccountId,
+        order: NewOrder,
+        key: Option<String>,
+    ) -> Result<DeskReply, DeskError> {
+        self.ask(account, Errand::Place { order, key }).await
     }
 
-    pub async fn cancel(&self, id: OrderId) -> Result<Answer, DeskError> {
-        self.ask(id.account, Request::Cancel(id.number)).await
+    pub async fn cancel(&self, id: OrderId) -> Result<DeskReply, DeskError> {
+        self.ask(id.account, Errand::Cancel(id.number)).await
     }
 
-    async fn ask(&self, account: AccountId, request: Request) -> Result<Answer, DeskError> {
+    async fn ask(&self, account: AccountId, request: Errand) -> Result<DeskReply, DeskError> {
         let (reply, answer) = oneshot::channel();
         self.0.try_send((account, request, reply)).map_err(|_| DeskError::Busy)?;
         answer.await.unwrap_or(Err(DeskError::Busy))
     }
 }
 
-async fn serve(db: &Db, requests: &[(AccountId, Request)]) -> Result<Vec<Answer>> {
+async fn serve(db: &Db, requests: &[(AccountId, Errand)]) -> Result<Vec<DeskReply>> {
     let placed = || {
         requests.iter().filter_map(|(account, request)| {
-            if let Request::Place { order, key } = request { Some((*account, order, key)) } else { None }
+            if let Errand::Place { order, key } = request { Some((*account, order, key)) } else { None }
         })
     };
     let mut tx = db.begin().await?;
@@ -118,36 +124,36 @@ async fn serve(db: &Db, requests: &[(AccountId, Request)]) -> Result<Vec<Answer>
 
     let arrival = |mark: &Mark| Arrival { after: mark.closed_at, at: now };
     let mut entries = Vec::new();
-    let mut decide = |account: AccountId, request: &Request| {
-        let book = &mut books.get_mut(&account).ok_or(Answer::NotFound)?.account;
+    let mut decide = |account: AccountId, request: &Errand| {
+        let book = &mut books.get_mut(&account).ok_or(DeskReply::NotFound)?.account;
         match request {
-            Request::Place { order, key } => {
+            Errand::Place { order, key } => {
                 let mark = symbols.get(&order.symbol).and_then(|symbol| marks.get(symbol));
                 let request = mark.map(|mark| OrderRequest { symbol: mark.symbol, ..order.request });
                 if let Some((number, first)) = key.as_ref().and_then(|key| keys.get(&(account, key.clone()))) {
                     return if request.is_some_and(|request| repeats(request, *first)) {
                         Ok(*number)
                     } else {
-                        Err(Answer::KeyReused)
+                        Err(DeskReply::KeyReused)
                     };
                 }
-                let (mark, request) = mark.zip(request).ok_or(Answer::UnknownSymbol)?;
+                let (mark, request) = mark.zip(request).ok_or(DeskReply::UnknownSymbol)?;
                 let report = book.place_in_bar(book.interpret(request), arrival(mark), &|symbol| marks[&symbol].price);
                 keys.extend(key.clone().map(|key| ((account, key), (report.number, report.request))));
-                entries.push(Entry { account, report, key: key.clone() });
+                entries.push(OrderChange { account, report, key: key.clone() });
                 Ok(report.number)
             }
-            Request::Cancel(number) => {
+            Errand::Cancel(number) => {
                 if let Some(order) = book.open_order(*number) {
                     let (mark, mut reports) = (&marks[&order.request.symbol], Vec::new());
                     book.cancel_in_bar(*number, arrival(mark), mark.live.then_some(mark.timeframe), &mut reports);
-                    entries.extend(reports.into_iter().map(|report| Entry { account, report, key: None }));
+                    entries.extend(reports.into_iter().map(|report| OrderChange { account, report, key: None }));
                 }
                 Ok(*number)
             }
         }
     };
-    let decided: Vec<Result<OrderId, Answer>> = requests
+    let decided: Vec<Result<OrderId, DeskReply>> = requests
         .iter()
         .map(|(account, request)| decide(*account, request).map(|number| OrderId { account: *account, number }))
         .collect();
@@ -157,7 +163,7 @@ async fn serve(db: &Db, requests: &[(AccountId, Request)]) -> Result<Vec<Answer>
     let records = orders::find(&mut tx, &decided.iter().flatten().copied().collect::<Vec<_>>()).await?;
     tx.commit().await?;
     orders::count(&entries);
-    let answer = |id| records.get(&id).map_or(Answer::NotFound, |record| Answer::Order(Box::new(record.clone())));
+    let answer = |id| records.get(&id).map_or(DeskReply::NotFound, |record| DeskReply::Order(Box::new(record.clone())));
     Ok(decided.into_iter().map(|decided| decided.map_or_else(|refusal| refusal, answer)).collect())
 }
 
@@ -170,9 +176,10 @@ fn repeats(asked: OrderRequest, first: OrderRequest) -> bool {
 /// The ids of the symbols that exist, and PostgreSQL's clock.
 async fn symbols(tx: &mut Session, names: &[&str]) -> Result<(BTreeMap<String, SymbolId>, Time)> {
     const SYMBOLS: &str = "SELECT now, name, id FROM clock_timestamp() now LEFT JOIN qd_symbols ON name = ANY($1)";
-    let rows: Vec<(Time, Option<String>, Option<SymbolId>)> = tx.query(SYMBOLS, &[&names]).await?;
-    let now = rows[0].0;
-    Ok((rows.into_iter().filter_map(|(_, name, id)| name.zip(id)).collect(), now))
+    row! { struct Named { now: Time, name: Option<String>, id: Option<SymbolId> } }
+    let rows: Vec<Named> = tx.query(SYMBOLS, &[&names]).await?;
+    let now = rows[0].now;
+    Ok((rows.into_iter().filter_map(|row| row.name.zip(row.id)).collect(), now))
 }
 
 async fn used_keys(
@@ -185,7 +192,9 @@ async fn used_keys(
     if keys.is_empty() {
         return Ok(BTreeMap::new());
     }
-    let orders = StoredOrder::select(tx, USED, &[&column(keys, |key| key.0), &column(keys, |key| key.1)]).await?;
+    let orders =
+        StoredOrder::select(tx, USED, &[&column(keys, |(account, _)| *account), &column(keys, |(_, key)| *key)])
+            .await?;
     let used = |order: StoredOrder| Some(((order.account, order.idempotency_key?), (order.number, order.request)));
     Ok(orders.into_iter().filter_map(used).collect())
 }

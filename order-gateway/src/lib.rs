@@ -12,13 +12,14 @@ mod strategy_books;
 mod trader_books;
 mod trader_matching;
 mod trades;
+mod work;
 
 use std::time::Duration;
 
 use picket_platform::lull::Lull;
 use picket_platform::{Result, Role};
 
-pub use self::desk::{Answer, Desk, DeskError, NewOrder};
+pub use self::desk::{Desk, DeskError, DeskReply, NewOrder};
 use self::strategies::Intake;
 pub use self::trader_books::open_book;
 

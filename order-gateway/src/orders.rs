@@ -1,117 +1,42 @@
 //! `qd_orders`: every order of every account, rejected ones included.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::str::FromStr;
 
-use picket_platform::Result;
+use picket_api::{OrderId, OrderRecord};
 use picket_platform::db::{Param, Session, column};
 use picket_platform::orders::StoredOrder;
-use picket_proto::Body;
+use picket_platform::{Result, row};
 use picket_trading::{
-    Account, AccountId, Cancellation, Order, OrderNumber, OrderType, Price, Quantity, Rejection, Report, Side,
-    SymbolId, Time, Trail,
+    Account, AccountId, Cancellation, Order, OrderNumber, OrderReport, OrderStatus, OrderType, Quantity, Rejection,
+    SymbolId,
 };
-use serde::{Deserialize, Serialize};
 
-/// Written `ACCOUNT-NUMBER`, so that one account's id never names another's order.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct OrderId {
-    pub account: AccountId,
-    pub number: OrderNumber,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("an order's id looks like 12-345")]
-pub struct OrderIdError;
-
-impl fmt::Display for OrderId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.account, self.number)
-    }
-}
-
-impl FromStr for OrderId {
-    type Err = OrderIdError;
-    fn from_str(text: &str) -> Result<Self, OrderIdError> {
-        let (account, number) = text.split_once('-').ok_or(OrderIdError)?;
-        let part = |part: &str| part.parse().map_err(|_| OrderIdError);
-        Ok(Self { account: AccountId(part(account)?), number: OrderNumber(part(number)?) })
-    }
-}
-
-impl TryFrom<String> for OrderId {
-    type Error = OrderIdError;
-    fn try_from(text: String) -> Result<Self, OrderIdError> {
-        text.parse()
-    }
-}
-
-impl From<OrderId> for String {
-    fn from(id: OrderId) -> Self {
-        id.to_string()
-    }
-}
-
-/// An order as its account sees it. Quantities are positive.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct OrderRecord {
-    pub id: OrderId,
-    pub placed_at: Time,
-    pub symbol: String,
-    pub side: Side,
-    pub r#type: String,
-    pub quantity: Quantity,
-    pub limit_price: Option<Price>,
-    /// For an open trailing stop, where it stands now.
-    pub stop_price: Option<Price>,
-    pub bars: Option<u64>,
-    /// Whether it is an exit.
-    pub reduce_only: bool,
-    pub stop_loss: Option<Price>,
-    pub take_profit: Option<Price>,
-    /// A trailing stop's own, and otherwise that of the exit that it makes.
-    pub trail: Option<Trail>,
-    /// The order whose bracket made this one.
-    pub parent_id: Option<OrderId>,
-    /// `open`, `cancelling`, `filled`, `cancelled`, `expired` or `rejected`.
-    pub status: String,
-    /// Why it was cancelled or rejected: a code, and a sentence.
-    pub code: Option<String>,
-    pub reason: Option<String>,
-    pub filled_quantity: Quantity,
-    pub fill_price: Option<Price>,
-}
-
-impl OrderRecord {
-    fn new(order: StoredOrder, symbol: String) -> Self {
-        let StoredOrder { account, number, request, status, reason: code, .. } = order;
-        let sentence = |code: &str| match status.as_str() {
-            "rejected" => Rejection::from_code(code).map(Rejection::sentence),
-            _ => Cancellation::from_code(code).map(Cancellation::sentence),
-        };
-        Self {
-            id: OrderId { account, number },
-            placed_at: order.placed,
-            symbol,
-            side: request.side(),
-            r#type: request.order_type().name().into(),
-            quantity: request.quantity.abs(),
-            limit_price: request.limit,
-            stop_price: request.stop,
-            bars: request.bars.map(|bars| bars.get().into()),
-            reduce_only: request.is_exit(),
-            stop_loss: request.bracket.stop_loss,
-            take_profit: request.bracket.take_profit,
-            trail: request.trail.or(request.bracket.trail),
-            parent_id: order.parent.map(|number| OrderId { account, number }),
-            reason: code.as_deref().and_then(sentence).map(Into::into),
-            status,
-            code,
-            filled_quantity: order.filled.map_or(Quantity::ZERO, |(quantity, _)| quantity.abs()),
-            fill_price: order.filled.map(|(_, price)| price),
-        }
+fn record(order: StoredOrder, symbol: String) -> OrderRecord {
+    let StoredOrder { account, number, request, status, reason: code, .. } = order;
+    let sentence = |code: &str| match status {
+        OrderStatus::Rejected => Rejection::from_code(code).map(Rejection::sentence),
+        _ => Cancellation::from_code(code).map(Cancellation::sentence),
+    };
+    OrderRecord {
+        id: OrderId { account, number },
+        placed_at: order.placed,
+        symbol,
+        side: request.side(),
+        r#type: request.order_type(),
+        quantity: request.quantity.abs(),
+        limit_price: request.limit,
+        stop_price: request.stop,
+        bars: request.bars.map(|bars| bars.get().into()),
+        reduce_only: request.is_exit(),
+        stop_loss: request.bracket.stop_loss,
+        take_profit: request.bracket.take_profit,
+        trail: request.trail.or(request.bracket.trail),
+        parent_id: order.parent.map(|number| OrderId { account, number }),
+        reason: code.as_deref().and_then(sentence).map(Into::into),
+        status,
+        code,
+        filled_quantity: order.filled.map_or(Quantity::ZERO, |(quantity, _)| quantity.abs()),
+        fill_price: order.filled.map(|(_, price)| price),
     }
 }
 
@@ -123,12 +48,12 @@ async fn select(session: &mut Session, source: &str, params: &[&dyn Param]) -> R
     }
     show_trailing_stops(session, &mut orders).await?;
     let symbols: BTreeMap<SymbolId, String> =
-        session.query(SYMBOLS, &[&column(&orders, |order| order.request.symbol)]).await?.into_iter().collect();
-    let record = |order: StoredOrder| {
+        session.map(SYMBOLS, &[&column(&orders, |order| order.request.symbol)]).await?;
+    let named = |order: StoredOrder| {
         let symbol = symbols.get(&order.request.symbol).cloned().unwrap_or_default();
-        OrderRecord::new(order, symbol)
+        record(order, symbol)
     };
-    Ok(orders.into_iter().map(record).collect())
+    Ok(orders.into_iter().map(named).collect())
 }
 
 /// A trailing stop may move on every bar, so only its account's book says where it stands.
@@ -138,14 +63,13 @@ async fn show_trailing_stops(session: &mut Session, orders: &mut [StoredOrder]) 
         SELECT a.id, b.format, b.book FROM qd_accounts a JOIN qd_strategy_books b ON (b.shard, b.account_id) = (a.shard, a.id)
         WHERE a.id = ANY($1)";
     let mut trailing: Vec<_> =
-        orders.iter_mut().filter(|order| order.request.trail.is_some() && order.is_open()).collect();
+        orders.iter_mut().filter(|order| order.request.trail.is_some() && order.status.is_working()).collect();
     if trailing.is_empty() {
         return Ok(());
     }
-    let books: Vec<(AccountId, u16, Vec<u8>)> =
-        session.query(BOOKS, &[&column(&trailing, |order| order.account)]).await?;
-    for (account, format, book) in books {
-        let book = Account::decode_format(format.into(), &book)?;
+    row! { struct Kept { account_id: AccountId, book: Account } }
+    for Kept { account_id: account, book } in session.query(BOOKS, &[&column(&trailing, |order| order.account)]).await?
+    {
         for order in trailing.iter_mut().filter(|order| order.account == account) {
             order.request.stop = book.open_order(order.number).and_then(Order::stop);
         }
@@ -164,16 +88,16 @@ pub async fn find(session: &mut Session, ids: &[OrderId]) -> Result<BTreeMap<Ord
 
 /// Which of an account's orders to list.
 #[derive(Debug, Clone, Default)]
-pub struct Page {
+pub struct OrderPage {
     /// Empty for all.
-    pub statuses: Vec<String>,
+    pub statuses: Vec<OrderStatus>,
     /// The last number of the page before.
     pub after: Option<OrderNumber>,
     pub newest_first: bool,
     pub limit: u32,
 }
 
-pub async fn list(session: &mut Session, account: AccountId, page: &Page) -> Result<Vec<OrderRecord>> {
+pub async fn list(session: &mut Session, account: AccountId, page: &OrderPage) -> Result<Vec<OrderRecord>> {
     let (past, direction) = if page.newest_first { ("<", "DESC") } else { (">", "ASC") };
     let orders = format!(
         "qd_orders r WHERE account_id = $1 AND ($2 IS NULL OR number {past} $2) AND (cardinality($3) = 0 OR status = ANY($3))
@@ -183,14 +107,14 @@ pub async fn list(session: &mut Session, account: AccountId, page: &Page) -> Res
 }
 
 /// A change to an order, with the key under which a trader placed it.
-pub(crate) struct Entry {
+pub(crate) struct OrderChange {
     pub account: AccountId,
-    pub report: Report,
+    pub report: OrderReport,
     pub key: Option<String>,
 }
 
 /// Stores each order's last report. A final status is never overwritten.
-pub(crate) async fn write(tx: &mut Session, entries: &[Entry]) -> Result<()> {
+pub(crate) async fn write(tx: &mut Session, entries: &[OrderChange]) -> Result<()> {
     const WRITE: &str = "
         INSERT INTO qd_orders AS o (account_id, number, placed_at, symbol_id, bars, quantity, limit_price, stop_price,
                                     status, reason, filled_quantity, fill_price, idempotency_key,
@@ -200,8 +124,8 @@ pub(crate) async fn write(tx: &mut Session, entries: &[Entry]) -> Result<()> {
         SET status = excluded.status, reason = excluded.reason, filled_quantity = excluded.filled_quantity, fill_price = excluded.fill_price
         WHERE o.status IN ('open', 'cancelling')";
     let mut last = BTreeMap::new();
-    for Entry { account, report, key } in entries {
-        last.entry((*account, report.number)).or_insert((report, key.as_deref())).0 = report;
+    for OrderChange { account, report, key } in entries {
+        last.entry(OrderId { account: *account, number: report.number }).or_insert((report, key.as_deref())).0 = report;
     }
     if last.is_empty() {
         return Ok(());
@@ -210,18 +134,18 @@ pub(crate) async fn write(tx: &mut Session, entries: &[Entry]) -> Result<()> {
     tx.execute(
         WRITE,
         &[
-            &column(last.keys(), |id| id.0),
-            &column(last.keys(), |id| id.1),
+            &column(last.keys(), |id| id.account),
+            &column(last.keys(), |id| id.number),
             &column(&reports, |report| report.placed),
             &column(&reports, |report| report.request.symbol),
             &column(&reports, |report| report.request.bars.map(|bars| u64::from(bars.get()))),
             &column(&reports, |report| report.request.quantity),
             &column(&reports, |report| report.request.limit),
             &column(&reports, |report| report.request.stop),
-            &column(&reports, |report| report.status.name()),
-            &column(&reports, |report| report.status.reason()),
-            &column(&reports, |report| report.status.fill().map(|fill| fill.quantity)),
-            &column(&reports, |report| report.status.fill().map(|fill| fill.price)),
+            &column(&reports, |report| report.state.status()),
+            &column(&reports, |report| report.state.reason()),
+            &column(&reports, |report| report.state.fill().map(|fill| fill.quantity)),
+            &column(&reports, |report| report.state.fill().map(|fill| fill.price)),
             &column(last.values(), |(_, key)| *key),
             &column(&reports, |report| report.request.trail),
             &column(&reports, |report| report.request.is_exit()),
@@ -236,7 +160,7 @@ pub(crate) async fn write(tx: &mut Session, entries: &[Entry]) -> Result<()> {
 }
 
 /// A status that a trader's order took, numbered per account from 1 in commit order.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct AccountEvent {
     pub number: u64,
     /// As it was at that moment.
@@ -246,13 +170,16 @@ pub struct AccountEvent {
 /// Up to `limit` committed events after number `after`, oldest first.
 pub async fn events(session: &mut Session, account: AccountId, after: u64, limit: u32) -> Result<Vec<AccountEvent>> {
     const EVENTS: &str = "SELECT number, order_number, status FROM qd_account_events WHERE account_id = $1 AND number > $2 ORDER BY number LIMIT $3";
-    let rows: Vec<(u64, OrderNumber, String)> = session.query(EVENTS, &[&account, &after, &limit]).await?;
+    row! { struct Noted { number: u64, order_number: OrderNumber, status: OrderStatus } }
+    let rows: Vec<Noted> = session.query(EVENTS, &[&account, &after, &limit]).await?;
     if rows.is_empty() {
         return Ok(Vec::new());
     }
-    let orders = find(session, &rows.iter().map(|row| OrderId { account, number: row.1 }).collect::<Vec<_>>()).await?;
-    let event = |(number, order, status): (u64, OrderNumber, String)| {
-        let mut order = orders.get(&OrderId { account, number: order })?.clone();
+    let orders =
+        find(session, &rows.iter().map(|row| OrderId { account, number: row.order_number }).collect::<Vec<_>>())
+            .await?;
+    let event = |Noted { number, order_number, status }| {
+        let mut order = orders.get(&OrderId { account, number: order_number })?.clone();
         if order.status != status {
             order = OrderRecord {
                 status,
@@ -264,17 +191,17 @@ pub async fn events(session: &mut Session, account: AccountId, after: u64, limit
             };
         }
         // Where a trailing stop stood then is not kept.
-        order.stop_price.take_if(|_| order.r#type == OrderType::TrailingStop.name());
+        order.stop_price.take_if(|_| order.r#type == OrderType::TrailingStop);
         Some(AccountEvent { number, order })
     };
     Ok(rows.into_iter().filter_map(event).collect())
 }
 
 /// Call it after the commit.
-pub(crate) fn count(entries: &[Entry]) {
-    let mut counts = BTreeMap::<&str, u64>::new();
-    entries.iter().for_each(|entry| *counts.entry(entry.report.status.name()).or_default() += 1);
+pub(crate) fn count(entries: &[OrderChange]) {
+    let mut counts = BTreeMap::<OrderStatus, u64>::new();
+    entries.iter().for_each(|entry| *counts.entry(entry.report.state.status()).or_default() += 1);
     for (status, count) in counts {
-        metrics::counter!("picket_order_changes_total", "status" => status).increment(count);
+        metrics::counter!("picket_order_changes_total", "status" => status.name()).increment(count);
     }
 }

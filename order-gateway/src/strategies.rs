@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
-use picket_cutover::probe::Lookout;
 use picket_platform::db::{Session, column};
 use picket_platform::hop::{Hop, Lane, Message, Receiver, cursor, outbox};
-use picket_platform::{Result, Role, crash, market};
+use picket_platform::probe::Lookout;
+use picket_platform::{Result, Role, crash, market, row};
 use picket_proto::{IntentStretch, Intents};
 use picket_trading::{BarNumber, Shard, StreamId, SymbolId, Timeframe};
 
-use crate::fence::{self, Fence};
-use crate::strategy_books::{self, Changes, Market, ShardBooks};
+use crate::fence::{self, Admission};
+use crate::strategy_books::{self, BarWindow, Changes, Dispute, ShardBooks};
+use crate::work::Work;
 use crate::{orders, trades};
 
 /// A round takes no further shard past this many bytes of intents: it holds their lease rows meanwhile.
@@ -24,17 +25,17 @@ pub(crate) struct Intake {
     receiver: Receiver,
     lookout: Lookout,
     books: BTreeMap<Shard, ShardBooks>,
-    /// A stream's symbol and timeframe never change.
-    streams: BTreeMap<StreamId, (SymbolId, Timeframe)>,
+    streams: BTreeMap<StreamId, StreamKind>,
 }
 
-/// One shard's part of a round. It owns the books, so unless it commits they are read again.
-struct Work {
-    shard: Shard,
-    books: ShardBooks,
-    messages: Vec<Message>,
-    stretches: Vec<IntentStretch>,
-    changes: Changes,
+row! {
+    /// What a stream is of, which never changes.
+    #[derive(Clone, Copy)]
+    struct StreamKind {
+        id: StreamId,
+        symbol: SymbolId,
+        timeframe: Timeframe,
+    }
 }
 
 impl Intake {
@@ -89,6 +90,7 @@ impl Intake {
             if bytes < ROUND_BYTES
                 && let Some(books) = self.books.remove(&run[0].shard)
             {
+                debug_assert_eq!(run[0].number, books.cursor + 1, "intents meet the books that came before them");
                 bytes += run.iter().map(Message::size).sum::<usize>();
                 let bodies = run.iter().map(Message::body::<Intents>).collect::<Result<Vec<_>>>()?;
                 let stretches = bodies.into_iter().flat_map(|body| body.stretches).collect();
@@ -102,7 +104,7 @@ impl Intake {
             }
         }
 
-        let markets = self.markets(&mut session, work.iter().flat_map(|work| &work.stretches)).await?;
+        let windows = self.windows(&mut session, work.iter().flat_map(|work| &work.stretches)).await?;
         let mut new = BTreeSet::new();
         for Work { books, stretches, .. } in &work {
             let named = stretches
@@ -112,17 +114,17 @@ impl Intake {
         }
         let mut fresh = strategy_books::open(&mut session, &new).await?;
         for Work { books, stretches, changes, .. } in &mut work {
-            stretches.iter().for_each(|stretch| books.apply(stretch, &markets[&stretch.stream], &mut fresh, changes));
+            stretches.iter().for_each(|stretch| books.apply(stretch, &windows[&stretch.stream], &mut fresh, changes));
         }
         Ok(work)
     }
 
     /// The stretches' bars, and the bar before each, at whose close its first intents were made.
-    async fn markets<'a>(
+    async fn windows<'a>(
         &mut self,
         session: &mut Session,
         stretches: impl Iterator<Item = &'a IntentStretch>,
-    ) -> Result<BTreeMap<StreamId, Market>> {
+    ) -> Result<BTreeMap<StreamId, BarWindow>> {
         let mut ranges = BTreeMap::<StreamId, Range<BarNumber>>::new();
         for stretch in stretches {
             let needed = stretch.bars.start.previous_or_first()..stretch.bars.end;
@@ -131,18 +133,17 @@ impl Intake {
         }
         let unknown = column(ranges.keys().filter(|stream| !self.streams.contains_key(stream)), |stream| *stream);
         if !unknown.is_empty() {
-            let rows = session
-                .query("SELECT id, symbol_id, timeframe FROM qd_streams WHERE id = ANY($1)", &[&unknown])
-                .await?;
-            self.streams.extend(rows.into_iter().map(|(id, symbol, timeframe)| (id, (symbol, timeframe))));
+            const STREAMS: &str = "SELECT id, symbol_id AS symbol, timeframe FROM qd_streams WHERE id = ANY($1)";
+            let found: Vec<StreamKind> = session.query(STREAMS, &[&unknown]).await?;
+            self.streams.extend(found.into_iter().map(|stream| (stream.id, stream)));
         }
         let wanted: Vec<_> = ranges.into_iter().collect();
         let found = if wanted.is_empty() { Vec::new() } else { market::bars(session, &wanted).await? };
-        let market = |((stream, range), bars): ((StreamId, Range<BarNumber>), Vec<picket_trading::StreamBar>)| {
-            let (symbol, timeframe) = self.streams[&stream];
+        let window = |((stream, range), bars): ((StreamId, Range<BarNumber>), Vec<picket_trading::StreamBar>)| {
+            let StreamKind { symbol, timeframe, .. } = self.streams[&stream];
             (
                 stream,
-                Market {
+                BarWindow {
                     symbol,
                     timeframe,
                     first: range.start,
@@ -150,16 +151,13 @@ impl Intake {
                 },
             )
         };
-        Ok(wanted.into_iter().zip(found).map(market).collect())
+        Ok(wanted.into_iter().zip(found).map(window).collect())
     }
 
-    async fn commit(&mut self, mut work: Vec<Work>) -> Result<()> {
+    async fn commit(&mut self, offered: Vec<Work>) -> Result<()> {
         let mut tx = self.role.db.begin().await?;
-        let fence = Fence::lock(&mut tx, &column(&work, |work| work.shard)).await?;
-        work.retain(|work| {
-            let stale = work.messages.iter().filter(|message| !fence.admits(work.shard, message.token));
-            fence.covers(work.shard) && stale.inspect(|message| refuse(&mut self.receiver, message)).count() == 0
-        });
+        let Admission { admitted: mut work, stale } = fence::admit(&mut tx, offered).await?;
+        stale.iter().for_each(|message| refuse(&mut self.receiver, message));
         if work.is_empty() {
             return Ok(());
         }
@@ -185,7 +183,7 @@ impl Intake {
 
         orders::count(&entries);
         for Work { shard, books, changes, .. } in work {
-            for (account, (bar, detail)) in
+            for (account, Dispute { bar, detail }) in
                 changes.disputes.iter().filter_map(|(account, dispute)| Some((account, dispute.as_ref()?)))
             {
                 tracing::error!(%shard, %account, bar = bar.0, detail, "a strategy is out of step with its book");

@@ -7,15 +7,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use picket_platform::db::{Db, Session, column};
 use picket_platform::hop::{Hop, cursor};
-use picket_platform::{Error, Result};
+use picket_platform::{Error, Result, row};
 use picket_proto::{Body, IntentStretch};
 use picket_trading::{
-    Account, AccountId, Action, Bar, BarNumber, Cancellation, ClosedBar, Intent, Rejection, Report, Shard, StreamId,
-    SymbolId, Terms, Timeframe,
+    Account, AccountId, Action, Bar, BarNumber, Cancellation, ClosedBar, Intent, Money, OrderReport, Rejection, Shard,
+    StreamId, SymbolId, Terms, Timeframe,
 };
 
-use crate::orders::Entry;
+use crate::orders::OrderChange;
 
+#[derive(Default)]
 pub(crate) struct ShardBooks {
     pub cursor: u64,
     streams: BTreeMap<StreamId, BTreeMap<AccountId, Account>>,
@@ -23,14 +24,14 @@ pub(crate) struct ShardBooks {
 }
 
 /// Consecutive bars of one stream.
-pub(crate) struct Market {
+pub(crate) struct BarWindow {
     pub symbol: SymbolId,
     pub timeframe: Timeframe,
     pub first: BarNumber,
     pub bars: Vec<Bar>,
 }
 
-impl Market {
+impl BarWindow {
     fn bar(&self, number: BarNumber) -> ClosedBar<'_> {
         ClosedBar::of(self.symbol, self.timeframe, &self.bars[(number - self.first) as usize])
     }
@@ -39,10 +40,15 @@ impl Market {
 /// What applying intents to one shard changed.
 #[derive(Default)]
 pub(crate) struct Changes {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<OrderChange>,
     books: BTreeSet<(StreamId, AccountId)>,
     /// `None` ends a dispute.
-    pub disputes: BTreeMap<AccountId, Option<(BarNumber, String)>>,
+    pub disputes: BTreeMap<AccountId, Option<Dispute>>,
+}
+
+pub(crate) struct Dispute {
+    pub bar: BarNumber,
+    pub detail: String,
 }
 
 impl ShardBooks {
@@ -54,7 +60,7 @@ impl ShardBooks {
     pub fn apply(
         &mut self,
         stretch: &IntentStretch,
-        market: &Market,
+        window: &BarWindow,
         fresh: &mut BTreeMap<AccountId, Account>,
         changes: &mut Changes,
     ) {
@@ -64,6 +70,7 @@ impl ShardBooks {
             intents.entry(intent.account).or_default().push(intent);
             books.extend(fresh.remove_entry(&intent.account));
         }
+        debug_assert!(intents.keys().all(|account| books.contains_key(account)), "every intent meets a book");
         let mut reports = Vec::new();
         for (&account, book) in books {
             let own = intents.get(&account).map_or(&[][..], Vec::as_slice);
@@ -76,19 +83,20 @@ impl ShardBooks {
             let mut disputed = self.disputed.contains(&account);
             for number in BarNumber::each(&(stretch.bars.start..stretch.bars.end + 1)) {
                 while let Some(intent) = own.next_if(|intent| intent.from_bar == number) {
-                    disputed = judge(book, disputed, intent, &market.bar(number - 1), &mut reports, changes);
+                    disputed = judge(book, disputed, intent, &window.bar(number - 1), &mut reports, changes);
                     changes.books.insert((stretch.stream, account));
                 }
                 if number < stretch.bars.end && !disputed {
-                    let closed = market.bar(number);
+                    let closed = window.bar(number);
                     book.match_bars(&[closed], &|_| closed.bar.close, &mut reports);
                 }
             }
+            debug_assert!(own.next().is_none(), "an account's intents come in the order of their bars");
             _ = if disputed { self.disputed.insert(account) } else { self.disputed.remove(&account) };
             if !reports.is_empty() || book.open_orders() != orders || book.is_closed_out() != closed_out {
                 changes.books.insert((stretch.stream, account));
             }
-            changes.entries.extend(reports.drain(..).map(|report| Entry { account, report, key: None }));
+            changes.entries.extend(reports.drain(..).map(|report| OrderChange { account, report, key: None }));
         }
     }
 }
@@ -99,7 +107,7 @@ fn judge(
     disputed: bool,
     intent: &Intent,
     last: &ClosedBar<'_>,
-    reports: &mut Vec<Report>,
+    reports: &mut Vec<OrderReport>,
     changes: &mut Changes,
 ) -> bool {
     let truth = book.belief(last.symbol);
@@ -122,27 +130,24 @@ fn judge(
         "it believed it had position {} and cash {}, but its book has {} and {}; `resume` restarts it from the book",
         believed.position, believed.cash, truth.position, truth.cash
     );
-    changes.disputes.insert(intent.account, Some((intent.from_bar, detail)));
+    changes.disputes.insert(intent.account, Some(Dispute { bar: intent.from_bar, detail }));
     true
 }
 
 /// Reads cursors and books from one snapshot.
 pub(crate) async fn load(db: &Db, shards: &[Shard]) -> Result<BTreeMap<Shard, ShardBooks>> {
     const BOOKS: &str = "
-        SELECT b.shard, b.stream_id, account_id, d.account_id IS NOT NULL, b.format, b.book
+        SELECT b.shard, b.stream_id AS stream, account_id AS account, d.account_id IS NOT NULL AS disputed, b.format, b.book
         FROM qd_strategy_books b LEFT JOIN qd_disputes d USING (account_id) WHERE b.shard = ANY($1)";
+    row! { struct StoredBook { shard: Shard, stream: StreamId, account: AccountId, disputed: bool, book: Account } }
     let mut snapshot = db.snapshot().await?;
     let cursors = cursor::read(&mut snapshot, Hop::Intents).await?;
-    let empty = |shard: &Shard| {
-        (*shard, ShardBooks { cursor: cursors[shard], streams: BTreeMap::new(), disputed: BTreeSet::new() })
-    };
+    let empty = |shard: &Shard| (*shard, ShardBooks { cursor: cursors[shard], ..ShardBooks::default() });
     let mut loaded: BTreeMap<_, _> = shards.iter().map(empty).collect();
     for shards in shards.chunks(16) {
-        for (shard, stream, account, disputed, format, book) in
-            snapshot.query::<(Shard, StreamId, AccountId, bool, u16, Vec<u8>)>(BOOKS, &[&shards]).await?
-        {
+        for StoredBook { shard, stream, account, disputed, book } in snapshot.query(BOOKS, &[&shards]).await? {
             let books = loaded.get_mut(&shard).expect("it was asked for");
-            books.streams.entry(stream).or_default().insert(account, Account::decode_format(format.into(), &book)?);
+            books.streams.entry(stream).or_default().insert(account, book);
             books.disputed.extend(disputed.then_some(account));
         }
     }
@@ -155,6 +160,7 @@ pub(crate) async fn open(
     accounts: &BTreeSet<AccountId>,
 ) -> Result<BTreeMap<AccountId, Account>> {
     const OPENINGS: &str = "SELECT id, opening_cash, charge_ppm, charge_cap, charge_flat, slippage_ppm FROM qd_accounts WHERE id = ANY($1)";
+    row! { struct Opened { id: AccountId, opening_cash: Money, terms: Terms } }
     if accounts.is_empty() {
         return Ok(BTreeMap::new());
     }
@@ -162,12 +168,7 @@ pub(crate) async fn open(
     if rows.len() != accounts.len() {
         return Err(Error::Inconsistent("an intent names an account that does not exist".into()));
     }
-    Ok(rows
-        .into_iter()
-        .map(|(id, cash, charge_ppm, charge_cap, charge_flat, slippage_ppm)| {
-            (id, Account::open(cash, Terms { charge_ppm, charge_cap, charge_flat, slippage_ppm }))
-        })
-        .collect())
+    Ok(rows.into_iter().map(|Opened { id, opening_cash, terms }| (id, Account::open(opening_cash, terms))).collect())
 }
 
 pub(crate) async fn write(tx: &mut Session, shards: &[(Shard, &ShardBooks, &Changes)]) -> Result<()> {
@@ -179,32 +180,35 @@ pub(crate) async fn write(tx: &mut Session, shards: &[(Shard, &ShardBooks, &Chan
              ended AS (DELETE FROM qd_disputes WHERE account_id IN (SELECT account_id FROM change WHERE bar IS NULL))
         INSERT INTO qd_disputes SELECT * FROM change WHERE bar IS NOT NULL
         ON CONFLICT (account_id) DO UPDATE SET bar = excluded.bar, detail = excluded.detail";
-    let changed: Vec<_> = shards
-        .iter()
-        .flat_map(|(shard, books, changes)| {
-            changes.books.iter().map(|(stream, account)| (*shard, *stream, *account, &books.streams[stream][account]))
-        })
-        .collect();
+    struct Changed<'a> {
+        shard: Shard,
+        stream: StreamId,
+        account: AccountId,
+        book: &'a Account,
+    }
+    let mut changed = Vec::new();
+    for &(shard, books, changes) in shards {
+        let one = |&(stream, account)| Changed { shard, stream, account, book: &books.streams[&stream][&account] };
+        changed.extend(changes.books.iter().map(one));
+    }
     if !changed.is_empty() {
         tx.execute(
             BOOKS,
             &[
                 &Account::FORMAT,
-                &column(&changed, |c| c.0),
-                &column(&changed, |c| c.1),
-                &column(&changed, |c| c.2),
-                &column(&changed, |c| c.3.encode()),
+                &column(&changed, |c| c.shard),
+                &column(&changed, |c| c.stream),
+                &column(&changed, |c| c.account),
+                &column(&changed, |c| c.book.encode()),
             ],
         )
         .await?;
     }
     let disputes: Vec<_> = shards.iter().flat_map(|(_, _, changes)| &changes.disputes).collect();
     if !disputes.is_empty() {
-        let (bars, details) = (
-            column(&disputes, |d| d.1.as_ref().map(|d| d.0)),
-            column(&disputes, |d| d.1.as_ref().map(|d| d.1.as_str())),
-        );
-        tx.execute(DISPUTES, &[&column(&disputes, |d| *d.0), &bars, &details]).await?;
+        let bars = column(&disputes, |(_, dispute)| dispute.as_ref().map(|dispute| dispute.bar));
+        let details = column(&disputes, |(_, dispute)| dispute.as_ref().map(|dispute| dispute.detail.as_str()));
+        tx.execute(DISPUTES, &[&column(&disputes, |(account, _)| **account), &bars, &details]).await?;
     }
     Ok(())
 }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use picket_platform::Result;
-use picket_platform::db::{Param, Session, column};
+use picket_platform::db::{Param, Row, Session, column};
+use picket_platform::{Result, fields};
 use picket_proto::Body;
 use picket_trading::{Account, AccountId, Money, SymbolId, Terms};
 
-use crate::orders::{self, Entry};
+use crate::orders::{self, OrderChange};
 
 pub(crate) struct TraderBook {
     pub account: Account,
@@ -41,16 +41,15 @@ async fn lock_where(tx: &mut Session, condition: &str, param: &dyn Param) -> Res
     let sql = format!(
         "SELECT account_id, last_event, format, book FROM qd_trader_books WHERE {condition} ORDER BY account_id FOR NO KEY UPDATE"
     );
-    let rows: Vec<(AccountId, u64, u16, Vec<u8>)> = tx.query(&sql, &[param]).await?;
-    rows.into_iter()
-        .map(|(id, last_event, format, stored)| {
-            Ok((id, TraderBook { account: Account::decode_format(format.into(), &stored)?, stored, last_event }))
-        })
-        .collect()
+    let locked = |row: &Row| {
+        let book = fields!(row => TraderBook { account, stored: row.get("book")?, last_event });
+        Ok((row.get("account_id")?, book))
+    };
+    Ok(tx.query_with(&sql, &[param], locked).await?.into_iter().collect())
 }
 
 /// Writes the books that changed, their orders, and an event for each entry.
-pub(crate) async fn write(tx: &mut Session, books: &mut TraderBooks, entries: &[Entry]) -> Result<()> {
+pub(crate) async fn write(tx: &mut Session, books: &mut TraderBooks, entries: &[OrderChange]) -> Result<()> {
     const WRITE: &str = "
         WITH event AS (INSERT INTO qd_account_events (account_id, number, order_number, status) SELECT * FROM unnest($6, $7, $8, $9))
         UPDATE qd_trader_books b SET format = $1, symbols = n.symbols::integer[], last_event = n.last_event, book = n.book
@@ -72,14 +71,14 @@ pub(crate) async fn write(tx: &mut Session, books: &mut TraderBooks, entries: &[
         WRITE,
         &[
             &Account::FORMAT,
-            &column(&changed, |c| c.0),
-            &column(&changed, |c| symbols(&c.1.account)),
-            &column(&changed, |c| c.1.last_event),
-            &column(&changed, |c| c.2.as_slice()),
+            &column(&changed, |(id, ..)| *id),
+            &column(&changed, |(_, book, _)| symbols(&book.account)),
+            &column(&changed, |(_, book, _)| book.last_event),
+            &column(&changed, |(.., bytes)| bytes.as_slice()),
             &column(entries, |entry| entry.account),
             &numbers,
             &column(entries, |entry| entry.report.number),
-            &column(entries, |entry| entry.report.status.name()),
+            &column(entries, |entry| entry.report.state.status()),
         ],
     )
     .await?;

@@ -7,14 +7,24 @@ use std::collections::BTreeMap;
 use picket_platform::db::{Session, column};
 use picket_platform::hop::{Hop, outbox};
 use picket_platform::market::{self, Mark, TapeBar};
-use picket_platform::{Result, Role, crash};
+use picket_platform::{Result, Role, crash, row};
 use picket_trading::{Price, Shard, SymbolId, Time};
 
-use crate::orders::{self, Entry};
+use crate::orders::{self, OrderChange};
 use crate::{trader_books, trades};
 
 /// For each stream, in one transaction.
 const BARS_AT_ONCE: u64 = 256;
+
+row! {
+    struct MatchCursor {
+        symbol: SymbolId,
+        closed_at: Time,
+        price: Price,
+        /// Of the feed, when the cursor was read.
+        revision: u64,
+    }
+}
 
 /// Starts a symbol's cursor at its present mark, if it has none.
 pub(crate) async fn follow(tx: &mut Session, marks: &[Mark]) -> Result<()> {
@@ -41,15 +51,15 @@ pub(crate) async fn catch_up(role: &Role) -> Result<bool> {
 
 /// Returns whether there are more bars that can be matched now.
 async fn match_next(role: &Role) -> Result<bool> {
-    const LOCK: &str = "SELECT symbol_id, closed_at, price, (SELECT revision FROM qd_feed) FROM qd_match_cursors ORDER BY symbol_id FOR NO KEY UPDATE";
+    const LOCK: &str = "
+        SELECT symbol_id AS symbol, closed_at, price, (SELECT revision FROM qd_feed)
+        FROM qd_match_cursors ORDER BY symbol_id FOR NO KEY UPDATE";
     const ADVANCE: &str = "
         UPDATE qd_match_cursors c SET closed_at = n.closed_at, price = n.price, matched_revision = $4
         FROM unnest($1, $2, $3) n (symbol_id, closed_at, price) WHERE c.symbol_id = n.symbol_id";
     let mut tx = role.db.begin().await?;
-    let locked: Vec<(SymbolId, Time, Price, u64)> = tx.query(LOCK, &[]).await?;
-    let mut cursors: BTreeMap<_, _> =
-        locked.iter().map(|&(symbol, closed_at, price, _)| (symbol, (closed_at, price))).collect();
-    let after: Vec<_> = cursors.iter().map(|(symbol, (closed_at, _))| (*symbol, *closed_at)).collect();
+    let mut cursors: Vec<MatchCursor> = tx.query(LOCK, &[]).await?;
+    let after = cursors.iter().map(|cursor| (cursor.symbol, cursor.closed_at)).collect();
     let (bars, all) = market::tape(&mut tx, &after, Some(BARS_AT_ONCE)).await?;
     let mut books = trader_books::lock_exposed(&mut tx, &column(&bars, |bar| bar.symbol)).await?;
     let backlog = outbox::backlog(&mut tx, Hop::Trades).await?;
@@ -60,14 +70,13 @@ async fn match_next(role: &Role) -> Result<bool> {
         return Ok(false);
     }
     // A symbol that a locked book has only just begun to trade has a cursor that is newer than our list.
-    let mut prices: BTreeMap<SymbolId, Price> =
-        tx.query("SELECT symbol_id, price FROM qd_match_cursors", &[]).await?.into_iter().collect();
+    let mut prices: BTreeMap<SymbolId, Price> = tx.map("SELECT symbol_id, price FROM qd_match_cursors", &[]).await?;
 
     let mut exposed = BTreeMap::<SymbolId, Vec<_>>::new();
     for (id, book) in &books {
         book.account.symbols().into_iter().for_each(|symbol| exposed.entry(symbol).or_default().push(*id));
     }
-    let (mut by_shard, mut reports) = (BTreeMap::<Shard, Vec<Entry>>::new(), Vec::new());
+    let (mut by_shard, mut reports) = (BTreeMap::<Shard, Vec<OrderChange>>::new(), Vec::new());
     for together in bars.chunk_by(|one, other| one.closed_at == other.closed_at) {
         let mut concerned = BTreeMap::<_, Vec<_>>::new();
         for closed in together.iter().map(TapeBar::closed) {
@@ -80,12 +89,15 @@ async fn match_next(role: &Role) -> Result<bool> {
         for (account, own) in concerned {
             let book = &mut books.get_mut(&account).expect("it is locked").account;
             book.match_bars(&own, &|symbol| prices[&symbol], &mut reports);
-            let entries = reports.drain(..).map(|report| Entry { account, report, key: None });
+            let entries = reports.drain(..).map(|report| OrderChange { account, report, key: None });
             by_shard.entry(Shard::of_trader(account)).or_default().extend(entries);
         }
         for TapeBar { symbol, closed_at, bar, .. } in together {
             prices.insert(*symbol, bar.close);
-            cursors.insert(*symbol, (*closed_at, bar.close));
+            let place = cursors.binary_search_by_key(symbol, |cursor| cursor.symbol);
+            let cursor = &mut cursors[place.expect("a bar comes of a cursor")];
+            debug_assert!(cursor.closed_at < *closed_at, "no bar is matched twice");
+            (cursor.closed_at, cursor.price) = (*closed_at, bar.close);
         }
     }
 
@@ -93,13 +105,13 @@ async fn match_next(role: &Role) -> Result<bool> {
     let entries: Vec<_> = by_shard.into_values().flatten().collect();
     trader_books::write(&mut tx, &mut books, &entries).await?;
     let trades = outbox::store(&mut tx, Hop::Trades, outgoing).await?;
-    let revision = locked.first().filter(|_| all).map_or(0, |cursor| cursor.3);
+    let revision = cursors.first().filter(|_| all).map_or(0, |cursor| cursor.revision);
     tx.execute(
         ADVANCE,
         &[
-            &column(cursors.keys(), |symbol| *symbol),
-            &column(cursors.values(), |c| c.0),
-            &column(cursors.values(), |c| c.1),
+            &column(&cursors, |cursor| cursor.symbol),
+            &column(&cursors, |cursor| cursor.closed_at),
+            &column(&cursors, |cursor| cursor.price),
             &revision,
         ],
     )

@@ -5,13 +5,13 @@ use picket_platform::hop::outbox::Outgoing;
 use picket_proto::{Body, Origin, Trade, Trades};
 use picket_trading::Shard;
 
-use crate::orders::Entry;
+use crate::orders::OrderChange;
 
 /// One message with a shard's fills, if it has any. They come of `intents`, or else of traders' orders.
-pub(crate) fn message(shard: Shard, intents: &[Message], entries: &[Entry]) -> Option<Outgoing> {
+pub(crate) fn message(shard: Shard, intents: &[Message], entries: &[OrderChange]) -> Option<Outgoing> {
     let trades: Vec<_> = entries
         .iter()
-        .filter_map(|entry| Some(Trade { account: entry.account, fill: entry.report.status.fill()? }))
+        .filter_map(|entry| Some(Trade { account: entry.account, fill: entry.report.state.fill()? }))
         .collect();
     let origins = intents.iter().map(|message| Origin { batch: message.number, token: message.token.0 }).collect();
     let accepted_at = intents.first().map_or_else(picket_platform::now, Message::accepted_at);

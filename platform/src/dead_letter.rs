@@ -1,12 +1,11 @@
 //! Kafka messages that are no real ones. They are kept for an operator to look at.
 
-use picket_trading::Time;
-use serde::{Deserialize, Serialize};
+use picket_api::DeadLetter;
 
-use crate::Result;
-use crate::db::{Db, column};
+use crate::db::{Db, Row, column};
 use crate::hop::digest;
 use crate::kafka::{Kafka, Record, Topic};
+use crate::{Result, fields};
 
 const KEPT_LETTERS: i64 = 10_000;
 const KEPT_BYTES: usize = 64 << 10;
@@ -45,35 +44,13 @@ pub async fn bury(db: &Db, kafka: &Kafka, letters: &[(Record, String)]) -> Resul
     Ok(())
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub struct DeadLetter {
-    pub id: u64,
-    pub received_at: Time,
-    pub topic: String,
-    pub partition: i32,
-    pub offset: i64,
-    pub reason: String,
-    pub size: u32,
-}
-
 /// Newest first. With `id`, only that one.
 pub async fn list(db: &Db, id: Option<u64>, limit: u32) -> Result<Vec<DeadLetter>> {
     const LIST: &str = "
-        SELECT id, received_at, topic, kafka_partition, kafka_offset, reason, size FROM qd_dead_letters
+        SELECT id, received_at, topic, kafka_partition AS partition, kafka_offset AS offset, reason, size FROM qd_dead_letters
         WHERE $1 IS NULL OR id = $1 ORDER BY id DESC LIMIT $2";
-    let rows = db.query(LIST, &[&id, &limit]).await?;
-    Ok(rows
-        .into_iter()
-        .map(|(id, received_at, topic, partition, offset, reason, size)| DeadLetter {
-            id,
-            received_at,
-            topic,
-            partition,
-            offset,
-            reason,
-            size,
-        })
-        .collect())
+    let letter = |row: &Row| Ok(fields!(row => DeadLetter { id, received_at, topic, partition, offset, reason, size }));
+    db.query_with(LIST, &[&id, &limit], letter).await
 }
 
 /// The first 64 KiB of a letter.

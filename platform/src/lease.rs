@@ -7,10 +7,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use picket_trading::Shard;
+use strum::{EnumString, IntoStaticStr};
 
-use crate::Result;
-use crate::db::{Db, Session, column};
+use crate::db::{Db, Session, column, columns, named_columns};
 use crate::worker::{Fleet, Worker};
+use crate::{Result, row};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FencingToken(pub u64);
@@ -21,29 +22,39 @@ impl fmt::Display for FencingToken {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum LeaseRole {
     Authoritative,
     Shadow,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Lease {
-    pub shard: Shard,
-    pub token: FencingToken,
-    pub role: LeaseRole,
+columns! {
+    FencingToken: i64, INT8, INT8_ARRAY, |v| v.0 as i64, |w| w.try_into().ok().map(FencingToken);
+}
+named_columns!(LeaseRole);
+
+row! {
+    #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+    pub struct Lease {
+        pub shard: Shard,
+        pub token: FencingToken,
+        pub role: LeaseRole,
+    }
 }
 
-fn leases(rows: Vec<(Shard, FencingToken, bool)>) -> Vec<Lease> {
-    let role = |authoritative| if authoritative { LeaseRole::Authoritative } else { LeaseRole::Shadow };
-    rows.into_iter().map(|(shard, token, authoritative)| Lease { shard, token, role: role(authoritative) }).collect()
+/// A shard's authority passing from one fleet to another.
+pub struct Handover<'a> {
+    pub shard: Shard,
+    pub loser: &'a str,
+    pub winner: &'a str,
 }
 
 async fn lock(tx: &mut Session, fleet: &Fleet, shards: &[Shard]) -> Result<Vec<Lease>> {
     const LOCK: &str = "
-        SELECT shard, fencing_token, role = 'authoritative' FROM qd_strategy_shard_leases
+        SELECT shard, fencing_token AS token, role FROM qd_strategy_shard_leases
         WHERE fleet = $1 AND shard = ANY($2) ORDER BY shard FOR NO KEY UPDATE";
-    Ok(leases(tx.query(LOCK, &[&fleet.as_str(), &shards]).await?))
+    tx.query(LOCK, &[&fleet.as_str(), &shards]).await
 }
 
 /// Takes those of `shards` that are free, expired or already this worker's, each under a new token.
@@ -53,9 +64,9 @@ pub async fn acquire(tx: &mut Session, worker: &Worker, shards: &[Shard]) -> Res
         UPDATE qd_strategy_shard_leases l SET owner = $3, fencing_token = nextval('qd_fencing_tokens')
         WHERE fleet = $1 AND shard = ANY($2)
           AND NOT EXISTS (SELECT FROM qd_workers w WHERE w.id = l.owner AND w.id <> $3 AND w.expires_at > clock_timestamp())
-        RETURNING shard, fencing_token, role = 'authoritative'";
+        RETURNING shard, fencing_token AS token, role";
     lock(tx, &worker.fleet, shards).await?;
-    let taken = leases(tx.query(TAKE, &[&worker.fleet.as_str(), &shards, &worker.id]).await?);
+    let taken: Vec<Lease> = tx.query(TAKE, &[&worker.fleet.as_str(), &shards, &worker.id]).await?;
     let authoritative =
         column(taken.iter().filter(|lease| lease.role == LeaseRole::Authoritative), |lease| lease.shard);
     stamp_unapplied_intents(tx, &authoritative).await?;
@@ -64,7 +75,7 @@ pub async fn acquire(tx: &mut Session, worker: &Worker, shards: &[Shard]) -> Res
 
 /// Puts the current token on intents that an earlier owner committed and the gateway has not
 /// applied, so that refusing the old token loses no order. The caller holds the lease rows' locks.
-pub async fn stamp_unapplied_intents(tx: &mut Session, shards: &[Shard]) -> Result<()> {
+async fn stamp_unapplied_intents(tx: &mut Session, shards: &[Shard]) -> Result<()> {
     const STAMP: &str = "
         UPDATE qd_messages m SET stamp = l.fencing_token
         FROM qd_strategy_shard_leases l, qd_hop_cursors c
@@ -93,9 +104,8 @@ pub async fn release(db: &Db, fleet: &Fleet, held: &[Lease]) -> Result<()> {
 
 /// The leases that name this worker, read without a lock.
 pub async fn owned(db: &Db, worker: &Worker) -> Result<Vec<Lease>> {
-    const OWNED: &str =
-        "SELECT shard, fencing_token, role = 'authoritative' FROM qd_strategy_shard_leases WHERE owner = $1";
-    Ok(leases(db.query(OWNED, &[&worker.id]).await?))
+    const OWNED: &str = "SELECT shard, fencing_token AS token, role FROM qd_strategy_shard_leases WHERE owner = $1";
+    db.query(OWNED, &[&worker.id]).await
 }
 
 /// Locks the shards' authoritative rows and returns their tokens. A shard whose authority moved
@@ -104,5 +114,34 @@ pub async fn lock_authority(tx: &mut Session, shards: &[Shard]) -> Result<BTreeM
     const LOCK: &str = "
         SELECT shard, fencing_token FROM qd_strategy_shard_leases
         WHERE shard = ANY($1) AND role = 'authoritative' ORDER BY shard FOR NO KEY UPDATE";
-    Ok(tx.query(LOCK, &[&shards]).await?.into_iter().collect())
+    tx.map(LOCK, &[&shards]).await
+}
+
+/// Swaps the fleets' roles and ends both leases. No worker takes part: each finds its token gone and
+/// acquires afresh. With `remember`, each winner notes where its shard came from.
+///
+/// Returns false, and must then not be committed, if a loser was not its shard's authority.
+pub async fn hand_over(tx: &mut Session, handovers: &[Handover<'_>], remember: bool) -> Result<bool> {
+    const LOCK: &str = "
+        SELECT FROM qd_strategy_shard_leases
+        WHERE (shard, fleet) IN (SELECT * FROM unnest($1, $2) UNION ALL SELECT * FROM unnest($1, $3))
+        ORDER BY shard, fleet FOR NO KEY UPDATE";
+    const DEMOTE: &str = "
+        UPDATE qd_strategy_shard_leases
+        SET role = 'shadow', owner = NULL, fencing_token = nextval('qd_fencing_tokens'),
+            taken_from = CASE WHEN $3 THEN taken_from END
+        WHERE (shard, fleet) IN (SELECT * FROM unnest($1, $2)) AND role = 'authoritative'";
+    const PROMOTE: &str = "
+        UPDATE qd_strategy_shard_leases l
+        SET role = 'authoritative', owner = NULL, fencing_token = nextval('qd_fencing_tokens'),
+            taken_from = CASE WHEN $4 THEN t.loser ELSE taken_from END
+        FROM unnest($1, $2, $3) t (shard, loser, winner) WHERE l.shard = t.shard AND l.fleet = t.winner";
+    let shards = column(handovers, |handover| handover.shard);
+    let (losers, winners) =
+        (column(handovers, |handover| handover.loser), column(handovers, |handover| handover.winner));
+    tx.execute(LOCK, &[&shards, &losers, &winners]).await?;
+    let demoted = tx.execute(DEMOTE, &[&shards, &losers, &remember]).await?;
+    let promoted = tx.execute(PROMOTE, &[&shards, &losers, &winners, &remember]).await?;
+    stamp_unapplied_intents(tx, &shards).await?;
+    Ok([demoted, promoted] == [shards.len() as u64; 2])
 }

@@ -12,6 +12,7 @@ pub mod lull;
 pub mod market;
 mod ops;
 pub mod orders;
+pub mod probe;
 pub mod progress;
 mod role;
 pub mod schema;

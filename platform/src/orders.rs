@@ -2,11 +2,10 @@
 
 use std::num::NonZeroU32;
 
-use picket_trading::{AccountId, Bracket, OrderNumber, OrderRequest, Price, Quantity, Report, Time};
-use tokio_postgres::Row;
+use picket_trading::{AccountId, Bracket, OrderNumber, OrderReport, OrderRequest, OrderStatus, Price, Quantity, Time};
 
-use crate::Result;
-use crate::db::{FromRow, Param, Session, get};
+use crate::db::{FromRow, Param, Row, Session};
+use crate::{Result, fields};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct StoredOrder {
@@ -15,21 +14,17 @@ pub struct StoredOrder {
     pub placed: Time,
     pub request: OrderRequest,
     pub parent: Option<OrderNumber>,
-    pub status: String,
+    pub status: OrderStatus,
     pub reason: Option<String>,
     pub filled: Option<(Quantity, Price)>,
     pub idempotency_key: Option<String>,
 }
 
 impl StoredOrder {
-    pub fn of(account: AccountId, &Report { number, request, placed, parent, status }: &Report) -> Self {
-        let filled = status.fill().map(|fill| (fill.quantity, fill.price));
-        let (status, reason) = (status.name().into(), status.reason().map(Into::into));
+    pub fn of(account: AccountId, &OrderReport { number, request, placed, parent, state }: &OrderReport) -> Self {
+        let filled = state.fill().map(|fill| (fill.quantity, fill.price));
+        let (status, reason) = (state.status(), state.reason().map(Into::into));
         Self { account, number, placed, request, parent, status, reason, filled, idempotency_key: None }
-    }
-
-    pub fn is_open(&self) -> bool {
-        matches!(self.status.as_str(), "open" | "cancelling")
     }
 
     /// `source` is what follows `FROM`, and has the columns of `qd_orders` as `r`.
@@ -46,24 +41,24 @@ impl StoredOrder {
 impl FromRow for StoredOrder {
     fn from_row(row: &Row) -> Result<Self> {
         Ok(Self {
-            account: get(row, 0)?,
-            number: get(row, 1)?,
-            placed: get(row, 2)?,
+            account: row.get("account_id")?,
+            number: row.get("number")?,
+            placed: row.get("placed_at")?,
             request: OrderRequest {
-                symbol: get(row, 3)?,
-                quantity: get(row, 4)?,
-                limit: get(row, 5)?,
-                stop: get(row, 6)?,
-                trail: get(row, 7)?,
-                bars: get::<Option<u64>>(row, 8)?.and_then(|bars| NonZeroU32::new(bars as u32)),
-                reduce_only: get(row, 9)?,
-                bracket: Bracket { stop_loss: get(row, 10)?, take_profit: get(row, 11)?, trail: get(row, 12)? },
+                symbol: row.get("symbol_id")?,
+                quantity: row.get("quantity")?,
+                limit: row.get("limit_price")?,
+                stop: row.get("stop_price")?,
+                trail: row.get("trail")?,
+                bars: row.get::<Option<u64>>("bars")?.and_then(|bars| NonZeroU32::new(bars as u32)),
+                reduce_only: row.get("reduce_only")?,
+                bracket: fields!(row => Bracket { stop_loss, take_profit, trail: row.get("exit_trail")? }),
             },
-            parent: get(row, 13)?,
-            status: get(row, 14)?,
-            reason: get(row, 15)?,
-            filled: Option::zip(get(row, 16)?, get(row, 17)?),
-            idempotency_key: get(row, 18)?,
+            parent: row.get("parent")?,
+            status: row.get("status")?,
+            reason: row.get("reason")?,
+            filled: Option::zip(row.get("filled_quantity")?, row.get("fill_price")?),
+            idempotency_key: row.get("idempotency_key")?,
         })
     }
 }

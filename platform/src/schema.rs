@@ -48,7 +48,7 @@ async fn store_bases(tx: &mut Session) -> Result<()> {
         WHERE c.lane = ''";
     tx.script(HOLD).await?;
     let Horizon { batches, bars } = Horizon::read(tx, Hop::Batches).await?;
-    let (shards, streams) = (column(bars.keys(), |key| key.0), column(bars.keys(), |key| key.1));
+    let (shards, streams) = (column(bars.keys(), |(shard, _)| *shard), column(bars.keys(), |(_, stream)| *stream));
     tx.execute(
         STORE,
         &[&shards, &streams, &column(bars.values(), |bar| *bar), &column(&shards, |shard| batches[shard])],

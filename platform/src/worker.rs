@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use crate::Result;
-use crate::db::Db;
+use crate::db::{Db, Session};
 
 /// One consumer group of evaluators.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,6 +27,13 @@ impl Fleet {
             INSERT INTO qd_strategy_shard_leases (shard, fleet, role)
             SELECT shard, name, 'shadow' FROM fleet, generate_series(0, 127) shard";
         db.execute(JOIN, &[&self.0]).await.map(drop)
+    }
+
+    /// Removes the fleet with its leases and its shadow's cursors. The caller has seen that it holds no shard.
+    pub async fn remove(&self, tx: &mut Session) -> Result<()> {
+        const REMOVE: &str =
+            "WITH cursors AS (DELETE FROM qd_hop_cursors WHERE lane = $1) DELETE FROM qd_fleets WHERE name = $1";
+        tx.execute(REMOVE, &[&self.0]).await.map(drop)
     }
 }
 

@@ -11,7 +11,7 @@ use picket_figures::{Statistics, buy_and_hold};
 use picket_report::{BacktestReport, Grid};
 use picket_strategy::ScriptError;
 use picket_strategy::sweep::Sweep;
-use picket_trading::{Fill, Money, Param, Params, Price, Quantity, Side, Time};
+use picket_trading::{Fill, Money, Params, Price, Quantity, Side, Time, params_json};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -59,14 +59,8 @@ struct ShownRun<'a> {
 /// The shown runs, made one at a time: the text of a large sweep's fills would not fit in memory.
 impl Serialize for Results<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let plain = |param| match param {
-            Param::Bool(value) => json!(value),
-            Param::Int(value) => json!(value),
-            Param::Float(value) => json!(value),
-            Param::Text(value) => json!(value),
-        };
         serializer.collect_seq(self.runs[..self.shown].iter().map(|run| ShownRun {
-            params: (self.params)(run.index).into_iter().map(|(name, param)| (name, plain(param))).collect(),
+            params: params_json(&(self.params)(run.index)),
             statistics: &run.statistics,
             rejections: run.rejections,
             quarantine:

@@ -1,23 +1,19 @@
 //! `picket bars`: check a file, replay it, or follow a live feed.
 
-mod binance;
 mod feed;
 mod file;
-mod replay;
-mod upload;
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use picket_bar_files::Series;
+use picket_api::Tally;
 use picket_client::Client;
+use picket_feeds::{Replay, patiently, stream_for};
 use picket_trading::Timeframe;
 use serde::Serialize;
 
 pub use self::file::FileArgs;
-pub use self::replay::Replay;
-pub use self::upload::Tally;
 use super::Output;
 
 const MIN_RATE: f64 = 0.0001;
@@ -37,11 +33,11 @@ pub enum Command {
     Replay(ReplayArgs),
     /// Follow an exchange's live bars
     #[command(subcommand)]
-    Feed(Feed),
+    Feed(Exchange),
 }
 
 #[derive(clap::Subcommand)]
-pub enum Feed {
+pub enum Exchange {
     /// Follow Binance's spot market until interrupted
     #[command(after_help = "Example:\n  picket bars feed binance BTCUSDT ETHUSDT --timeframe 1m")]
     Binance(feed::Args),
@@ -73,7 +69,7 @@ pub async fn run(command: Command, output: Output) -> Result<()> {
     match command {
         Command::Check { file, format } => format.check(&file, output),
         Command::Replay(args) => replay(args, output).await,
-        Command::Feed(Feed::Binance(args)) => feed::run(args, output).await,
+        Command::Feed(Exchange::Binance(args)) => feed::run(args, output).await,
     }
 }
 
@@ -98,26 +94,17 @@ async fn replay(args: ReplayArgs, output: Output) -> Result<()> {
     }
 
     let client = Client::from_env()?;
-    let timeframe = stream_for(&client, symbol, &series).await?;
-    let tally = Replay { symbol, timeframe, bars, written, rate: args.rate, progress: true }.run(&client).await?;
+    let timeframe = stream_for(&client, symbol, timeframe, written).await?;
+    let progress = progress_bar(bars.len() as u64, "bars");
+    let replay = Replay { symbol, timeframe, bars, written, rate: args.rate };
+    let tally = replay.run(&client, |sent| progress.set_position(sent as u64)).await?;
+    drop(progress);
     if args.wait {
-        upload::patiently(|| client.settle()).await?;
+        patiently(|| client.settle()).await?;
     }
     output.show(&Replayed { symbol, timeframe, tally }, |_| {
         format!("{symbol} {timeframe}: {} bars stored, {} already there", tally.stored, tally.repeated)
     })
-}
-
-/// Format 1 had no calendar month, so a monthly file that it stored carries on in its `4w` stream.
-async fn stream_for(client: &Client, symbol: &str, series: &Series) -> Result<Timeframe> {
-    if series.timeframe != Timeframe::MONTH {
-        return Ok(series.timeframe);
-    }
-    let (streams, four_weeks) = (upload::Streams::fetch(client).await?, "4w".parse()?);
-    let is_of_file = |last| series.written.iter().any(|time| time.instant == last || time.day() == last);
-    let carries_on =
-        streams.last(symbol, Timeframe::MONTH).is_none() && streams.last(symbol, four_weeks).is_some_and(is_of_file);
-    Ok(if carries_on { four_weeks } else { Timeframe::MONTH })
 }
 
 /// Draws on standard error if that is a terminal, and clears itself when dropped.

@@ -7,10 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use jiff::SignedDuration;
+use picket_api::{Author, GateWindow, MoveTerms};
 use picket_client::Client;
-use picket_cutover::{Author, Differences, Gates, Move, Share};
-use reqwest::Method;
-use serde_json::json;
 
 use super::Output;
 
@@ -21,7 +19,7 @@ pub enum Command {
     Cutover(Cutover),
     /// List and retire fleets
     #[command(subcommand, after_help = "Example:\n  picket fleet list")]
-    Fleet(Fleet),
+    Fleet(FleetCommand),
 }
 
 #[derive(clap::Subcommand)]
@@ -49,7 +47,7 @@ pub enum Cutover {
         #[arg(allow_negative_numbers = true, value_parser = percent)]
         percent: u64,
         #[command(flatten)]
-        terms: Terms,
+        terms: MoveArgs,
         /// Say what would move, and move nothing
         #[arg(long)]
         dry_run: bool,
@@ -58,7 +56,7 @@ pub enum Cutover {
     #[command(after_help = "Example:\n  picket cutover rollback --reason \"fills look late\"")]
     Rollback {
         #[command(flatten)]
-        terms: Terms,
+        terms: MoveArgs,
         /// Say what would move, and move nothing
         #[arg(long)]
         dry_run: bool,
@@ -76,7 +74,7 @@ pub enum Cutover {
 }
 
 #[derive(clap::Subcommand)]
-pub enum Fleet {
+pub enum FleetCommand {
     /// Show each fleet's share, builds, lag and differences
     #[command(after_help = "Example:\n  picket fleet list")]
     List,
@@ -98,7 +96,7 @@ pub struct Window {
 }
 
 #[derive(Clone, clap::Args)]
-pub struct Terms {
+pub struct MoveArgs {
     /// Go ahead although a gate fails or the receiving fleet has no live worker
     #[arg(long)]
     force: bool,
@@ -133,29 +131,25 @@ impl Window {
     }
 }
 
-impl Terms {
-    /// `more` holds the fields that are particular to the route.
-    async fn post(&self, client: &Client, path: &[&str], mut more: serde_json::Value) -> Result<Move> {
-        more["force"] = json!(self.force);
-        more["window_seconds"] = json!(self.window.seconds());
-        more["by"] = json!(author(&self.reason));
-        client.post(path, &more).await
+impl MoveArgs {
+    /// Those of a real move that names no share.
+    fn terms(&self) -> MoveTerms {
+        let (window_seconds, by) = (self.window.seconds(), author(&self.reason));
+        MoveTerms { percent: None, from: None, force: self.force, dry_run: false, window_seconds, by }
     }
 }
 
 pub async fn run(command: Command, output: Output) -> Result<()> {
     let client = Client::from_env()?;
-    let limited = |path: &[&str], limit: u32| client.request(Method::GET, path).query(&[("limit", limit)]);
     match command {
         Command::Cutover(Cutover::Diff { fleet, limit }) => {
-            let found: Differences = client.json(limited(&["fleets", &fleet, "differences"], limit)).await?;
+            let found = client.differences(&fleet, limit).await?;
             output.show(&found, text::differences)?;
             ensure!(found.total == 0, "the fleets differ");
             Ok(())
         }
         Command::Cutover(Cutover::Check { fleet, window }) => {
-            let gates: Gates =
-                client.post(&["fleets", &fleet, "check"], &json!({ "window_seconds": window.seconds() })).await?;
+            let gates = client.check_gates(&fleet, &GateWindow { window_seconds: window.seconds() }).await?;
             output.show(&gates, text::gates)?;
             ensure!(
                 gates.ok,
@@ -166,21 +160,20 @@ pub async fn run(command: Command, output: Output) -> Result<()> {
             Ok(())
         }
         Command::Cutover(Cutover::Set { fleet, percent, terms, dry_run }) => {
-            let body = json!({ "percent": percent, "dry_run": dry_run });
-            output.show(&terms.post(&client, &["fleets", &fleet, "share"], body).await?, text::moved)
+            let terms = MoveTerms { percent: Some(percent.cast_signed()), dry_run, ..terms.terms() };
+            output.show(&client.set_share(&fleet, &terms).await?, text::moved)
         }
-        Command::Cutover(Cutover::Rollback { terms, dry_run }) => output
-            .show(&terms.post(&client, &["cutover", "rollback"], json!({ "dry_run": dry_run })).await?, text::moved),
+        Command::Cutover(Cutover::Rollback { terms, dry_run }) => {
+            output.show(&client.roll_back(&MoveTerms { dry_run, ..terms.terms() }).await?, text::moved)
+        }
         Command::Cutover(Cutover::Ramp(args)) => ramp::run(&client, args, output).await,
         Command::Cutover(Cutover::History { limit }) => {
-            let moves: Vec<Move> = client.json(limited(&["cutover", "history"], limit)).await?;
+            let moves = client.moves(limit).await?;
             output.show(&moves, |moves| text::history(moves))
         }
-        Command::Fleet(Fleet::List) => {
-            output.show(&client.get::<Vec<Share>>(&["fleets"]).await?, |shares| text::shares(shares))
-        }
-        Command::Fleet(Fleet::Retire { fleet, reason }) => {
-            let retired: Move = client.post(&["fleets", &fleet, "retire"], &author(&reason)).await?;
+        Command::Fleet(FleetCommand::List) => output.show(&client.shares().await?, |shares| text::shares(shares)),
+        Command::Fleet(FleetCommand::Retire { fleet, reason }) => {
+            let retired = client.retire(&fleet, &author(&reason)).await?;
             output.show(&retired, |_| format!("Retired `{fleet}`."))
         }
     }

@@ -4,13 +4,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use backon::{ConstantBuilder, Retryable};
+use picket_api::{Move, MoveTerms, Share};
 use picket_client::Client;
-use picket_cutover::{Move, Share};
 use picket_figures::display::counted;
 use serde::Serialize;
-use serde_json::json;
 
-use super::{Terms, Window, duration, text};
+use super::{MoveArgs, Window, duration, text};
 use crate::Output;
 
 const STEPS: [u64; 5] = [1, 10, 25, 50, 100];
@@ -28,11 +27,11 @@ pub struct Args {
     #[arg(long, default_value = "15s", value_name = "DURATION", value_parser = duration)]
     max_lag: Duration,
     #[command(flatten)]
-    terms: Terms,
+    terms: MoveArgs,
 }
 
 #[derive(Serialize)]
-struct Report {
+struct Climb {
     ok: bool,
     fleet: String,
     percent: u64,
@@ -45,14 +44,14 @@ struct Ramp<'a> {
     output: Output,
     /// In seconds. A backlog that was there before the ramp is not the new fleet's doing.
     allowed_lag: f64,
-    report: Report,
+    report: Climb,
 }
 
 pub async fn run(client: &Client, args: Args, output: Output) -> Result<()> {
-    let shares: Vec<Share> = client.get(&["fleets"]).await?;
+    let shares = client.shares().await?;
     let allowed_lag = shares.iter().map(|share| share.lag_seconds).fold(0.0, f64::max) + args.max_lag.as_secs_f64();
     let percent = share_of(shares, &args.fleet)?.percent;
-    let report = Report { ok: false, fleet: args.fleet.clone(), percent, moves: Vec::new() };
+    let report = Climb { ok: false, fleet: args.fleet.clone(), percent, moves: Vec::new() };
     let mut ramp = Ramp { client, args: &args, output, allowed_lag, report };
     let outcome = ramp.climb().await;
     ramp.report.ok = outcome.is_ok();
@@ -75,9 +74,10 @@ impl Ramp<'_> {
                 continue;
             }
             let reason = [&format!("ramp to {percent}%"), terms.reason.as_str()].join(": ");
-            let terms = Terms { reason: reason.trim_end_matches(": ").into(), ..terms.clone() };
-            let body = json!({ "percent": percent, "from": self.report.percent });
-            match terms.post(self.client, &["fleets", fleet, "share"], body).await {
+            let terms = MoveArgs { reason: reason.trim_end_matches(": ").into(), ..terms.clone() };
+            let terms =
+                MoveTerms { percent: Some(percent.cast_signed()), from: Some(self.report.percent), ..terms.terms() };
+            match self.client.set_share(fleet, &terms).await {
                 Ok(made) => self.note(made),
                 // If a difference is what closed the gates, the shards must go back too.
                 Err(refusal) => return self.watch(Duration::ZERO).await.and(Err(refusal)),
@@ -92,7 +92,7 @@ impl Ramp<'_> {
         let started = Instant::now();
         loop {
             let last_look = started.elapsed() >= length;
-            let read = || self.client.get(&["fleets"]);
+            let read = || self.client.shares();
             let share = share_of(read.retry(OUTAGE).await?, &self.args.fleet)?;
             let expected = std::mem::replace(&mut self.report.percent, share.percent);
             if let Some(doubt) = self.doubt(&share) {
@@ -118,9 +118,9 @@ impl Ramp<'_> {
     }
 
     async fn roll_back(&mut self, doubt: String) -> anyhow::Error {
-        let terms = Terms { force: false, reason: format!("ramp: {doubt}"), window: Window { window: None } };
-        let path = ["fleets", &self.args.fleet, "withdraw"];
-        let withdraw = || terms.post(self.client, &path, json!({}));
+        let terms = MoveArgs { force: false, reason: format!("ramp: {doubt}"), window: Window { window: None } };
+        let terms = terms.terms();
+        let withdraw = || self.client.withdraw(&self.args.fleet, &terms);
         match withdraw.retry(OUTAGE).await.with_context(|| format!("{doubt}, and the rollback failed")) {
             Ok(made) if made.shards.is_empty() => anyhow!(doubt),
             Ok(made) => {

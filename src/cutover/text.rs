@@ -1,6 +1,6 @@
 //! Cutovers, as people read them.
 
-use picket_cutover::{Differences, Gates, Move, Share};
+use picket_api::{Differences, Gates, Move, Share};
 use picket_figures::display::counted;
 
 use crate::output::table;
@@ -59,7 +59,7 @@ pub fn history(moves: &[Move]) -> String {
         [
             format!("{:.0}", made.at),
             made.operator.clone(),
-            format!("{}{}", made.action.name(), if made.forced { " (forced)" } else { "" }),
+            format!("{}{}", made.action, if made.forced { " (forced)" } else { "" }),
             made.fleet.clone(),
             format!("{}% -> {}%", made.before, made.after),
             made.shards.len().to_string(),

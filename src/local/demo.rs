@@ -7,12 +7,15 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
+use indicatif::ProgressBar;
+use picket_api::{Added, Standings, Verification};
+use picket_feeds::Replay;
 use picket_samples::{NASDAQ, SP500, Sample};
 use picket_stack::{Options, Stack};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Interrupts, up};
-use crate::bars::Replay;
+use crate::bars::progress_bar;
 use crate::output::Output;
 
 const WORKERS: usize = 3;
@@ -21,35 +24,35 @@ const SAMPLES: [Sample; 2] = [SP500, NASDAQ];
 const BARS_PER_SECOND: f64 = 250.0;
 
 /// An example script and the parameters to sweep, on each sample.
-struct Sweep {
+struct Example {
     name: &'static str,
     source: &'static str,
     params: &'static [&'static str],
 }
 
-const SWEEPS: [Sweep; 6] = [
-    Sweep {
+const SWEEPS: [Example; 6] = [
+    Example {
         name: "sma",
         source: picket_samples::SMA_CROSS,
         params: &["fast=5..24", "slow=30,40,50,60,80,100,120,150,200,250"],
     },
-    Sweep {
+    Example {
         name: "rsi",
         source: picket_samples::RSI_REVERSION,
         params: &["period=8..21", "low=20,25,30", "high=70,75,80"],
     },
-    Sweep {
+    Example {
         name: "bollinger",
         source: picket_samples::BOLLINGER_REVERSION,
         params: &["period=15..34", "width=2.0,2.25,2.5"],
     },
-    Sweep { name: "macd", source: picket_samples::MACD_TREND, params: &["fast=8..15", "slow=21,26,34,55"] },
-    Sweep {
+    Example { name: "macd", source: picket_samples::MACD_TREND, params: &["fast=8..15", "slow=21,26,34,55"] },
+    Example {
         name: "donchian",
         source: picket_samples::DONCHIAN_BREAKOUT,
         params: &["entry=20,30,40,55,70,100", "exit=10..19"],
     },
-    Sweep { name: "dip", source: picket_samples::DIP_BUYER, params: &["trend=50,100,150,200", "patience=10..15"] },
+    Example { name: "dip", source: picket_samples::DIP_BUYER, params: &["trend=50,100,150,200", "patience=10..15"] },
 ];
 
 #[derive(clap::Args)]
@@ -76,7 +79,7 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
 
     let serves = std::io::stdout().is_terminal() && !output.json;
     let show = async {
-        let streams: Vec<Value> = stack.client().get(&["streams"]).await?;
+        let streams = stack.client().streams().await?;
         ensure!(streams.is_empty(), "{} already holds data; open it with `picket up --dir`", stack.dir().display());
         if !output.json {
             writeln!(std::io::stdout(), "{}\n", up::directions(&stack))?;
@@ -95,28 +98,30 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
 }
 
 async fn trade(stack: &Stack, most_bars: usize) -> Result<()> {
-    for Sweep { name, source, params } in SWEEPS {
+    for Example { name, source, params } in SWEEPS {
         let script = stack.dir().join(format!("demo-{name}.star"));
         std::fs::write(&script, source)?;
         for Sample { symbol, .. } in SAMPLES {
             let (path, name) = (script.to_string_lossy(), format!("{}-{name}", symbol.to_lowercase()));
             let mut add = vec!["strategy", "add", &path, "--name", &name, "--symbol", symbol, "--timeframe", "1d"];
             add.extend(params.iter().flat_map(|param| ["--param", param]));
-            stack.execute_json(&add).await?;
+            stack.execute_json::<Added>(&add).await?;
         }
         std::fs::remove_file(script)?;
     }
-    let strategies: i64 = stack.connect().await?.query_one("SELECT count(*) FROM qd_strategies", &[]).await?.get(0);
+    let strategies = stack.client().status().await?.strategies;
     eprintln!("Replaying the S&P 500 and the NASDAQ Composite, from 1999 on, through {strategies} strategies");
 
     let (client, started) = (stack.client(), Instant::now());
     let replay = async |sample: Sample| {
         let series = picket_bar_files::series(sample.file)?;
         let bars = &series.bars[..series.bars.len().min(most_bars)];
-        let (symbol, timeframe, progress) = (sample.symbol, series.timeframe, sample.symbol == SAMPLES[0].symbol);
-        Replay { symbol, timeframe, bars, written: &series.written, rate: Some(BARS_PER_SECOND), progress }
-            .run(&client)
-            .await
+        let Sample { symbol, .. } = sample;
+        let progress =
+            if symbol == SAMPLES[0].symbol { progress_bar(bars.len() as u64, "bars") } else { ProgressBar::hidden() };
+        let replay =
+            Replay { symbol, timeframe: series.timeframe, bars, written: &series.written, rate: Some(BARS_PER_SECOND) };
+        replay.run(&client, |sent| progress.set_position(sent as u64)).await
     };
     let tallies = try_join_all(SAMPLES.map(replay)).await?;
     client.settle().await?;
@@ -127,7 +132,7 @@ async fn trade(stack: &Stack, most_bars: usize) -> Result<()> {
 /// Prints what `picket leaderboard` and `picket verify` do.
 async fn report(stack: &Stack, output: Output) -> Result<()> {
     if output.json {
-        let (leaderboard, verify) =
+        let (leaderboard, verify): (Standings, Verification) =
             (stack.execute_json(&["leaderboard"]).await?, stack.execute_json(&["verify"]).await?);
         return output.show(&json!({"leaderboard": leaderboard, "verify": verify}), |_| String::new());
     }

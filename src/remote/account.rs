@@ -1,11 +1,11 @@
 //! `picket account`.
 
 use anyhow::Result;
+use picket_api::{AccountKind, Issued, NewAccount, Opening, Pnl, Profile};
 use picket_client::Client;
-use reqwest::Method;
-use serde_json::{Map, Value, json};
+use serde::Serialize;
 
-use super::answers::{books, facts, text};
+use super::describe::{books, facts, or_blank};
 use crate::output::Output;
 use crate::sweep::AccountArgs;
 
@@ -18,7 +18,7 @@ pub enum Command {
         #[arg(value_parser = super::name)]
         name: String,
         #[command(flatten)]
-        opening: Opening,
+        opening: OpeningArgs,
     },
     /// Print a new token; the old one stops working at once
     #[command(after_help = "Example:\n  picket account rotate alice")]
@@ -44,7 +44,7 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-pub struct Opening {
+pub struct OpeningArgs {
     #[command(flatten)]
     account: AccountArgs,
     /// Also rank it on a leaderboard of this name
@@ -52,50 +52,47 @@ pub struct Opening {
     board: Option<String>,
 }
 
-impl Opening {
-    /// Adds the account's fields to a request's body.
-    pub fn with(&self, body: Value) -> Result<Value> {
+impl OpeningArgs {
+    pub fn opening(self) -> Result<Opening> {
         let (cash, terms) = self.account.opening()?;
-        Ok(merged([body, json!({ "cash": cash, "board": self.board }), json!(terms)]))
+        Ok(Opening { cash, terms, board: self.board })
     }
-}
-
-fn merged(objects: impl IntoIterator<Item = Value>) -> Value {
-    objects
-        .into_iter()
-        .flat_map(|object| if let Value::Object(fields) = object { fields } else { Map::new() })
-        .collect()
-}
-
-/// The route of a named account, or of the token's own.
-pub fn route<'a>(name: Option<&'a str>, rest: &[&'a str]) -> Vec<&'a str> {
-    [name.map_or(vec!["account"], |name| vec!["accounts", name]), rest.to_vec()].concat()
 }
 
 pub async fn run(command: Command, client: &Client, output: Output) -> Result<()> {
-    let token = |account: &Value| format!("Its token is shown only this once:\n\n  {}", text(&account["token"]));
+    let token = |issued: &Issued| format!("Its token is shown only this once:\n\n  {}", issued.token);
     match command {
         Command::Create { name, opening } => {
-            let account: Value = client.post(&["accounts"], &opening.with(json!({ "name": name }))?).await?;
-            let cash = text(&account["opening_cash"]);
-            output.show(&account, |account| format!("Opened {name} with {cash} in cash. {}", token(account)))
+            let issued = client.create_account(&NewAccount::new(name.clone(), opening.opening()?)).await?;
+            let cash = issued.account.opening_cash;
+            output.show(&issued, |issued| format!("Opened {name} with {cash} in cash. {}", token(issued)))
         }
         Command::Rotate { name } => {
-            let account = client.post(&["accounts", &name, "token"], &json!({})).await?;
-            output.show(&account, |account| format!("Any earlier token of {name} has ended. {}", token(account)))
+            let issued = client.rotate_token(&name).await?;
+            output.show(&issued, |issued| format!("Any earlier token of {name} has ended. {}", token(issued)))
         }
         Command::Revoke { name } => {
-            let account: Value = client.json(client.request(Method::DELETE, &["accounts", &name, "token"])).await?;
+            let account = client.revoke_token(&name).await?;
             output.show(&account, |_| format!("{name} now has no token; `picket account rotate` issues one."))
         }
         Command::Show { name } => {
-            let name = name.as_deref();
-            let account = merged([client.get(&route(name, &[])).await?, client.get(&route(name, &["pnl"])).await?]);
-            let revoked =
-                if account["kind"] == "trader" && account["token_issued_at"].is_null() { "revoked" } else { "" };
-            let head =
-                facts([("name", text(&account["name"])), ("kind", text(&account["kind"])), ("token", revoked.into())]);
-            output.show(&account, |account| format!("{head}\n{}", books(account)))
+            show(&client.profile(name.as_deref()).await?, &client.pnl(name.as_deref()).await?, output)
         }
     }
+}
+
+fn show(profile: &Profile, pnl: &Pnl, output: Output) -> Result<()> {
+    #[derive(Serialize)]
+    struct Both<'a> {
+        #[serde(flatten)]
+        profile: &'a Profile,
+        #[serde(flatten)]
+        pnl: &'a Pnl,
+    }
+    let revoked = profile.kind == AccountKind::Trader && profile.token_issued_at.is_none();
+    let token = or_blank(revoked.then_some("revoked"));
+    let head = facts([("name", profile.name.clone()), ("kind", profile.kind.to_string()), ("token", token)]);
+    // Both have the opening cash, and a value keeps it once.
+    let both = serde_json::to_value(Both { profile, pnl })?;
+    output.show(&both, |_| format!("{head}\n{}", books(pnl, &profile.terms, profile.board.as_deref())))
 }

@@ -4,12 +4,13 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use picket_api::{FillRecord, OrderRecord};
 use picket_client::Client;
-use serde_json::Value;
+use picket_figures::EquityPoint;
+use serde::Serialize;
 
-use super::account::route;
-use super::answers::{Pages, text};
-use crate::output::Output;
+use super::describe::or_blank;
+use crate::output::{Output, cells};
 
 /// Write an account's fills, orders or equity as CSV
 #[derive(clap::Args)]
@@ -17,7 +18,7 @@ use crate::output::Output;
     after_help = "Examples:\n  picket export fills idea-5 > fills.csv\n  picket export equity alice --output equity.csv"
 )]
 pub struct Args {
-    what: History,
+    what: Records,
     /// A strategy or a trader. Without it, the account that PICKET_TOKEN belongs to
     #[arg(value_parser = super::name)]
     name: Option<String>,
@@ -27,58 +28,89 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum History {
+enum Records {
     Fills,
     Orders,
     Equity,
 }
 
-impl History {
-    fn route(self) -> &'static str {
-        match self {
-            Self::Fills => "fills",
-            Self::Orders => "orders",
-            Self::Equity => "equity",
-        }
-    }
-
-    fn header(self) -> &'static str {
-        match self {
-            Self::Fills => "number,order,time,symbol,side,quantity,price,charges,realised",
-            Self::Orders => {
-                "order,placed_at,symbol,side,type,quantity,limit_price,stop_price,bars,status,code,reason,filled_quantity,fill_price"
-            }
-            Self::Equity => "time,equity,drawdown",
-        }
-    }
-}
-
 pub async fn run(args: Args, client: &Client, output: Output) -> Result<()> {
-    let path = route(args.name.as_deref(), &[args.what.route()]);
+    let name = args.name.as_deref();
     // All is fetched first, so that a failure leaves an earlier file as it was.
-    let rows: Vec<Value> = match args.what {
-        History::Equity => client.get(&path).await?,
-        _ => Pages::new(client, &path, &[]).all().await?,
-    };
-    let bytes = if output.json { format!("{:#}\n", Value::from(rows)).into_bytes() } else { csv(args.what, &rows)? };
+    let bytes = match args.what {
+        Records::Fills => render(&client.fills(name).await?, output, FILL, fill),
+        Records::Orders => render(&client.orders(name).await?, output, ORDER, order),
+        Records::Equity => render(&client.equity(name).await?, output, POINT, point),
+    }?;
     match args.output {
         Some(file) => std::fs::write(&file, bytes).with_context(|| format!("cannot write {}", file.display())),
         None => Ok(std::io::stdout().write_all(&bytes)?),
     }
 }
 
-fn csv(what: History, rows: &[Value]) -> Result<Vec<u8>> {
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(what.header().split(','))?;
-    for row in rows {
-        writer.write_record(what.header().split(',').map(|column| match column {
-            // A spreadsheet would turn the whole id, such as 3-12, into a date.
-            "order" => text(row.get("order_id").unwrap_or(&row["id"])).rsplit('-').next().unwrap_or_default().into(),
-            "symbol" => inert(&text(&row[column])),
-            _ => text(&row[column]),
-        }))?;
+fn render<T: Serialize, const N: usize>(
+    rows: &[T],
+    output: Output,
+    header: [&str; N],
+    row: fn(&T) -> [String; N],
+) -> Result<Vec<u8>> {
+    if output.json {
+        return Ok((serde_json::to_string_pretty(rows)? + "\n").into_bytes());
     }
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(header)?;
+    rows.iter().try_for_each(|one| writer.write_record(row(one)))?;
     Ok(writer.into_inner()?)
+}
+
+// `order` is the number alone: a spreadsheet would turn the whole id, such as 3-12, into a date.
+const FILL: [&str; 9] = ["number", "order", "time", "symbol", "side", "quantity", "price", "charges", "realised"];
+
+fn fill(fill: &FillRecord) -> [String; 9] {
+    let FillRecord { number, order_id, time, symbol, side, quantity, price, charges, realised } = fill;
+    cells([number, &order_id.number, time, &inert(symbol), &side.name(), quantity, price, charges, realised])
+}
+
+const ORDER: [&str; 14] = [
+    "order",
+    "placed_at",
+    "symbol",
+    "side",
+    "type",
+    "quantity",
+    "limit_price",
+    "stop_price",
+    "bars",
+    "status",
+    "code",
+    "reason",
+    "filled_quantity",
+    "fill_price",
+];
+
+fn order(order: &OrderRecord) -> [String; 14] {
+    cells([
+        &order.id.number,
+        &order.placed_at,
+        &inert(&order.symbol),
+        &order.side.name(),
+        &order.r#type.name(),
+        &order.quantity,
+        &or_blank(order.limit_price),
+        &or_blank(order.stop_price),
+        &or_blank(order.bars),
+        &order.status,
+        &or_blank(order.code.as_ref()),
+        &or_blank(order.reason.as_ref()),
+        &order.filled_quantity,
+        &or_blank(order.fill_price),
+    ])
+}
+
+const POINT: [&str; 3] = ["time", "equity", "drawdown"];
+
+fn point(EquityPoint { time, equity, drawdown }: &EquityPoint) -> [String; 3] {
+    cells([time, equity, drawdown])
 }
 
 /// Puts an apostrophe wherever a spreadsheet could start a formula: at the start, and after a

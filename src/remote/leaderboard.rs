@@ -1,10 +1,9 @@
 //! `picket leaderboard`.
 
 use anyhow::Result;
+use picket_api::{RankQuery, Ranking, Standings, StandingsQuery};
 use picket_client::Client;
 use picket_figures::display;
-use picket_ledger::leaderboard::{Entry, Standings};
-use reqwest::Method;
 
 use crate::output::{Output, table};
 
@@ -29,13 +28,13 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, client: &Client, output: Output) -> Result<()> {
-    let get = |path: &[&str]| client.request(Method::GET, path).query(&[("board", &args.board)]);
+    let board = args.board.clone();
     if let Some(name) = &args.name {
-        let entry = client.json(get(&["leaderboard", name])).await?;
+        let entry = client.rank(name, &RankQuery { board }).await?;
         return output.show(&entry, |entry| ranks(std::slice::from_ref(entry)));
     }
-    let window = [("offset", u64::from(args.page - 1) * u64::from(args.top)), ("limit", args.top.into())];
-    let standings = client.json(get(&["leaderboard"]).query(&window)).await?;
+    let offset = (args.page - 1).saturating_mul(args.top);
+    let standings = client.standings(&StandingsQuery { board, offset, limit: Some(args.top) }).await?;
     output.show(&standings, |Standings { total, entries }| match (total, entries.len() as u64, &args.board) {
         (0, _, Some(board)) => format!("No account is on the board {board:?}."),
         (0, _, None) => "No accounts yet; `picket strategy add` and `picket account create` open them.".into(),
@@ -45,10 +44,10 @@ pub async fn run(args: Args, client: &Client, output: Output) -> Result<()> {
     })
 }
 
-fn ranks(entries: &[Entry]) -> String {
-    let row = |entry: &Entry| {
+fn ranks(entries: &[Ranking]) -> String {
+    let row = |entry: &Ranking| {
         let (pnl, gain) = (display::amount(entry.net_pnl), display::percent(entry.r#return));
-        [entry.rank.to_string(), entry.name.clone(), entry.kind.clone(), pnl, gain, entry.trades.to_string()]
+        [entry.rank.to_string(), entry.name.clone(), entry.kind.to_string(), pnl, gain, entry.trades.to_string()]
     };
     table(["rank", "name", "kind", "net P&L", "return", "trades"], entries.iter().map(row))
 }

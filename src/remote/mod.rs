@@ -1,18 +1,17 @@
 //! Commands that ask a running Picket about accounts, the books and itself.
 
 pub(super) mod account;
-pub(super) mod answers;
+pub(super) mod describe;
 mod export;
 mod leaderboard;
 mod status;
 
 use anyhow::{Result, ensure};
+use picket_api::{Check, DeadLetter, NameError, Verification, VerifyQuery};
 use picket_client::Client;
-use reqwest::Method;
-use serde_json::Value;
 
-use self::answers::{columns, facts, items, text};
-use super::output::{Output, table};
+use self::describe::{facts, list};
+use super::output::{Output, cells, table};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -54,49 +53,43 @@ pub enum DeadLetters {
 }
 
 /// Refuses here what a URL could not carry, such as `..`.
-pub(super) fn name(text: &str) -> Result<String, picket_dispatcher::Refusal> {
-    picket_dispatcher::check_name("the name", "invalid_name", text).map(|()| text.into())
+pub(super) fn name(text: &str) -> Result<String, NameError> {
+    picket_api::check_name("the name", text).map(|()| text.into())
 }
 
 pub async fn run(command: Command, output: Output) -> Result<()> {
     let client = Client::from_env()?;
     match command {
         Command::Account(command) => account::run(command, &client, output).await,
-        Command::Status => output.show(&client.get(&["status"]).await?, status::describe),
+        Command::Status => output.show(&client.status().await?, status::describe),
         Command::Leaderboard(args) => leaderboard::run(args, &client, output).await,
         Command::Verify { replay } => {
-            let found = client.json(client.request(Method::GET, &["verify"]).query(&[("replay", replay)])).await?;
+            let found = client.verify(&VerifyQuery { replay }).await?;
             output.show(&found, verification)?;
-            let failed = items(&found["checks"]).iter().filter(|check| check["ok"] != true);
-            let failed: Vec<_> = failed.map(|check| text(&check["name"])).collect();
-            ensure!(found["ok"] == true, "the books do not hold; failed: {}", failed.join(", "));
+            let failed: Vec<_> =
+                found.checks.iter().filter(|check| !check.ok).map(|check| check.name.as_str()).collect();
+            ensure!(found.ok, "the books do not hold; failed: {}", failed.join(", "));
             Ok(())
         }
         Command::Export(args) => export::run(args, &client, output).await,
         Command::Dlq(DeadLetters::List { limit }) => {
-            let request = client.request(Method::GET, &["dead-letters"]).query(&[("limit", limit)]);
-            output.show(&client.json::<Vec<Value>>(request).await?, |letters| {
-                columns(
-                    ["id", "received_at", "topic", "partition", "offset", "size", "reason"],
-                    letters,
-                    "No dead letters.",
-                )
-            })
+            let header = ["id", "received at", "topic", "partition", "offset", "size", "reason"];
+            output.show(&client.dead_letters(limit).await?, |letters| list(header, letters, letter, "No dead letters."))
         }
         Command::Dlq(DeadLetters::Show { id }) => {
-            let letter: Value = client.get(&["dead-letters", &id.to_string()]).await?;
-            let bytes = hex::decode(text(&letter["hex"]))?;
-            let fields = ["id", "received_at", "topic", "partition", "offset", "size", "reason"];
-            let fields = facts(fields.map(|field| (field, text(&letter[field]))));
-            output.show(&letter, |_| format!("{fields}\n\n{}", bytes.escape_ascii()))
+            let opened = client.dead_letter(id).await?;
+            let labels = ["id", "received_at", "topic", "partition", "offset", "size", "reason"];
+            let (fields, bytes) = (facts(labels.into_iter().zip(letter(&opened.letter))), hex::decode(&opened.hex)?);
+            output.show(&opened, |_| format!("{fields}\n\n{}", bytes.escape_ascii()))
         }
     }
 }
 
-fn verification(found: &Value) -> String {
-    let row = |check: &Value| {
-        [text(&check["name"]), if check["ok"] == true { "ok" } else { "FAILED" }.into(), text(&check["detail"])]
-    };
-    let checks = table(["check", "result", "detail"], items(&found["checks"]).iter().map(row));
-    format!("{checks}\n\ndigest {}", text(&found["digest"]))
+fn letter(DeadLetter { id, received_at, topic, partition, offset, size, reason }: &DeadLetter) -> [String; 7] {
+    cells([id, received_at, topic, partition, offset, size, reason])
+}
+
+fn verification(found: &Verification) -> String {
+    let row = |Check { name, ok, detail }: &Check| cells([name, if *ok { &"ok" } else { &"FAILED" }, detail]);
+    format!("{}\n\ndigest {}", table(["check", "result", "detail"], found.checks.iter().map(row)), found.digest)
 }

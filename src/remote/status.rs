@@ -1,64 +1,58 @@
 //! `picket status`.
 
-use serde_json::Value;
+use picket_api::{FleetProgress, StrategyRecord, StreamSummary, SystemStatus, WorkerProgress};
+use picket_figures::display::counted;
 
-use super::answers::{columns, counted, items, text};
-use crate::output::table;
+use super::describe::{list, or_blank};
+use crate::output::{cells, table};
 
 const SHOWN_STREAMS: usize = 20;
 
-pub fn describe(status: &Value) -> String {
-    let fleets = items(&status["fleets"]);
-    let workers: Vec<_> = fleets
-        .iter()
-        .flat_map(|fleet| {
-            let row = |worker: &Value| {
-                [&fleet["name"], &worker["id"], &worker["host"], &worker["pid"], &worker["shards"]].map(text)
-            };
-            items(&fleet["workers"]).iter().map(row)
-        })
-        .collect();
-    let fleet = |fleet: &Value| {
-        ["name", "authoritative_shards", "unowned_shards", "dispatched", "completed"].map(|field| text(&fleet[field]))
+pub fn describe(status: &SystemStatus) -> String {
+    let fleet = |it: &FleetProgress| {
+        cells([&it.name, &it.authoritative_shards, &it.unowned_shards, &it.dispatched, &it.completed])
     };
+    let workers: Vec<_> =
+        status.fleets.iter().flat_map(|fleet| fleet.workers.iter().map(|worker| (&fleet.name, worker))).collect();
+    let worker = |&(fleet, WorkerProgress { id, host, pid, shards }): &(&String, &WorkerProgress)| {
+        cells([fleet, id, host, pid, shards])
+    };
+    let no_workers = "No worker is running, so no strategy is evaluated.";
     let mut parts = vec![
-        table(["fleet", "shards", "without owner", "dispatched", "completed"], fleets.iter().map(fleet)),
-        match workers.is_empty() {
-            true => "No worker is running, so no strategy is evaluated.".into(),
-            false => table(["fleet", "worker", "host", "pid", "shards"], workers),
-        },
-        streams(items(&status["streams"])),
+        table(["fleet", "shards", "without owner", "dispatched", "completed"], status.fleets.iter().map(fleet)),
+        list(["fleet", "worker", "host", "pid", "shards"], &workers, worker, no_workers),
+        streams(&status.streams),
         format!(
             "{} ({} quarantined), {}, {}, {}.",
-            counted(&status["strategies"], "strategy", "strategies"),
-            status["quarantined"],
-            counted(&status["traders"], "trader", "traders"),
-            counted(&status["stale_streams"], "stale stream", "stale streams"),
-            counted(&status["dead_letters"], "dead letter", "dead letters"),
+            counted(status.strategies, "strategy", "strategies"),
+            status.quarantined,
+            counted(status.traders, "trader", "traders"),
+            counted(status.stale_streams, "stale stream", "stale streams"),
+            counted(status.dead_letters, "dead letter", "dead letters"),
         ),
     ];
-    if status["quarantined"] != 0 {
-        parts.push(columns(["name", "status", "line", "reason"], items(&status["quarantines"]), ""));
+    if status.quarantined > 0 {
+        let row =
+            |it: &StrategyRecord| cells([&it.name, &it.status, &or_blank(it.line), &or_blank(it.reason.as_ref())]);
+        parts.push(list(["name", "status", "line", "reason"], &status.quarantines, row, ""));
     }
     parts.join("\n\n")
 }
 
 /// Stale streams come first, so that a long list cannot hide them.
-fn streams(streams: &[Value]) -> String {
+fn streams(streams: &[StreamSummary]) -> String {
     if streams.is_empty() {
         return "No streams yet; `picket bars replay` feeds a file in.".into();
     }
     let mut sorted: Vec<_> = streams.iter().collect();
-    sorted.sort_by_key(|stream| stream["stale"] != true);
-    let row = |stream: &Value| {
-        let state = if stream["stale"] == true {
-            "STALE"
-        } else if stream["live"] == true {
-            "live"
-        } else {
-            "historic"
+    sorted.sort_by_key(|stream| !stream.stale);
+    let row = |stream: &StreamSummary| {
+        let state = match (stream.stale, stream.live) {
+            (true, _) => "STALE",
+            (_, true) => "live",
+            _ => "historic",
         };
-        [&stream["symbol"], &stream["timeframe"], &stream["bars"], &stream["last"], &state.into()].map(text)
+        cells([&stream.symbol, &stream.timeframe, &stream.bars, &or_blank(stream.last), &state])
     };
     let shown =
         table(["symbol", "timeframe", "bars", "last bar", "state"], sorted.into_iter().take(SHOWN_STREAMS).map(row));

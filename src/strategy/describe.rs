@@ -1,47 +1,76 @@
 //! Strategies in words.
 
-use serde_json::Value;
+use picket_api::{Added, FillRecord, LogRecord, Shown, Steered, StrategyDetail, StrategyRecord, SweepSummary};
+use picket_figures::display::counted;
+use picket_trading::{Time, Timeframe};
 
-use crate::remote::answers::{books, counted, facts, text};
+use crate::output::cells;
+use crate::remote::describe::{books, facts, list, or_blank, pairs, params};
 
-pub fn steered(done: &str, steered: &Value, from: &Value) -> String {
-    let start = match (&steered["from_bar"], &steered["after"]) {
-        (Value::Null, _) => format!("the first bar that opens at or after {}", text(from)),
-        (_, Value::Null) => "the stream's first bar".into(),
-        (bar, after) => format!("bar {bar}, which follows the bar of {}", text(after)),
-    };
-    format!("{done} {} from {start}.", counted(&steered["strategies"], "strategy", "strategies"))
+pub fn count(strategies: u64) -> String {
+    counted(strategies, "strategy", "strategies")
 }
 
-pub fn shown(shown: &Value) -> String {
-    let field = |name| text(&shown[name]);
-    if shown.get("statuses").is_some() {
-        let sweep =
-            facts([("sweep", field("name")), ("strategies", field("strategies")), ("statuses", field("statuses"))]);
-        return format!("{sweep}\n\n`picket strategy list {}` lists them.", field("name"));
+pub fn added(Added { strategies, first, last, from_bar, .. }: &Added, symbol: &str, timeframe: Timeframe) -> String {
+    let names = if first == last { first.clone() } else { format!("{first} to {last}") };
+    format!("Added {} on {symbol} {timeframe}, from bar {from_bar}: {names}", count(*strategies))
+}
+
+/// `from` is the time that was asked for, if any.
+pub fn steered(done: &str, steered: &Steered, from: Option<Time>) -> String {
+    let start = match (steered.from_bar, steered.after) {
+        (None, _) => format!("the first bar that opens at or after {}", or_blank(from)),
+        (_, None) => "the stream's first bar".into(),
+        (Some(bar), Some(after)) => format!("bar {bar}, which follows the bar of {after}"),
+    };
+    format!("{done} {} from {start}.", count(steered.strategies))
+}
+
+pub fn strategies(strategies: &[StrategyRecord]) -> String {
+    let row = |it: &StrategyRecord| cells([&it.name, &it.symbol, &it.timeframe, &it.status, &params(&it.params)]);
+    let none = "No strategies yet; `picket strategy add` starts one.";
+    list(["name", "symbol", "timeframe", "status", "params"], strategies, row, none)
+}
+
+pub fn shown(shown: &Shown) -> String {
+    match shown {
+        Shown::Strategy(detail) => strategy(detail),
+        Shown::Sweep(summary) => sweep(summary),
     }
-    let line = shown["line"].as_u64().map(|line| format!("{line} | {}", field("source_line")));
-    let warm_up = shown["warm_up"]
-        .as_object()
-        .map(|it| format!("it needs {} bars, and the stream has {}", it["bars_needed"], it["bars"]));
+}
+
+fn sweep(SweepSummary { name, strategies, statuses, .. }: &SweepSummary) -> String {
+    let sweep = facts([("sweep", name.clone()), ("strategies", strategies.to_string()), ("statuses", pairs(statuses))]);
+    format!("{sweep}\n\n`picket strategy list {name}` lists them.")
+}
+
+fn strategy(StrategyDetail { strategy, board, terms, pnl, warm_up, source_line, .. }: &StrategyDetail) -> String {
+    let line = strategy.line.map(|line| format!("{line} | {}", or_blank(source_line.as_ref())));
+    let warm_up =
+        warm_up.as_ref().map(|it| format!("it needs {} bars, and the stream has {}", it.bars_needed, it.bars));
     let head = facts([
-        ("name", field("name")),
-        ("status", field("status")),
-        ("warming up", warm_up.unwrap_or_default()),
-        ("reason", field("reason")),
-        ("line", line.unwrap_or_default()),
-        ("on bar", field("quarantined_at")),
-        ("stream", format!("{} {}, from bar {}", field("symbol"), field("timeframe"), field("first_bar"))),
-        ("params", field("params")),
+        ("name", strategy.name.clone()),
+        ("status", strategy.status.to_string()),
+        ("warming up", or_blank(warm_up)),
+        ("reason", or_blank(strategy.reason.as_ref())),
+        ("line", or_blank(line)),
+        ("on bar", or_blank(strategy.quarantined_at)),
+        ("stream", format!("{} {}, from bar {}", strategy.symbol, strategy.timeframe, strategy.first_bar)),
+        ("params", params(&strategy.params)),
     ]);
-    format!("{head}\n{}", books(shown))
+    format!("{head}\n{}", books(pnl, terms, board.as_deref()))
+}
+
+pub fn fills(fills: &[FillRecord]) -> String {
+    let row = |it: &FillRecord| cells([&it.time, &it.side.name(), &it.quantity, &it.price, &it.charges, &it.realised]);
+    list(["time", "side", "quantity", "price", "charges", "realised"], fills, row, "No fills yet.")
 }
 
 /// A sweep's lines also name their strategy.
-pub fn log(name: &str, lines: &[Value]) -> String {
-    let line = |line: &Value| match line["strategy"] == name {
-        true => format!("{}  {}", text(&line["time"]), text(&line["text"])),
-        false => format!("{}  {}  {}", text(&line["time"]), text(&line["strategy"]), text(&line["text"])),
+pub fn log(name: &str, lines: &[LogRecord]) -> String {
+    let line = |LogRecord { time, strategy, text, .. }: &LogRecord| match strategy == name {
+        true => format!("{time}  {text}"),
+        false => format!("{time}  {strategy}  {text}"),
     };
     match lines {
         [] => "Nothing printed yet.".into(),

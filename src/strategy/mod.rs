@@ -5,15 +5,14 @@ mod describe;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use picket_api::{NewStrategy, Steered, Stop, Update};
 use picket_client::Client;
 use picket_strategy::sweep::{Axis, Sweep};
 use picket_trading::{Time, Timeframe};
-use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::output::Output;
-use super::remote::account::Opening;
-use super::remote::answers::{Pages, columns, counted, text};
+use super::remote::account::OpeningArgs;
 use super::sweep::{SweepArgs, read_script};
 
 #[derive(clap::Subcommand)]
@@ -37,7 +36,7 @@ pub enum Command {
         #[command(flatten)]
         sweep: SweepArgs,
         #[command(flatten)]
-        opening: Opening,
+        opening: OpeningArgs,
     },
     /// List strategies, oldest first
     #[command(after_help = "Example:\n  picket strategy list idea")]
@@ -116,9 +115,9 @@ fn time(text: &str) -> Result<Time, &'static str> {
 }
 
 /// The server expands the sweep.
-fn axes(sweep: &Sweep) -> Value {
+fn axes(sweep: &Sweep) -> Map<String, Value> {
     let values = |axis: &Axis| if axis.swept { json!(axis.values) } else { json!(axis.values[0]) };
-    sweep.axes().iter().map(|axis| (axis.name.as_str(), values(axis))).collect()
+    sweep.axes().iter().map(|axis| (axis.name.clone(), values(axis))).collect()
 }
 
 fn file_name(script: &Path) -> String {
@@ -126,69 +125,41 @@ fn file_name(script: &Path) -> String {
 }
 
 pub async fn run(command: Command, output: Output) -> Result<()> {
-    let steer = async |Named { name }, action: &str, done: &str, body: Value| {
-        let steered = Client::from_env()?.post(&["strategies", &name, action], &body).await?;
-        output.show(&steered, |steered| describe::steered(done, steered, &body["from"]))
-    };
+    let steered = |done: &str, steered: Steered, from| output.show(&steered, |it| describe::steered(done, it, from));
+    // A mistake in the arguments is told before a missing server.
+    let client = Client::from_env;
     match command {
         Command::Add { script, symbol, timeframe, name, sweep, opening } => {
             let source = read_script(&script)?;
             let name = name.or_else(|| Some(script.file_stem()?.to_str()?.into())).context("give a --name")?;
-            let body = opening.with(json!({
-                "name": name, "symbol": symbol, "timeframe": timeframe, "source": source,
-                "file_name": file_name(&script), "params": axes(&sweep.sweep()?),
-            }))?;
-            output.show(&Client::from_env()?.post(&["strategies"], &body).await?, |added: &Value| {
-                let (first, last) = (text(&added["first"]), text(&added["last"]));
-                let names = if first == last { first } else { format!("{first} to {last}") };
-                let count = counted(&added["strategies"], "strategy", "strategies");
-                format!("Added {count} on {symbol} {timeframe}, from bar {}: {names}", added["from_bar"])
-            })
+            let (file_name, params) = (Some(file_name(&script)), axes(&sweep.sweep()?));
+            let new = NewStrategy::new(name, symbol, timeframe, source, file_name, params, opening.opening()?);
+            output.show(&client()?.add_strategy(&new).await?, |added| describe::added(added, &new.symbol, timeframe))
         }
         Command::List { sweep } => {
-            let query = Vec::from_iter(sweep.as_deref().map(|sweep| ("sweep", sweep)));
-            output.show(&Pages::new(&Client::from_env()?, &["strategies"], &query).all().await?, |strategies| {
-                let none = "No strategies yet; `picket strategy add` starts one.";
-                columns(["name", "symbol", "timeframe", "status", "params"], strategies, none)
-            })
+            output.show(&client()?.strategies(sweep.as_deref()).await?, |all| describe::strategies(all))
         }
-        Command::Show(Named { name }) => {
-            output.show(&Client::from_env()?.get(&["strategies", &name]).await?, describe::shown)
-        }
-        Command::Fills { name } => {
-            let fills = Pages::new(&Client::from_env()?, &["strategies", &name, "fills"], &[]).all().await?;
-            output.show(&fills, |fills| {
-                columns(["time", "side", "quantity", "price", "charges", "realised"], fills, "No fills yet.")
-            })
-        }
+        Command::Show(Named { name }) => output.show(&client()?.strategy(&name).await?, describe::shown),
+        Command::Fills { name } => output.show(&client()?.fills(Some(&name)).await?, |fills| describe::fills(fills)),
         Command::Logs { named: Named { name }, tail } => {
-            let (client, path) = (Client::from_env()?, ["strategies", &name, "logs"]);
-            let lines = match tail {
-                None => Pages::new(&client, &path, &[]).all().await?,
-                Some(tail) => {
-                    let newest =
-                        client.request(Method::GET, &path).query(&[("newest_first", true)]).query(&[("limit", tail)]);
-                    client.json::<Vec<Value>>(newest).await?.into_iter().rev().collect()
-                }
-            };
-            output.show(&lines, |lines| describe::log(&name, lines))
+            output.show(&client()?.logs(&name, tail).await?, |lines| describe::log(&name, lines))
         }
-        Command::Pause(named) => steer(named, "pause", "Paused", json!({})).await,
-        Command::Resume(named) => steer(named, "resume", "Resumed", json!({})).await,
-        Command::Stop { named, flatten } => steer(named, "stop", "Stopped", json!({ "flatten": flatten })).await,
+        Command::Pause(Named { name }) => steered("Paused", client()?.pause(&name).await?, None),
+        Command::Resume(Named { name }) => steered("Resumed", client()?.resume(&name).await?, None),
+        Command::Stop { named, flatten } => {
+            steered("Stopped", client()?.stop(&named.name, &Stop { flatten }).await?, None)
+        }
         Command::Update { named, script, params, from } => {
             let sweep = Sweep::new(params)?;
             let single = sweep.axes().iter().all(|axis| !axis.swept);
             ensure!(single, "an update gives each parameter one value; `picket strategy add` starts a new sweep");
             let (source, file_name) =
                 (script.as_deref().map(read_script).transpose()?, script.as_deref().map(file_name));
-            let body = json!({ "source": source, "file_name": file_name, "params": axes(&sweep), "from": from });
-            steer(named, "update", "Updated", body).await
+            let update = Update { source, file_name, params: axes(&sweep), from };
+            steered("Updated", client()?.update(&named.name, &update).await?, from)
         }
-        Command::Archive(Named { name }) => {
-            let archived: Value = Client::from_env()?.post(&["strategies", &name, "archive"], &json!({})).await?;
-            let count = counted(&archived["strategies"], "strategy", "strategies");
-            output.show(&archived, |_| format!("Archived {count}. The trades stay in the books."))
-        }
+        Command::Archive(Named { name }) => output.show(&client()?.archive(&name).await?, |archived| {
+            format!("Archived {}. The trades stay in the books.", describe::count(archived.strategies))
+        }),
     }
 }

@@ -17,7 +17,7 @@ use picket_platform::db::Db;
 use picket_platform::{Error, Result, Role, setting};
 use picket_trading::AccountId;
 
-use crate::problem::{Answer, Problem};
+use crate::http_error::{Answer, HttpError};
 use crate::tokens::{Holder, Lookups, TokenHash};
 use crate::{App, limits};
 
@@ -30,7 +30,7 @@ pub enum Caller {
     Trader(Holder),
 }
 
-pub struct Gate {
+pub struct Doorkeeper {
     pub operator: TokenHash,
     pub lookups: Lookups,
     accounts: Rate<AccountId>,
@@ -50,12 +50,12 @@ impl<K: Hash + Eq + Clone> Rate<K> {
 
     fn count(&self, key: K, whose: &str) -> Answer<()> {
         self.limiter.check_key(&key).map_err(|_| {
-            Problem::slow_down("rate_limited", format!("{whose} may make {} requests a second", self.per_second))
+            HttpError::slow_down("rate_limited", format!("{whose} may make {} requests a second", self.per_second))
         })
     }
 }
 
-impl Gate {
+impl Doorkeeper {
     pub fn from_env(db: Db) -> Result<Self> {
         let token = setting::<String>("PICKET_TOKEN")?.unwrap_or_default();
         let token = token.trim();
@@ -105,7 +105,7 @@ impl Gate {
                 Some(_) => "the token is wrong, or it was rotated or revoked",
                 None => "this needs a token: send `Authorization: Bearer TOKEN`, or set PICKET_TOKEN for a command",
             };
-            Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail)
+            HttpError::new(StatusCode::UNAUTHORIZED, "unauthorized", detail)
         })
     }
 
@@ -116,7 +116,7 @@ impl Gate {
         if own >= limits::STREAMS_PER_ACCOUNT || streams.values().sum::<usize>() >= limits::STREAMS {
             let (each, all) = (limits::STREAMS_PER_ACCOUNT, limits::STREAMS);
             let detail = format!("an account may have {each} event streams open, and an API process {all}");
-            return Err(Problem::slow_down("too_many_streams", detail));
+            return Err(HttpError::slow_down("too_many_streams", detail));
         }
         streams.insert(account, own + 1);
         Ok(OpenStream { account, streams: self.streams.clone() })
@@ -139,17 +139,17 @@ impl Drop for OpenStream {
 
 pub type Peer = ConnectInfo<SocketAddr>;
 
-pub fn forbidden(detail: &str) -> Problem {
-    Problem::new(StatusCode::FORBIDDEN, "forbidden", detail)
+pub fn forbidden(detail: &str) -> HttpError {
+    HttpError::new(StatusCode::FORBIDDEN, "forbidden", detail)
 }
 
 pub async fn anyone(State(app): State<App>, peer: Peer, request: Request, next: Next) -> Answer<Response> {
-    app.gate.identify(None, *peer).await?;
+    app.doorkeeper.identify(None, *peer).await?;
     Ok(next.run(request).await)
 }
 
 pub async fn operator(State(app): State<App>, peer: Peer, request: Request, next: Next) -> Answer<Response> {
-    match app.gate.bearer(request.headers(), *peer).await? {
+    match app.doorkeeper.bearer(request.headers(), *peer).await? {
         Caller::Operator => Ok(next.run(request).await),
         Caller::Trader(_) => Err(forbidden("this needs the operator's token, not an account's")),
     }
@@ -157,7 +157,7 @@ pub async fn operator(State(app): State<App>, peer: Peer, request: Request, next
 
 /// Gives the handler the [`Holder`] and its [`AccountId`].
 pub async fn trader(State(app): State<App>, peer: Peer, mut request: Request, next: Next) -> Answer<Response> {
-    let Caller::Trader(holder) = app.gate.bearer(request.headers(), *peer).await? else {
+    let Caller::Trader(holder) = app.doorkeeper.bearer(request.headers(), *peer).await? else {
         return Err(forbidden("this needs an account's token, not the operator's; `picket account create` makes one"));
     };
     request.extensions_mut().insert(holder);

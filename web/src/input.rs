@@ -6,8 +6,8 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use serde::de::DeserializeOwned;
 
+use crate::http_error::{Answer, HttpError};
 use crate::limits::{BODY_BYTES, BODY_TIME, OPERATOR_BODY_BYTES};
-use crate::problem::{Answer, Problem};
 
 /// A JSON body. An empty one counts as `{}`.
 pub struct Body<T>(pub T);
@@ -19,7 +19,7 @@ pub struct Query<T>(pub T);
 pub struct Path<T>(pub T);
 
 impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
-    type Rejection = Problem;
+    type Rejection = HttpError;
 
     async fn from_request(request: Request, state: &S) -> Answer<Self> {
         let is_json = is_json(request.headers());
@@ -28,7 +28,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
             parse(b"{}")
         } else if !is_json {
             let detail = "send the body as JSON, with the header `Content-Type: application/json`";
-            Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "not_json", detail).at("Content-Type"))
+            Err(HttpError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "not_json", detail).at("Content-Type"))
         } else if bytes.len() > BODY_BYTES {
             tokio::task::block_in_place(|| parse(&bytes))
         } else {
@@ -39,7 +39,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
 }
 
 impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Form<T> {
-    type Rejection = Problem;
+    type Rejection = HttpError;
 
     async fn from_request(request: Request, state: &S) -> Answer<Self> {
         parse_pairs(&read(request, state).await?).map(Self)
@@ -47,7 +47,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Form<T> {
 }
 
 async fn read<S: Send + Sync>(request: Request, state: &S) -> Answer<Bytes> {
-    let late = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "timeout", format!("the body took over {BODY_TIME:?}"));
+    let late = |_| HttpError::new(StatusCode::REQUEST_TIMEOUT, "timeout", format!("the body took over {BODY_TIME:?}"));
     let bytes = tokio::time::timeout(BODY_TIME, Bytes::from_request(request, state)).await.map_err(late)?;
     bytes.map_err(|rejection| match rejection.status() {
         StatusCode::PAYLOAD_TOO_LARGE => too_large(format!(
@@ -62,12 +62,12 @@ fn parse_pairs<T: DeserializeOwned>(bytes: &[u8]) -> Answer<T> {
     serde_path_to_error::deserialize(pairs).map_err(|error| mistyped(error.path(), &error.inner().to_string()))
 }
 
-pub fn too_large(detail: String) -> Problem {
-    Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", detail)
+pub fn too_large(detail: String) -> HttpError {
+    HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", detail)
 }
 
-fn malformed(detail: String) -> Problem {
-    Problem::new(StatusCode::BAD_REQUEST, "malformed", detail)
+fn malformed(detail: String) -> HttpError {
+    HttpError::new(StatusCode::BAD_REQUEST, "malformed", detail)
 }
 
 fn is_json(headers: &HeaderMap) -> bool {
@@ -91,17 +91,17 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Answer<T> {
     })
 }
 
-fn mistyped(path: &serde_path_to_error::Path, message: &str) -> Problem {
+fn mistyped(path: &serde_path_to_error::Path, message: &str) -> HttpError {
     let inside = path.iter().next().map(|_| path.to_string());
     let (field, fault) = match message.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`')) {
         Some(name) => (inside.map_or(name.into(), |inside| format!("{inside}.{name}")), "is required".into()),
         None => (inside.unwrap_or("body".into()), format!("is not valid: {message:.400}")),
     };
-    Problem::invalid(&format!("{field:.200}"), fault)
+    HttpError::invalid(&format!("{field:.200}"), fault)
 }
 
 impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
-    type Rejection = Problem;
+    type Rejection = HttpError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
         parse_pairs(parts.uri.query().unwrap_or_default().as_bytes()).map(Self)
@@ -109,7 +109,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
 }
 
 impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {
-    type Rejection = Problem;
+    type Rejection = HttpError;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Answer<Self> {
         let path = axum::extract::Path::from_request_parts(parts, state).await;
@@ -122,6 +122,6 @@ pub fn count(field: &str, value: u32, most: u32) -> Answer<u32> {
     if (1..=most).contains(&value) {
         Ok(value)
     } else {
-        Err(Problem::invalid(field, format!("must be from 1 to {most}")))
+        Err(HttpError::invalid(field, format!("must be from 1 to {most}")))
     }
 }

@@ -4,10 +4,10 @@ mod access;
 mod api;
 mod console;
 mod directory;
+mod http_error;
 mod input;
 mod limits;
 mod observe;
-mod problem;
 mod scripts;
 mod status;
 mod tokens;
@@ -19,14 +19,15 @@ use std::sync::Arc;
 
 use axum::middleware;
 use axum::serve::ListenerExt;
-use picket_dispatcher::steering::{self, Steer, Steered};
+use picket_api::Steered;
+use picket_dispatcher::steering::{self, Steer};
 use picket_dispatcher::{Refusal, bars};
 use picket_ledger::leaderboard::{self, Reader};
 use picket_order_gateway::Desk;
 use picket_platform::{Error, Result, Role, setting};
 use tokio::net::TcpListener;
 
-use self::access::Gate;
+use self::access::Doorkeeper;
 use self::console::throughput::Throughput;
 use self::limits::Slots;
 
@@ -35,7 +36,7 @@ struct Server {
     role: Role,
     /// This binary, which runs again as the sandbox.
     program: PathBuf,
-    gate: Gate,
+    doorkeeper: Doorkeeper,
     desk: Desk,
     leaderboard: Reader,
     bar_limits: bars::Limits,
@@ -57,7 +58,7 @@ pub async fn run(role: Role, program: PathBuf) -> Result<()> {
     let listening = role.require("not listening yet");
     let address = setting("PICKET_API_ADDR")?.unwrap_or(SocketAddr::from(([127, 0, 0, 1], 8080)));
     let app = Arc::new(Server {
-        gate: Gate::from_env(role.db.clone())?,
+        doorkeeper: Doorkeeper::from_env(role.db.clone())?,
         desk: Desk::start(role.db.clone()),
         leaderboard: Reader::connect(&role.db, &leaderboard::redis_url()?)?,
         bar_limits: bars::Limits::from_env()?,
@@ -67,7 +68,7 @@ pub async fn run(role: Role, program: PathBuf) -> Result<()> {
         role: role.clone(),
     });
     let routes = console::routes(&app)
-        .nest(api::PREFIX, api::routes(&app))
+        .nest(picket_api::PREFIX, api::routes(&app))
         .layer(middleware::from_fn(observe::request))
         .with_state(app.clone());
 
@@ -79,7 +80,7 @@ pub async fn run(role: Role, program: PathBuf) -> Result<()> {
     let serve = axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>())
         .with_graceful_shutdown(role.shutdown.clone().cancelled_owned());
     let (served, ..) =
-        tokio::join!(serve.into_future(), app.gate.forget_idle_callers(&role), app.throughput.sample(&role));
+        tokio::join!(serve.into_future(), app.doorkeeper.forget_idle_callers(&role), app.throughput.sample(&role));
     role.kafka.flush().await;
     served.map_err(refused)
 }

@@ -16,7 +16,6 @@ pub const SWEEP_PARAM_BYTES: usize = 256 << 20;
 pub const IDEMPOTENCY_KEY_BYTES: usize = 255;
 
 pub const DEFAULT_PAGE_ROWS: u32 = 100;
-pub const PAGE_ROWS: u32 = 10_000;
 /// Smaller, because anyone may ask.
 pub const LEADERBOARD_ROWS: u32 = 1_000;
 pub const LEADERBOARD_OFFSET: u32 = 1_000_000_000;

@@ -9,7 +9,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures::FutureExt;
 
-use crate::problem::Problem;
+use crate::http_error::HttpError;
 
 /// Nothing inline, nothing from elsewhere, and no frames.
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -21,7 +21,7 @@ pub async fn request(request: Request, next: Next) -> Response {
     let method = ["GET", "POST", "DELETE"].into_iter().find(|method| request.method() == *method).unwrap_or("other");
     let started = Instant::now();
     let served = AssertUnwindSafe(next.run(request)).catch_unwind().await;
-    let mut response = served.unwrap_or_else(|_| Problem::internal("it panicked").into_response());
+    let mut response = served.unwrap_or_else(|_| HttpError::internal("it panicked").into_response());
 
     let headers = response.headers_mut();
     headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use picket_dispatcher::roster::params_json;
+use picket_dispatcher::roster::NewMember;
 use picket_dispatcher::steering::Target;
 use picket_strategy::sweep::{Axis, Sweep};
 use picket_strategy::{Sandbox, Script};
-use picket_trading::{AccountId, Params};
+use picket_trading::{AccountId, Params, params_json};
 use serde_json::{Map, Value};
 
-use crate::problem::{Answer, Problem};
+use crate::http_error::{Answer, HttpError};
 use crate::{App, directory, limits};
 
 /// Compiles in a sandbox child, then runs `typed` on the result. Both may take seconds.
@@ -25,21 +25,21 @@ pub async fn compiled<T: Send + 'static>(
     let task = tokio::task::spawn_blocking(move || {
         let _slot = slot;
         let file_name = format!("{:.1000}", file_name.as_deref().unwrap_or("script"));
-        let script = Sandbox::new(program).compile(&file_name, &source).map_err(Problem::internal)?;
-        typed(&script.map_err(|error| Problem::unprocessable("invalid_script", error.to_string()).at("source"))?)
+        let script = Sandbox::new(program).compile(&file_name, &source).map_err(HttpError::internal)?;
+        typed(&script.map_err(|error| HttpError::unprocessable("invalid_script", error.to_string()).at("source"))?)
     });
-    task.await.map_err(Problem::internal)?
+    task.await.map_err(HttpError::internal)?
 }
 
-fn bad_params(error: impl ToString) -> Problem {
-    Problem::unprocessable("invalid_params", error.to_string()).at("params")
+fn bad_params(error: impl ToString) -> HttpError {
+    HttpError::unprocessable("invalid_params", error.to_string()).at("params")
 }
 
 fn text(name: &str, value: Value) -> Answer<String> {
     match value {
         Value::String(text) => Ok(text),
         Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
-        _ => Err(Problem::invalid(&format!("params.{name:.200}"), "must be one number, string or boolean")),
+        _ => Err(HttpError::invalid(&format!("params.{name:.200}"), "must be one number, string or boolean")),
     }
 }
 
@@ -54,22 +54,21 @@ pub fn sweep(params: Map<String, Value>) -> Answer<Sweep> {
 }
 
 fn check_size(strategies: usize, params: &Params) -> Answer<()> {
-    if params_json(params).len().saturating_mul(strategies) <= limits::SWEEP_PARAM_BYTES {
+    if params_json(params).to_string().len().saturating_mul(strategies) <= limits::SWEEP_PARAM_BYTES {
         return Ok(());
     }
     let most = limits::SWEEP_PARAM_BYTES >> 20;
     Err(bad_params(format!("the parameters of these {strategies} strategies exceed {most} MiB; split the sweep")))
 }
 
-/// Each strategy's name and parameters.
-pub fn members(script: &Script, name: &str, sweep: &Sweep) -> Answer<Vec<(String, Params)>> {
+pub fn members(script: &Script, name: &str, sweep: &Sweep) -> Answer<Vec<NewMember>> {
     let longest = |axis: &Axis| Some((axis.name.clone(), axis.values.iter().max_by_key(|value| value.len())?.clone()));
     let largest = script.params(&sweep.axes().iter().filter_map(longest).collect::<Vec<_>>()).map_err(bad_params)?;
     check_size(sweep.size(), &largest)?;
     let member = |combination: picket_strategy::sweep::Combination| {
         let name = format!("{name}{}", combination.suffix);
         picket_dispatcher::check_name("name", "invalid_name", &name)?;
-        Ok((name, script.params(&combination.overrides).map_err(bad_params)?))
+        Ok(NewMember { name, params: script.params(&combination.overrides).map_err(bad_params)? })
     };
     sweep.combinations().map(member).collect()
 }

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use picket_platform::Result;
 use picket_platform::db::{Db, Session, column};
+use picket_platform::{Result, row};
 use picket_trading::AccountId;
 use sha2::{Digest, Sha256};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::problem::{Answer, Problem};
+use crate::http_error::{Answer, HttpError};
 
 const QUEUED_LOOKUPS: usize = 16_384;
 
@@ -55,9 +55,10 @@ impl Lookups {
         tokio::spawn(async move {
             let mut lookups = Vec::new();
             while receiver.recv_many(&mut lookups, QUEUED_LOOKUPS).await > 0 {
-                let found = holders(&db, lookups.iter().map(|lookup| lookup.0).collect()).await.map_err(Problem::from);
+                let found =
+                    holders(&db, lookups.iter().map(|lookup| lookup.0).collect()).await.map_err(HttpError::from);
                 for (token, reply) in lookups.drain(..) {
-                    _ = reply.send(found.as_ref().map(|found| found.get(&token).copied()).map_err(Problem::clone));
+                    _ = reply.send(found.as_ref().map(|found| found.get(&token).copied()).map_err(HttpError::clone));
                 }
             }
         });
@@ -66,17 +67,18 @@ impl Lookups {
 
     pub async fn holder(&self, token: TokenHash) -> Answer<Option<Holder>> {
         let (reply, answer) = oneshot::channel();
-        self.0.try_send((token, reply)).map_err(|_| Problem::slow_down("busy", "too many requests are waiting"))?;
-        answer.await.map_err(Problem::internal)?
+        self.0.try_send((token, reply)).map_err(|_| HttpError::slow_down("busy", "too many requests are waiting"))?;
+        answer.await.map_err(HttpError::internal)?
     }
 }
 
 async fn holders(db: &Db, tokens: Vec<TokenHash>) -> Result<HashMap<TokenHash, Holder>> {
     const HOLDERS: &str = "
-        SELECT hash, account_id, (SELECT last_event FROM qd_trader_books b WHERE b.account_id = t.account_id)
+        SELECT hash, account_id AS account, (SELECT last_event FROM qd_trader_books b WHERE b.account_id = t.account_id)
         FROM qd_tokens t WHERE hash = ANY($1)";
-    let rows: Vec<(Vec<u8>, AccountId, u64)> = db.query(HOLDERS, &[&column(&tokens, |token| &token.0[..])]).await?;
-    let holder = |(hash, account, last_event): (Vec<u8>, _, _)| {
+    row! { struct Known { hash: Vec<u8>, account: AccountId, last_event: u64 } }
+    let rows = db.query(HOLDERS, &[&column(&tokens, |token| &token.0[..])]).await?;
+    let holder = |Known { hash, account, last_event }| {
         let token = TokenHash(hash.try_into().ok()?);
         Some((token, Holder { account, token, last_event }))
     };

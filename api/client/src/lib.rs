@@ -1,13 +1,16 @@
-//! The HTTP client behind every client command.
+//! The client of the HTTP API. This file reaches a server, and `routes.rs` has a typed method for each route.
+
+mod routes;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use picket_api::{PREFIX, Problem};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, header};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use url::Url;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -26,27 +29,24 @@ pub fn read_env(dir: &Path) -> std::io::Result<BTreeMap<String, String>> {
     Ok(text.lines().filter_map(|line| line.split_once('=')).map(|(key, value)| (key.into(), value.into())).collect())
 }
 
-/// The API's refusal of a request.
-#[derive(Debug, Deserialize, thiserror::Error)]
-#[error("{detail}")]
-pub struct Problem {
-    pub status: u16,
-    pub code: String,
-    pub detail: String,
-}
-
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
     base: Url,
     token: Option<String>,
+    timeout: Option<Duration>,
 }
 
 impl Client {
     pub fn new(url: &str, token: Option<String>) -> Result<Self> {
         let base = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let base = base.context("PICKET_URL must look like http://127.0.0.1:8080")?;
-        Ok(Self { http: reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).build()?, base, token })
+        Ok(Self {
+            http: reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).build()?,
+            base,
+            token,
+            timeout: None,
+        })
     }
 
     /// Uses `PICKET_URL` and `PICKET_TOKEN`, or else the stack in the default folder.
@@ -66,11 +66,20 @@ impl Client {
         Self::new(&url, token.or(env.remove("PICKET_TOKEN")))
     }
 
+    /// The same client, which gives up on an answer after this long.
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self.clone() }
+    }
+
     /// `path` holds the segments after `/api/v1`. Each is escaped, so a name stays a name.
     pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
         let mut url = self.base.clone();
-        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(["api", "v1"]).extend(path);
-        let request = self.http.request(method, url);
+        url.path_segments_mut()
+            .expect("an HTTP URL has a path")
+            .pop_if_empty()
+            .extend(PREFIX.split('/').skip(1))
+            .extend(path);
+        let request = self.timeout.into_iter().fold(self.http.request(method, url), RequestBuilder::timeout);
         match &self.token {
             Some(token) => request.bearer_auth(token),
             None => request,
@@ -110,17 +119,5 @@ impl Client {
 
     pub async fn post<T: DeserializeOwned>(&self, path: &[&str], body: &impl Serialize) -> Result<T> {
         self.json(self.request(Method::POST, path).json(body)).await
-    }
-
-    /// Returns once everything accepted so far has reached the ledger and the leaderboard.
-    pub async fn settle(&self) -> Result<()> {
-        #[derive(Deserialize)]
-        struct Progress {
-            settled: bool,
-        }
-        while !self.get::<Progress>(&["settled"]).await?.settled {
-            tokio::time::sleep(Duration::from_millis(25)).await;
-        }
-        Ok(())
     }
 }

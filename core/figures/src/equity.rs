@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use picket_trading::{Bar, Fill, Money, Price, SymbolId, Time, Timeframe};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::Stake;
 use crate::statistics::ratio;
@@ -24,7 +25,7 @@ impl Close {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct EquityPoint {
     /// The open time of the bar that closed: the latest, if several closed together.
     pub time: Time,

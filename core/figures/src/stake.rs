@@ -22,6 +22,11 @@ impl Stake {
     pub fn net_pnl(self, mark: Price) -> Money {
         self.quantity * mark - self.paid
     }
+
+    /// Without a mark, what is held counts for nothing.
+    pub fn net_pnl_at(self, mark: Option<Price>) -> Money {
+        mark.map_or(-self.paid, |mark| self.net_pnl(mark))
+    }
 }
 
 impl From<&Fill> for Stake {

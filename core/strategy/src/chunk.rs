@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use picket_trading::{
-    Account, AccountId, Cancellation, Fill, OrderNumber, Param, Params, Quantity, Rejection, Report, ScriptHash, Start,
-    Status, SweepId, SymbolId, Timeframe,
+    Account, AccountId, Cancellation, Fill, OrderNumber, OrderReport, OrderState, Param, Params, Quantity, Rejection,
+    ScriptHash, Start, SweepId, SymbolId, Timeframe,
 };
 use serde::{Deserialize, Serialize};
 
@@ -72,16 +72,16 @@ impl Strategy {
     }
 
     /// Keeps for the script's next call what it may want to know.
-    pub fn note(&mut self, report: &Report) {
+    pub fn note(&mut self, report: &OrderReport) {
         if self.mode == Mode::Stopped || self.account.is_closed_out() {
             return;
         }
-        let fill = report.status.fill();
+        let fill = report.state.fill();
         self.fills.extend(fill);
-        let reason = match report.status {
-            Status::Rejected(reason) => reason,
-            Status::Cancelled(Cancellation::InsufficientEquity, _) => Rejection::InsufficientEquity,
-            Status::Cancelled(Cancellation::TooLarge, _) => Rejection::TooLarge,
+        let reason = match report.state {
+            OrderState::Rejected(reason) => reason,
+            OrderState::Cancelled(Cancellation::InsufficientEquity, _) => Rejection::InsufficientEquity,
+            OrderState::Cancelled(Cancellation::TooLarge, _) => Rejection::TooLarge,
             _ => return,
         };
         let quantity = report.request.quantity - fill.map_or(Quantity::ZERO, |fill| fill.quantity);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use picket_trading::{AccountId, BarNumber, ChunkId, Command, Intent, Report, StreamId, Time};
+use picket_trading::{AccountId, BarNumber, ChunkId, Command, Intent, OrderReport, StreamId, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::ChunkState;
@@ -45,7 +45,7 @@ pub struct Outcome {
     /// `None` if it is unchanged.
     pub state: Option<ChunkState>,
     pub intents: Vec<Intent>,
-    pub reports: Vec<(AccountId, Report)>,
+    pub reports: Vec<(AccountId, OrderReport)>,
     pub logs: Vec<LogLine>,
     pub quarantines: Vec<Quarantine>,
     /// The new ones. Each also appears in `quarantines`.

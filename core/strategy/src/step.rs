@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use picket_trading::{AccountId, Action, BarNumber, ClosedBar, Command, OrderRequest, Report, SweepId};
+use picket_trading::{AccountId, Action, BarNumber, ClosedBar, Command, OrderReport, OrderRequest, SweepId};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -60,7 +60,7 @@ struct Step<'a> {
     market: &'a mut Market,
     done: Stepped,
     /// Not yet passed on by `publish`.
-    reports: Vec<Report>,
+    reports: Vec<OrderReport>,
 }
 
 impl Step<'_> {

@@ -6,8 +6,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Arrival, Bar, Cancellation, Fill, Money, Order, OrderNumber, OrderRequest, Position, Price, Quantity, Rejection,
-    Report, Status, SymbolId, Terms, Time, Timeframe, TradeNumber,
+    Arrival, Bar, Cancellation, Fill, Money, Order, OrderNumber, OrderReport, OrderRequest, OrderState, Position,
+    Price, Quantity, Rejection, SymbolId, Terms, Time, Timeframe, TradeNumber,
 };
 
 pub const MAX_OPEN_ORDERS: usize = 500;
@@ -172,7 +172,12 @@ impl Account {
     }
 
     /// Places a strategy's order at the close of a bar. It works from the next bar's open.
-    pub fn place(&mut self, request: OrderRequest, close_time: Time, marks: &impl Fn(SymbolId) -> Price) -> Report {
+    pub fn place(
+        &mut self,
+        request: OrderRequest,
+        close_time: Time,
+        marks: &impl Fn(SymbolId) -> Price,
+    ) -> OrderReport {
         self.submit(request, close_time, None, marks)
     }
 
@@ -182,7 +187,7 @@ impl Account {
         request: OrderRequest,
         arrival: Arrival,
         marks: &impl Fn(SymbolId) -> Price,
-    ) -> Report {
+    ) -> OrderReport {
         self.submit(request, arrival.at, Some(arrival), marks)
     }
 
@@ -192,7 +197,7 @@ impl Account {
         placed: Time,
         arrival: Option<Arrival>,
         marks: &impl Fn(SymbolId) -> Price,
-    ) -> Report {
+    ) -> OrderReport {
         let request = self.classify(request);
         let places = |request: &OrderRequest| 1 + request.bracket.exits();
         let verdict = if self.closed_out {
@@ -213,7 +218,7 @@ impl Account {
         }
         let order = self.accept(request, placed, marks(request.symbol));
         order.arrival = arrival;
-        order.report(Status::Open)
+        order.report(OrderState::Open)
     }
 
     /// A trailing stop starts from `price`.
@@ -234,28 +239,28 @@ impl Account {
         })
     }
 
-    pub fn reject(&mut self, request: OrderRequest, placed: Time, rejection: Rejection) -> Report {
+    pub fn reject(&mut self, request: OrderRequest, placed: Time, rejection: Rejection) -> OrderReport {
         self.last_order.0 += 1;
-        let (request, status) = (self.classify(request), Status::Rejected(rejection));
-        Report { number: self.last_order, request, placed, parent: None, status }
+        let (request, state) = (self.classify(request), OrderState::Rejected(rejection));
+        OrderReport { number: self.last_order, request, placed, parent: None, state }
     }
 
     /// Cancels between two bars, as a strategy does.
-    pub fn cancel(&mut self, number: OrderNumber, reports: &mut Vec<Report>) -> CancelAnswer {
+    pub fn cancel(&mut self, number: OrderNumber, reports: &mut Vec<OrderReport>) -> CancelAnswer {
         match self.index_of(number) {
             None => CancelAnswer::NotOpen,
             Some(_) if self.closed_out => CancelAnswer::Forced,
             Some(index) => {
-                reports.push(self.orders.remove(index).report(Status::Cancelled(Cancellation::Requested, None)));
+                reports.push(self.orders.remove(index).report(OrderState::Cancelled(Cancellation::Requested, None)));
                 CancelAnswer::Cancelled
             }
         }
     }
 
     /// Leaves the orders that close out an account.
-    pub fn cancel_all(&mut self, reason: Cancellation, reports: &mut Vec<Report>) {
+    pub fn cancel_all(&mut self, reason: Cancellation, reports: &mut Vec<OrderReport>) {
         if !self.closed_out {
-            reports.extend(self.orders.drain(..).map(|order| order.report(Status::Cancelled(reason, None))));
+            reports.extend(self.orders.drain(..).map(|order| order.report(OrderState::Cancelled(reason, None))));
         }
     }
 
@@ -267,7 +272,7 @@ impl Account {
         number: OrderNumber,
         now: Arrival,
         live: Option<Timeframe>,
-        reports: &mut Vec<Report>,
+        reports: &mut Vec<OrderReport>,
     ) -> CancelAnswer {
         let bar_of = |arrival: Arrival| {
             (
@@ -279,7 +284,7 @@ impl Account {
             Some(order) if order.cancelling.is_some() => CancelAnswer::Cancelling,
             Some(order) if !self.closed_out && order.arrival.map(bar_of) != Some(bar_of(now)) => {
                 order.cancelling = Some(now);
-                reports.push(order.report(Status::Cancelling));
+                reports.push(order.report(OrderState::Cancelling));
                 CancelAnswer::Cancelling
             }
             _ => self.cancel(number, reports),
@@ -292,7 +297,7 @@ impl Account {
         &mut self,
         bars: &[ClosedBar<'_>],
         marks: &impl Fn(SymbolId) -> Price,
-        reports: &mut Vec<Report>,
+        reports: &mut Vec<OrderReport>,
     ) {
         if self.is_at_rest() {
             return;
@@ -317,7 +322,7 @@ impl Account {
         closed: &ClosedBar<'_>,
         price: Price,
         marks: &impl Fn(SymbolId) -> Price,
-        reports: &mut Vec<Report>,
+        reports: &mut Vec<OrderReport>,
     ) {
         self.orders.retain(|open| open.number != order.number);
         let (request, before) = (&order.request, self.position(closed.symbol).quantity);
@@ -329,8 +334,8 @@ impl Account {
         };
         let fill = (!quantity.is_zero()).then(|| self.fill(order, closed.bar.time, quantity, price));
         reports.push(order.report(match fill {
-            Some(fill) if quantity == request.quantity => Status::Filled(fill),
-            part => Status::Cancelled(shortfall, part),
+            Some(fill) if quantity == request.quantity => OrderState::Filled(fill),
+            part => OrderState::Cancelled(shortfall, part),
         }));
         if let Some(fill) = fill {
             self.end_exits(order, before, reports);
@@ -357,12 +362,12 @@ impl Account {
     }
 
     /// The closing orders fill like any other, so none gets a price from before it was placed.
-    fn close_out(&mut self, time: Time, marks: &impl Fn(SymbolId) -> Price, reports: &mut Vec<Report>) {
+    fn close_out(&mut self, time: Time, marks: &impl Fn(SymbolId) -> Price, reports: &mut Vec<OrderReport>) {
         self.cancel_all(Cancellation::ClosedOut, reports);
         self.closed_out = true;
         for (symbol, position) in self.positions.clone() {
             let request = self.classify(OrderRequest::market(symbol, -position.quantity));
-            reports.push(self.accept(request, time, marks(symbol)).report(Status::Open));
+            reports.push(self.accept(request, time, marks(symbol)).report(OrderState::Open));
         }
     }
 }

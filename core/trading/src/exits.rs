@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::amount::{Rounding, decimal_text, parse};
 use crate::{
-    Account, AmountError, Cancellation, Fill, Order, OrderRequest, Position, Price, Quantity, Rejection, Report, Side,
-    Status,
+    Account, AmountError, Cancellation, Fill, Order, OrderReport, OrderRequest, OrderState, Position, Price, Quantity,
+    Rejection, Side,
 };
 
 /// How far a trailing stop stays behind the best price: a fraction of it, with 8 decimals.
@@ -130,7 +130,7 @@ impl Account {
     }
 
     /// Ends the exits that `filled` has left without a purpose. `before` is the position that it met.
-    pub(crate) fn end_exits(&mut self, filled: &Order, before: Quantity, reports: &mut Vec<Report>) {
+    pub(crate) fn end_exits(&mut self, filled: &Order, before: Quantity, reports: &mut Vec<OrderReport>) {
         let (symbol, side) = (filled.request.symbol, filled.request.side());
         let is_closed = filled.request.opposes(before) && !filled.request.opposes(self.position(symbol).quantity);
         if !is_closed && filled.parent.is_none() {
@@ -156,14 +156,14 @@ impl Account {
             } else {
                 return true;
             };
-            reports.push(order.report(Status::Cancelled(reason, None)));
+            reports.push(order.report(OrderState::Cancelled(reason, None)));
             false
         });
     }
 
     /// Places the exits of an order that has just filled. They cover what it opened or, if it only
     /// reduced, what is left of the position and has no such exit yet.
-    pub(crate) fn open_bracket(&mut self, parent: &Order, fill: &Fill, reports: &mut Vec<Report>) {
+    pub(crate) fn open_bracket(&mut self, parent: &Order, fill: &Fill, reports: &mut Vec<OrderReport>) {
         let Bracket { stop_loss, take_profit, trail } = parent.request.bracket;
         let held = self.position(fill.symbol).quantity;
         let plain = OrderRequest { reduce_only: Some(true), ..OrderRequest::market(fill.symbol, -held) };
@@ -181,7 +181,7 @@ impl Account {
                 let order =
                     self.accept(OrderRequest { quantity: exit.side().signed(size), ..exit }, fill.time, fill.price);
                 order.parent = Some(parent.number);
-                reports.push(order.report(Status::Open));
+                reports.push(order.report(OrderState::Open));
             }
         }
     }

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Account, AccountId, BarNumber, Cancellation, Money, OrderNumber, OrderRequest, Price, Quantity, Report, SymbolId,
-    Time,
+    Account, AccountId, BarNumber, Cancellation, Money, OrderNumber, OrderReport, OrderRequest, Price, Quantity,
+    SymbolId, Time,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,7 +39,7 @@ impl Account {
 
     /// Applies a strategy's action after the bar that closed at `close_time` and at `close`. The
     /// working copy and the gateway's book both go through here, which keeps them equal.
-    pub fn act(&mut self, action: Action, close_time: Time, close: Price, reports: &mut Vec<Report>) {
+    pub fn act(&mut self, action: Action, close_time: Time, close: Price, reports: &mut Vec<OrderReport>) {
         match action {
             Action::Place(request) => reports.push(self.place(request, close_time, &|_| close)),
             Action::Cancel(number) => _ = self.cancel(number, reports),

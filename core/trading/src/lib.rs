@@ -15,6 +15,7 @@ mod moment;
 mod order;
 mod position;
 mod price;
+mod schema;
 mod terms;
 #[cfg(test)]
 mod tests;
@@ -26,8 +27,10 @@ pub use self::bar::{Bar, BarError, BarNumber, StreamBar};
 pub use self::exits::{Bracket, Trail};
 pub use self::ids::{AccountId, ChunkId, OrderNumber, Shard, StreamId, SweepId, SymbolId, TradeNumber};
 pub use self::intent::{Action, Belief, Intent};
-pub use self::lifecycle::{Command, Member, Param, Params, ScriptHash, Start};
-pub use self::order::{Arrival, Cancellation, Fill, Order, OrderRequest, OrderType, Rejection, Report, Side, Status};
+pub use self::lifecycle::{Command, Member, Param, Params, ScriptHash, Start, params_json};
+pub use self::order::{
+    Arrival, Cancellation, Fill, Order, OrderReport, OrderRequest, OrderState, OrderStatus, OrderType, Rejection, Side,
+};
 pub use self::position::Position;
 pub use self::price::{MAX_VALUE, Price};
 pub use self::terms::{MAX_OPENING_CASH, Terms, TermsError, check_opening_cash};

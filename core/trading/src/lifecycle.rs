@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{Account, AccountId, Money, SweepId, SymbolId, Terms, Timeframe};
 
@@ -33,6 +34,17 @@ impl fmt::Display for Param {
 
 /// Every parameter of a script, defaults included.
 pub type Params = BTreeMap<String, Param>;
+
+/// Parameters as users see them.
+pub fn params_json(params: &Params) -> Value {
+    let value = |param: &Param| match param {
+        Param::Bool(value) => Value::from(*value),
+        Param::Int(value) => (*value).into(),
+        Param::Float(value) => (*value).into(),
+        Param::Text(value) => value.as_str().into(),
+    };
+    params.iter().map(|(name, param)| (name.as_str(), value(param))).collect()
+}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Member {

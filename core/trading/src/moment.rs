@@ -2,7 +2,9 @@
 
 use crate::account::When;
 use crate::matching::{self, Phase, Reach};
-use crate::{Account, Cancellation, ClosedBar, Order, OrderRequest, Price, Quantity, Report, Side, Status, SymbolId};
+use crate::{
+    Account, Cancellation, ClosedBar, Order, OrderReport, OrderRequest, OrderState, Price, Quantity, Side, SymbolId,
+};
 
 /// An order that may fill on its bar.
 struct Candidate<'a> {
@@ -11,7 +13,7 @@ struct Candidate<'a> {
     reach: Reach,
     state: State,
     /// What becomes of it if it does not fill.
-    ending: Option<Status>,
+    ending: Option<OrderState>,
 }
 
 #[derive(Clone, Copy)]
@@ -43,7 +45,7 @@ impl Account {
         &mut self,
         bars: &[ClosedBar<'_>],
         marks: &impl Fn(SymbolId) -> Price,
-        reports: &mut Vec<Report>,
+        reports: &mut Vec<OrderReport>,
     ) {
         let mut candidates = self.candidates(bars, reports);
         while let Some((index, phase, price)) = self.next_fill(&candidates) {
@@ -75,7 +77,8 @@ impl Account {
         }
         for Candidate { order, state, ending, .. } in candidates {
             let is_orphan = matches!(state, State::Dormant) && !self.may_open_position_for(&order.request);
-            if let Some(status) = ending.or(is_orphan.then_some(Status::Cancelled(Cancellation::PositionClosed, None)))
+            if let Some(status) =
+                ending.or(is_orphan.then_some(OrderState::Cancelled(Cancellation::PositionClosed, None)))
             {
                 self.orders.retain(|other| other.number != order.number);
                 reports.push(order.report(status));
@@ -84,7 +87,7 @@ impl Account {
     }
 
     /// Also ages the orders, and ends those that have run out and cannot fill. Oldest first.
-    fn candidates<'a>(&mut self, bars: &'a [ClosedBar<'a>], reports: &mut Vec<Report>) -> Vec<Candidate<'a>> {
+    fn candidates<'a>(&mut self, bars: &'a [ClosedBar<'a>], reports: &mut Vec<OrderReport>) -> Vec<Candidate<'a>> {
         let (mut candidates, mut orders) = (Vec::new(), std::mem::take(&mut self.orders));
         orders.retain_mut(|order| {
             let Some(closed) = bars.iter().find(|closed| closed.symbol == order.request.symbol) else { return true };
@@ -98,9 +101,9 @@ impl Account {
             let state = if cancellation == Some(When::After) { State::Missed } else { self.meet(order, closed, reach) };
             order.bars_worked += u32::from(order.request.bars.is_some());
             let ending = if cancellation.is_some_and(|when| when != When::Before) {
-                Some(Status::Cancelled(Cancellation::Requested, None))
+                Some(OrderState::Cancelled(Cancellation::Requested, None))
             } else {
-                order.request.bars.is_some_and(|bars| order.bars_worked >= bars.get()).then_some(Status::Expired)
+                order.request.bars.is_some_and(|bars| order.bars_worked >= bars.get()).then_some(OrderState::Expired)
             };
             if !matches!(state, State::Missed) {
                 candidates.push(Candidate { order: *order, closed, reach, state, ending });

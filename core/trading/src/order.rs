@@ -4,10 +4,12 @@ use std::fmt;
 use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantArray};
+use utoipa::ToSchema;
 
 use crate::{Bracket, Money, OrderNumber, Price, Quantity, SymbolId, Time, TradeNumber, Trail};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Side {
     Buy,
@@ -50,24 +52,22 @@ pub struct OrderRequest {
     pub bracket: Bracket,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum OrderType {
     Market,
     Limit,
     Stop,
+    #[serde(alias = "stop-limit")]
     StopLimit,
+    #[serde(alias = "trailing-stop")]
     TrailingStop,
 }
 
 impl OrderType {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Market => "market",
-            Self::Limit => "limit",
-            Self::Stop => "stop",
-            Self::StopLimit => "stop_limit",
-            Self::TrailingStop => "trailing_stop",
-        }
+        self.into()
     }
 }
 
@@ -148,8 +148,8 @@ impl Order {
         self.trailed.or(self.request.stop)
     }
 
-    pub fn report(&self, status: Status) -> Report {
-        Report { number: self.number, request: self.request, placed: self.placed, parent: self.parent, status }
+    pub fn report(&self, state: OrderState) -> OrderReport {
+        OrderReport { number: self.number, request: self.request, placed: self.placed, parent: self.parent, state }
     }
 }
 
@@ -166,18 +166,18 @@ pub struct Fill {
     pub charges: Money,
 }
 
-/// An order's new status.
+/// An order's new state.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Report {
+pub struct OrderReport {
     pub number: OrderNumber,
     pub request: OrderRequest,
     pub placed: Time,
     pub parent: Option<OrderNumber>,
-    pub status: Status,
+    pub state: OrderState,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Status {
+pub enum OrderState {
     Open,
     Cancelling,
     Filled(Fill),
@@ -187,15 +187,53 @@ pub enum Status {
     Rejected(Rejection),
 }
 
-impl Status {
-    pub fn name(&self) -> &'static str {
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum OrderStatus {
+    Open,
+    Cancelling,
+    Filled,
+    Cancelled,
+    Expired,
+    Rejected,
+}
+
+impl OrderStatus {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    pub fn is_working(self) -> bool {
+        matches!(self, Self::Open | Self::Cancelling)
+    }
+}
+
+impl OrderState {
+    /// Without the fill or the reason.
+    pub fn status(&self) -> OrderStatus {
         match self {
-            Self::Open => "open",
-            Self::Cancelling => "cancelling",
-            Self::Filled(_) => "filled",
-            Self::Cancelled(..) => "cancelled",
-            Self::Expired => "expired",
-            Self::Rejected(_) => "rejected",
+            Self::Open => OrderStatus::Open,
+            Self::Cancelling => OrderStatus::Cancelling,
+            Self::Filled(_) => OrderStatus::Filled,
+            Self::Cancelled(..) => OrderStatus::Cancelled,
+            Self::Expired => OrderStatus::Expired,
+            Self::Rejected(_) => OrderStatus::Rejected,
         }
     }
 

@@ -2,6 +2,7 @@
 
 use ethnum::I256;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{Money, Price, Quantity};
 
@@ -9,7 +10,7 @@ pub const MAX_OPENING_CASH: Money = Money::whole(1_000_000_000_000_000);
 const MAX_PPM: u32 = 100_000;
 const MAX_FLAT_CHARGE: Money = Money::whole(1_000_000);
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Terms {
     /// Parts per million of a fill's value.
     pub charge_ppm: u32,

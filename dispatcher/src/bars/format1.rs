@@ -5,9 +5,9 @@
 
 use std::ops::RangeInclusive;
 
+use picket_api::NewBar;
 use picket_trading::{Bar, Price, Time, Timeframe};
 
-use super::NewBar;
 use crate::feed::Stream;
 
 const HOUR: i64 = 3_600_000_000;

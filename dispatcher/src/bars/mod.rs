@@ -6,12 +6,12 @@ mod tape;
 
 use std::collections::BTreeMap;
 
+use picket_api::{NewBar, Sender, Tally};
 use picket_platform::db::{Db, Session, column};
-use picket_platform::{crash, setting};
-use picket_trading::{Bar, BarNumber, Price, Quantity, StreamBar, StreamId, Time, Timeframe, WrittenTime};
-use serde::{Deserialize, Serialize};
+use picket_platform::{crash, row, setting};
+use picket_trading::{Bar, BarNumber, StreamBar, StreamId, Time, Timeframe};
 
-pub use self::summary::{StreamSummary, streams};
+pub use self::summary::streams;
 use self::tape::Taping;
 use crate::{Refusal, check_name, commands, feed};
 
@@ -19,34 +19,6 @@ use crate::{Refusal, check_name, commands, feed};
 const LIVE_MICROS: i64 = 4 * Timeframe::DAY.micros();
 /// The year 1000.
 const EARLIEST: Time = Time::from_seconds(-30_610_224_000);
-
-/// A bar as sources send it, over HTTP or Kafka.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct NewBar {
-    pub symbol: String,
-    pub timeframe: Timeframe,
-    pub time: WrittenTime,
-    pub open: Price,
-    pub high: Price,
-    pub low: Price,
-    pub close: Price,
-    pub volume: Quantity,
-}
-
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Tally {
-    pub stored: u64,
-    /// Equal to a bar that was already stored.
-    pub repeated: u64,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Sender {
-    Feed,
-    /// Its bars are history, however recent, and make no stream live.
-    Replay,
-}
 
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
@@ -60,50 +32,32 @@ impl Limits {
     }
 }
 
-impl NewBar {
-    pub fn of(
-        symbol: &str,
-        timeframe: Timeframe,
-        time: WrittenTime,
-        &Bar { open, high, low, close, volume, .. }: &Bar,
-    ) -> Self {
-        Self { symbol: symbol.into(), timeframe, time, open, high, low, close, volume }
-    }
+fn name(new: &NewBar) -> String {
+    format!("the {} {} bar of {}", new.symbol, new.timeframe, new.bar().time)
+}
 
-    fn bar(&self) -> Bar {
-        let Self { open, high, low, close, volume, .. } = *self;
-        Bar { time: self.time.open(self.timeframe), open, high, low, close, volume }
+fn check(new: &NewBar, now: Time) -> Result<(), Refusal> {
+    check_name("symbol", "invalid_symbol", &new.symbol)?;
+    let invalid = |code, why: String| Err(Refusal::Invalid { code, detail: format!("{} {why}", name(new)) });
+    let closes_at = new.time.end(new.timeframe);
+    if let Err(error) = new.bar().check() {
+        invalid("invalid_bar", format!("is impossible: {error}"))
+    } else if new.time.instant < EARLIEST {
+        invalid("invalid_bar", format!("has a time before {EARLIEST}"))
+    } else if closes_at > now {
+        invalid("bar_not_closed", format!("does not close until {closes_at}; a bar's time is its open"))
+    } else {
+        Ok(())
     }
+}
 
-    fn name(&self) -> String {
-        format!("the {} {} bar of {}", self.symbol, self.timeframe, self.bar().time)
-    }
-
-    fn check(&self, now: Time) -> Result<(), Refusal> {
-        check_name("symbol", "invalid_symbol", &self.symbol)?;
-        let invalid = |code, why: String| Err(Refusal::Invalid { code, detail: format!("{} {why}", self.name()) });
-        if let Err(error) = self.bar().check() {
-            invalid("invalid_bar", format!("is impossible: {error}"))
-        } else if self.time.instant < EARLIEST {
-            invalid("invalid_bar", format!("has a time before {EARLIEST}"))
-        } else if self.time.end(self.timeframe) > now {
-            invalid(
-                "bar_not_closed",
-                format!("does not close until {}; a bar's time is its open", self.time.end(self.timeframe)),
-            )
-        } else {
-            Ok(())
-        }
-    }
-
-    fn conflict(&self, known: &Bar) -> Refusal {
-        let Bar { open, high, low, close, volume, .. } = known;
-        let detail = format!(
-            "{} already has other values: open {open}, high {high}, low {low}, close {close}, volume {volume}",
-            self.name()
-        );
-        Refusal::Conflict { code: "bar_conflict", detail }
-    }
+fn conflict(new: &NewBar, known: &Bar) -> Refusal {
+    let Bar { open, high, low, close, volume, .. } = known;
+    let detail = format!(
+        "{} already has other values: open {open}, high {high}, low {low}, close {close}, volume {volume}",
+        name(new)
+    );
+    Refusal::Conflict { code: "bar_conflict", detail }
 }
 
 /// Stores all of the bars or none. They may be of any streams, in any order.
@@ -144,14 +98,14 @@ async fn try_store(db: &Db, bars: &[NewBar], sender: Sender, limits: Limits) -> 
     }
     let mut tx = db.begin().await?;
     let now = feed::change(&mut tx).await?.now;
-    bars.iter().try_for_each(|bar| bar.check(now))?;
+    bars.iter().try_for_each(|bar| check(bar, now))?;
     let streams = feed::streams(&mut tx, &by_stream.keys().copied().collect::<Vec<_>>()).await?;
     let tails = tails(&mut tx, &streams).await?;
 
     let (mut appended, mut old) = (Vec::new(), Vec::new());
     for (&stream, mut bars) in streams.iter().zip(by_stream.into_values()) {
         bars.sort_by_cached_key(|bar| bar.bar().time);
-        let (mut last, backlog) = tails.get(&stream.id).map_or((None, 0), |(bar, backlog)| (Some(*bar), *backlog));
+        let (mut last, backlog) = tails.get(&stream.id).map_or((None, 0), |tail| (Some(tail.last), tail.backlog));
         let mut number = stream.next_bar;
         let is_recent = |bar: &&NewBar| now.micros() - bar.time.end(bar.timeframe).micros() <= LIVE_MICROS;
         let live = sender == Sender::Feed && bars.last().is_some_and(is_recent);
@@ -167,7 +121,7 @@ async fn try_store(db: &Db, bars: &[NewBar], sender: Sender, limits: Limits) -> 
                 }
             }
             if backlog >= limits.backlog_bars {
-                return Err(Refusal::Behind(new.name()));
+                return Err(Refusal::Behind(name(new)));
             }
             let bar = StreamBar::after(last.as_ref(), bar);
             appended.push(Appended { stream, number, live, bar, taping: Taping::Off });
@@ -188,23 +142,22 @@ async fn try_store(db: &Db, bars: &[NewBar], sender: Sender, limits: Limits) -> 
     Ok(Tally { stored: appended.len() as u64, repeated: old.len() as u64 })
 }
 
-/// Each stream's last bar, and how many of its bars some shard has not been sent.
-async fn tails(
-    tx: &mut Session,
-    streams: &[feed::Stream],
-) -> picket_platform::Result<BTreeMap<StreamId, (StreamBar, u64)>> {
+row! {
+    struct Tail {
+        stream: StreamId,
+        last: StreamBar,
+        /// How many of the stream's bars some shard has not been sent.
+        backlog: u64,
+    }
+}
+
+async fn tails(tx: &mut Session, streams: &[feed::Stream]) -> picket_platform::Result<BTreeMap<StreamId, Tail>> {
     const TAILS: &str = "
-        SELECT w.id, b.time, b.open, b.high, b.low, b.close, b.volume, b.obv,
-               coalesce(w.length - (SELECT min(next_bar) FROM qd_subscriptions WHERE stream_id = w.id), 0)
+        SELECT w.id AS stream, b.time, b.open, b.high, b.low, b.close, b.volume, b.obv,
+               coalesce(w.length - (SELECT min(next_bar) FROM qd_subscriptions WHERE stream_id = w.id), 0) AS backlog
         FROM unnest($1, $2) w (id, length), LATERAL (SELECT * FROM qd_bars WHERE stream_id = w.id AND number = w.length - 1 LIMIT 1) b";
-    let rows =
-        tx.query(TAILS, &[&column(streams, |stream| stream.id), &column(streams, |stream| stream.next_bar)]).await?;
-    Ok(rows
-        .into_iter()
-        .map(|(id, time, open, high, low, close, volume, obv, backlog)| {
-            (id, (StreamBar { bar: Bar { time, open, high, low, close, volume }, obv }, backlog))
-        })
-        .collect())
+    let (ids, lengths) = (column(streams, |stream| stream.id), column(streams, |stream| stream.next_bar));
+    Ok(tx.query::<Tail>(TAILS, &[&ids, &lengths]).await?.into_iter().map(|tail| (tail.stream, tail)).collect())
 }
 
 /// Each must equal a stored bar.
@@ -213,25 +166,24 @@ async fn check_repeats(tx: &mut Session, old: &[Old<'_>]) -> Result<(), Refusal>
         SELECT w.place, b.time, b.open, b.high, b.low, b.close, b.volume
         FROM unnest($1, $2, $3) WITH ORDINALITY w (id, first, last, place),
              LATERAL (SELECT * FROM qd_bars WHERE stream_id = w.id AND time BETWEEN w.first AND w.last OFFSET 0) b";
+    row! { struct Known { place: u64, bar: Bar } }
     if old.is_empty() {
         return Ok(());
     }
     let times: Vec<_> = old.iter().map(|old| format1::times_of(&old.stream, old.new)).collect();
     let (first, last) = (column(&times, |times| *times.start()), column(&times, |times| *times.end()));
     let mut stored = vec![Vec::new(); old.len()];
-    for (place, time, open, high, low, close, volume) in
-        tx.query::<(u64, _, _, _, _, _, _)>(STORED, &[&column(old, |old| old.stream.id), &first, &last]).await?
-    {
-        stored[place as usize - 1].push(Bar { time, open, high, low, close, volume });
+    for Known { place, bar } in tx.query(STORED, &[&column(old, |old| old.stream.id), &first, &last]).await? {
+        stored[place as usize - 1].push(bar);
     }
     old.iter().zip(stored).try_for_each(|(Old { stream, new, last }, stored)| {
         match stored.iter().min_by_key(|bar| bar.time.micros().abs_diff(new.time.instant.micros())) {
             _ if stored.iter().any(|bar| format1::has_values_of(stream, new, bar)) => Ok(()),
             _ if format1::had_to_skip(stream, new) => Ok(()),
-            Some(nearest) => Err(new.conflict(nearest)),
+            Some(nearest) => Err(conflict(new, nearest)),
             None => Err(Refusal::Conflict {
                 code: "bar_out_of_order",
-                detail: format!("{} is older than the stream's last bar, of {last}", new.name()),
+                detail: format!("{} is older than the stream's last bar, of {last}", name(new)),
             }),
         }
     })

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use picket_platform::Result;
 use picket_platform::db::{Session, column};
+use picket_platform::{Result, row};
 use picket_trading::{SymbolId, Time, Timeframe};
 
 use super::Appended;
@@ -19,12 +19,14 @@ pub(super) enum Taping {
     ClippedAt(Time),
 }
 
-/// The last bar of a tape.
-#[derive(Clone, Copy)]
-struct End {
-    closed_at: Time,
-    timeframe: Timeframe,
-    live: bool,
+row! {
+    /// The last bar of a tape.
+    #[derive(Clone, Copy)]
+    struct End {
+        closed_at: Time,
+        timeframe: Timeframe,
+        live: bool,
+    }
 }
 
 impl End {
@@ -47,13 +49,13 @@ impl End {
 /// Sets each bar's `taping`. Bars that come together count in the order of their closes, the finer first.
 pub(super) async fn extend(tx: &mut Session, bars: &mut [Appended]) -> Result<()> {
     const ENDS: &str = "
-        SELECT DISTINCT ON (symbol_id) symbol_id, taped_until, timeframe, live_from IS NOT NULL FROM qd_streams
-        WHERE symbol_id = ANY($1) AND taped_until IS NOT NULL ORDER BY symbol_id, taped_until DESC";
+        SELECT DISTINCT ON (symbol_id) symbol_id AS symbol, taped_until AS closed_at, timeframe, live_from IS NOT NULL AS live
+        FROM qd_streams WHERE symbol_id = ANY($1) AND taped_until IS NOT NULL ORDER BY symbol_id, taped_until DESC";
+    row! { struct Taped { symbol: SymbolId, end: End } }
     let mut symbols = column(&*bars, |new| new.stream.symbol);
     symbols.dedup();
     let ends = tx.query(ENDS, &[&symbols]).await?.into_iter();
-    let mut ends: BTreeMap<SymbolId, End> =
-        ends.map(|(symbol, closed_at, timeframe, live)| (symbol, End { closed_at, timeframe, live })).collect();
+    let mut ends: BTreeMap<SymbolId, End> = ends.map(|Taped { symbol, end }| (symbol, end)).collect();
     let mut bars: Vec<_> = bars.iter_mut().collect();
     bars.sort_by_cached_key(|new| (new.bar.bar.time + new.stream.timeframe, new.stream.timeframe));
     for new in bars {

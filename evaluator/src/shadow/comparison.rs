@@ -10,7 +10,7 @@ use super::Trace;
 
 /// One fleet's result for a batch.
 #[derive(Clone, Copy)]
-pub(super) struct Answers<'a> {
+pub(super) struct Version<'a> {
     pub intents: &'a Intents,
     pub trace: &'a Trace,
 }
@@ -23,7 +23,7 @@ pub(super) enum Subject {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Difference {
+pub(super) struct Divergence {
     pub subject: Subject,
     pub bar: BarNumber,
     pub authority: String,
@@ -32,25 +32,25 @@ pub(super) struct Difference {
 
 /// What one strategy did on one bar.
 #[derive(Default)]
-struct Answer<'a> {
+struct Conduct<'a> {
     intents: Vec<&'a Intent>,
     state: Option<&'a StateChange>,
     quarantine: Option<&'a str>,
 }
 
-impl<'a> Answers<'a> {
-    fn by_bar(self) -> BTreeMap<(AccountId, BarNumber), Answer<'a>> {
-        let mut answers = BTreeMap::<_, Answer>::new();
+impl<'a> Version<'a> {
+    fn by_bar(self) -> BTreeMap<(AccountId, BarNumber), Conduct<'a>> {
+        let mut conduct = BTreeMap::<_, Conduct>::new();
         for intent in self.intents.stretches.iter().flat_map(|stretch| &stretch.intents) {
-            answers.entry((intent.account, intent.from_bar.previous_or_first())).or_default().intents.push(intent);
+            conduct.entry((intent.account, intent.from_bar.previous_or_first())).or_default().intents.push(intent);
         }
         for change in &self.trace.changes {
-            answers.entry((change.account, change.bar)).or_default().state = Some(change);
+            conduct.entry((change.account, change.bar)).or_default().state = Some(change);
         }
         for (account, bar, reason) in &self.trace.quarantines {
-            answers.entry((*account, *bar)).or_default().quarantine = Some(reason);
+            conduct.entry((*account, *bar)).or_default().quarantine = Some(reason);
         }
-        answers
+        conduct
     }
 
     fn checkpoints(self) -> BTreeMap<(ChunkId, StreamId), [u8; 8]> {
@@ -58,7 +58,7 @@ impl<'a> Answers<'a> {
     }
 }
 
-impl Answer<'_> {
+impl Conduct<'_> {
     /// The wording of a preview or a reason may change between builds.
     fn agrees_with(&self, other: &Self) -> bool {
         self.intents == other.intents
@@ -100,14 +100,14 @@ fn describe(action: Action) -> String {
 }
 
 /// At most one for each strategy and chunk.
-pub(super) fn first_differences(authority: Answers, shadow: Answers) -> Vec<Difference> {
-    let (theirs, ours, silence) = (authority.by_bar(), shadow.by_bar(), Answer::default());
-    let mut found = Vec::<Difference>::new();
+pub(super) fn first_differences(authority: Version, shadow: Version) -> Vec<Divergence> {
+    let (theirs, ours, silence) = (authority.by_bar(), shadow.by_bar(), Conduct::default());
+    let mut found = Vec::<Divergence>::new();
     for key @ &(account, bar) in theirs.keys().chain(ours.keys()).collect::<BTreeSet<_>>() {
         let (theirs, ours) = (theirs.get(key).unwrap_or(&silence), ours.get(key).unwrap_or(&silence));
         let subject = Subject::Strategy(account);
         if found.last().is_none_or(|last| last.subject != subject) && !theirs.agrees_with(ours) {
-            found.push(Difference { subject, bar, authority: theirs.describe(ours), shadow: ours.describe(theirs) });
+            found.push(Divergence { subject, bar, authority: theirs.describe(ours), shadow: ours.describe(theirs) });
         }
     }
 
@@ -120,7 +120,7 @@ pub(super) fn first_differences(authority: Answers, shadow: Answers) -> Vec<Diff
                 None => "checkpoint unchanged".into(),
             });
             let bar = stretch.map_or(BarNumber::FIRST, |stretch| stretch.bars.end.previous_or_first());
-            found.push(Difference { subject: Subject::Chunk(chunk, stream), bar, authority, shadow });
+            found.push(Divergence { subject: Subject::Chunk(chunk, stream), bar, authority, shadow });
         }
     }
     found
@@ -156,8 +156,8 @@ mod tests {
     }
 
     fn differences(authority: &(Intents, Trace), shadow: &(Intents, Trace)) -> Vec<String> {
-        let [authority, shadow] = [authority, shadow].map(|(intents, trace)| Answers { intents, trace });
-        let line = |d: Difference| format!("{:?} {}: {} / {}", d.subject, d.bar, d.authority, d.shadow);
+        let [authority, shadow] = [authority, shadow].map(|(intents, trace)| Version { intents, trace });
+        let line = |d: Divergence| format!("{:?} {}: {} / {}", d.subject, d.bar, d.authority, d.shadow);
         first_differences(authority, shadow).into_iter().map(line).collect()
     }
 

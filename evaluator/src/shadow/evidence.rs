@@ -1,6 +1,7 @@
 //! What comparing leaves behind for the cutover gates. The caller has fenced the shards.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use picket_platform::Result;
 use picket_platform::db::{Session, column};
@@ -8,7 +9,10 @@ use picket_platform::worker::{Fleet, Worker};
 use picket_trading::Shard;
 
 use super::Precedent;
-use super::comparison::{Difference, Subject};
+use super::comparison::{Divergence, Subject};
+
+/// How long the record of compared work is kept.
+pub const EVIDENCE_KEPT: Duration = Duration::from_secs(24 * 3_600);
 
 pub(super) struct Compared<'a> {
     pub shard: Shard,
@@ -16,7 +20,7 @@ pub(super) struct Compared<'a> {
     pub evaluations: u64,
     /// Bars were run on state that came from another worker's checkpoint.
     pub restored: bool,
-    pub differences: Vec<Difference>,
+    pub differences: Vec<Divergence>,
 }
 
 pub(super) async fn write(tx: &mut Session, worker: &Worker, build: &str, compared: &[Compared<'_>]) -> Result<()> {
@@ -42,13 +46,15 @@ async fn write_work(tx: &mut Session, worker: &Worker, build: &str, compared: &[
     for Compared { precedent, evaluations, .. } in compared.iter().filter(|c| c.evaluations > 0) {
         let successor = precedent.successor.then_some((precedent.fleet.as_str(), precedent.build.as_str()));
         for credited in successor.into_iter().chain([(worker.fleet.as_str(), build)]) {
-            let sums = work.entry(credited).or_default();
-            *sums = (sums.0 + 1, sums.1 + evaluations);
+            let (batches, evaluated) = work.entry(credited).or_default();
+            *batches += 1;
+            *evaluated += evaluations;
         }
     }
-    let (fleets, builds) = (column(work.keys(), |key| key.0), column(work.keys(), |key| key.1));
-    let (batches, evaluations) = (column(work.values(), |sums| sums.0), column(work.values(), |sums| sums.1));
-    let kept = picket_cutover::LONGEST_WINDOW.as_secs_f64();
+    let (fleets, builds) = (column(work.keys(), |(fleet, _)| *fleet), column(work.keys(), |(_, build)| *build));
+    let (batches, evaluations) =
+        (column(work.values(), |(batches, _)| *batches), column(work.values(), |(_, evaluations)| *evaluations));
+    let kept = EVIDENCE_KEPT.as_secs_f64();
     tx.execute(WORK, &[&worker.id, &fleets, &builds, &batches, &evaluations, &kept]).await.map(drop)
 }
 

@@ -3,6 +3,7 @@
 
 mod comparison;
 mod evidence;
+mod lane;
 mod seed;
 mod trace;
 
@@ -13,19 +14,22 @@ use picket_platform::db::{Session, column};
 use picket_platform::hop::cursor::Cursors;
 use picket_platform::hop::{Hop, Lane, outbox};
 use picket_platform::worker::Fleet;
-use picket_platform::{Result, crash};
+use picket_platform::{Result, crash, row};
 use picket_proto::Intents;
+use picket_runner::Error;
 use picket_strategy::{RunOptions, Strikes};
 use picket_trading::Shard;
 
-use self::comparison::Answers;
+use self::comparison::Version;
 use self::evidence::Compared;
+pub use self::evidence::EVIDENCE_KEPT;
 pub(crate) use self::evidence::register_metrics;
+pub use self::lane::{forget_shadow, interrupt_shadows};
 use self::seed::Reason;
 pub(crate) use self::trace::Trace;
 use crate::round::{self, Done, Work};
-use crate::shards::Standing;
-use crate::{Error, Evaluator, evaluation, incidents};
+use crate::shards::Restoration;
+use crate::{Evaluator, evaluation};
 
 /// Seeded in one turn, so that the shards on which the worker is the authority never wait long.
 const SEEDS_AT_ONCE: usize = 32;
@@ -86,9 +90,8 @@ impl Evaluator {
         self.claim(&lane, &mut work).await?.commit().await?;
         let mut session = self.role.db.session().await?;
         let precedents = precedents(&mut session, &self.worker.fleet, &work).await?;
-        let chunks: Vec<_> =
-            work.iter().flat_map(|work| evaluation::chunks(&work.batch, &work.held.checkpoint)).collect();
-        let verdicts = incidents::verdicts(&mut session, &chunks).await?;
+        let chunks = work.iter().flat_map(|work| evaluation::chunks(&work.batch, &work.held.checkpoint)).collect();
+        let verdicts = picket_runner::verdicts(&mut session, &chunks).await?;
         drop(session);
         let lost: Vec<_> = work.extract_if(.., |work| !precedents.contains_key(&work.message.shard)).collect();
         let mut seeds: BTreeMap<_, _> = lost.iter().map(|work| (work.message.shard, Reason::Behind)).collect();
@@ -111,17 +114,17 @@ impl Evaluator {
     }
 
     /// The shards whose next batch the authority has completed, and whether its trace is stored.
-    async fn completed_by_authority(&self, cursors: &Cursors) -> Result<Vec<(Shard, bool)>> {
+    async fn completed_by_authority(&self, cursors: &Cursors) -> Result<BTreeMap<Shard, bool>> {
         const COMPLETED: &str = "
             SELECT shard, coalesce((SELECT trace IS NOT NULL FROM qd_event_inbox
                                     WHERE lane = '' AND shard = w.shard AND number = w.cursor + 1), false)
             FROM unnest($1, $2) w (shard, cursor) JOIN qd_hop_cursors a USING (shard)
             WHERE a.hop = 'batches' AND a.lane = '' AND a.applied > w.cursor";
         if cursors.is_empty() {
-            return Ok(Vec::new());
+            return Ok(BTreeMap::new());
         }
         let (shards, numbers) = (column(cursors.keys(), |shard| *shard), column(cursors.values(), |cursor| *cursor));
-        self.role.db.query(COMPLETED, &[&shards, &numbers]).await
+        self.role.db.map(COMPLETED, &[&shards, &numbers]).await
     }
 
     /// Copies the authority's checkpoint where the reason calls for it, and restores what has changed.
@@ -140,7 +143,7 @@ impl Evaluator {
 
         let (outdated, current): (Vec<_>, Vec<_>) = held
             .into_iter()
-            .partition(|held| held.standing == Standing::Unopened || seeded.contains_key(&held.lease.shard));
+            .partition(|held| held.restoration == Restoration::Due || seeded.contains_key(&held.lease.shard));
         current.into_iter().for_each(|held| self.shards.put_back(held));
         let outdated = outdated.into_iter().map(|mut held| {
             held.inherited = inherited.contains(&held.lease.shard);
@@ -155,16 +158,19 @@ impl Evaluator {
 /// A batch is left out if it has been pruned meanwhile, or if this build cannot read its trace.
 async fn precedents(session: &mut Session, fleet: &Fleet, work: &[Work]) -> Result<BTreeMap<Shard, Precedent>> {
     const TRACES: &str = "
-        SELECT w.shard, i.fleet, i.trace, EXISTS (SELECT FROM qd_strategy_shard_leases WHERE shard = w.shard AND fleet = i.fleet AND taken_from = $3)
+        SELECT w.shard, i.fleet, i.trace,
+               EXISTS (SELECT FROM qd_strategy_shard_leases WHERE shard = w.shard AND fleet = i.fleet AND taken_from = $3) AS successor
         FROM unnest($1, $2) w (shard, number),
             LATERAL (SELECT fleet, trace FROM qd_event_inbox
                      WHERE lane = '' AND shard = w.shard AND number = w.number AND trace IS NOT NULL LIMIT 1) i";
-    let batches: Vec<_> = work.iter().map(|work| (work.message.shard, work.message.number)).collect();
+    row! { struct Traced { shard: Shard, fleet: String, trace: Vec<u8>, successor: bool } }
+    let batches: Vec<_> = work.iter().map(|work| work.message.id()).collect();
     let answers = outbox::read(session, Hop::Intents, &batches).await?;
     let answers: BTreeMap<_, _> = answers.into_iter().map(|message| (message.shard, message)).collect();
-    let rows: Vec<(Shard, String, Vec<u8>, bool)> =
-        session.query(TRACES, &[&column(&batches, |b| b.0), &column(&batches, |b| b.1), &fleet.as_str()]).await?;
-    let precedent = |(shard, fleet, trace, successor): (Shard, String, Vec<u8>, bool)| {
+    let rows: Vec<Traced> = session
+        .query(TRACES, &[&column(&batches, |id| id.shard), &column(&batches, |id| id.number), &fleet.as_str()])
+        .await?;
+    let precedent = |Traced { shard, fleet, trace, successor }| {
         let (build, trace) = Trace::decode(&trace)?;
         Some((shard, Precedent { fleet, build, successor, trace, intents: answers.get(&shard)?.body().ok()? }))
     };
@@ -172,14 +178,14 @@ async fn precedents(session: &mut Session, fleet: &Fleet, work: &[Work]) -> Resu
 }
 
 fn compare<'a>(Done { work, evaluated }: &Done, precedent: &'a Precedent) -> Compared<'a> {
-    let ours = Answers { intents: &evaluated.intents, trace: evaluated.trace.as_ref().expect("a shadow traces") };
+    let ours = Version { intents: &evaluated.intents, trace: evaluated.trace.as_ref().expect("a shadow traces") };
     Compared {
         shard: work.message.shard,
         precedent,
         evaluations: evaluated.evaluations,
         restored: work.held.inherited && work.batch.stretches.iter().any(|stretch| !stretch.bars.is_empty()),
         differences: comparison::first_differences(
-            Answers { intents: &precedent.intents, trace: &precedent.trace },
+            Version { intents: &precedent.intents, trace: &precedent.trace },
             ours,
         ),
     }

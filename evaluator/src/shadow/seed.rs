@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use picket_platform::Result;
 use picket_platform::db::{Session, column};
-use picket_platform::hop::KEPT_MESSAGES;
+use picket_platform::hop::{KEPT_MESSAGES, cursor};
 use picket_platform::worker::{Fleet, Worker};
+use picket_platform::{Result, row};
 use picket_trading::Shard;
 
 #[derive(Debug, Clone, Copy)]
@@ -55,9 +55,6 @@ pub(super) async fn copy(
             SELECT $1, shard, chunk_id, stream_id, format, state FROM qd_checkpoints
             WHERE lane = '' AND shard = ANY(ARRAY(SELECT shard FROM source))
             ON CONFLICT (lane, shard, chunk_id) DO UPDATE SET format = excluded.format, state = excluded.state),
-        cursors AS (
-            INSERT INTO qd_hop_cursors (hop, lane, shard, applied) SELECT 'batches', $1, shard, applied FROM source
-            ON CONFLICT (hop, lane, shard) DO UPDATE SET applied = excluded.applied),
         inbox AS (DELETE FROM qd_event_inbox WHERE lane = $1 AND shard = ANY(ARRAY(SELECT shard FROM source))),
         evidence AS (
             INSERT INTO qd_shadow_shards AS s (fleet, build, shard, skipped, skipped_at)
@@ -66,9 +63,12 @@ pub(super) async fn copy(
             SET build = $2, in_step = true, compared = 0, restored = s.restored AND s.build = $2,
                 skipped = CASE WHEN s.build = $2 THEN s.skipped + excluded.skipped ELSE 0 END,
                 skipped_at = CASE WHEN s.build = $2 THEN coalesce(excluded.skipped_at, s.skipped_at) END)
-        SELECT shard, skipped FROM source";
+        SELECT shard, applied, skipped FROM source";
+    row! { struct Seeded { shard: Shard, applied: u64, skipped: u64 } }
     let (numbers, reasons) = (column(shards, |(shard, _)| *shard), column(shards, |(_, reason)| reason.name()));
-    Ok(tx.query(COPY, &[&fleet.as_str(), &build, &numbers, &reasons, &KEPT_MESSAGES]).await?.into_iter().collect())
+    let seeded: Vec<Seeded> = tx.query(COPY, &[&fleet.as_str(), &build, &numbers, &reasons, &KEPT_MESSAGES]).await?;
+    cursor::place_shadow(tx, fleet, &seeded.iter().map(|it| (it.shard, it.applied)).collect()).await?;
+    Ok(seeded.iter().map(|it| (it.shard, it.skipped)).collect())
 }
 
 /// The shards whose lane holds some state, last written by another worker.

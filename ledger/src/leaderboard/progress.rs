@@ -2,22 +2,23 @@
 
 use std::fmt;
 
-use picket_platform::Result;
 use picket_platform::db::Db;
+use picket_platform::{Result, row};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Progress {
-    /// Of the feed. It rises with prices and accounts.
-    pub revision: u64,
-    /// Messages of trades that the ledger has booked.
-    pub booked: u64,
+row! {
+    #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+    pub(super) struct Progress {
+        /// Of the feed. It rises with prices and accounts.
+        pub revision: u64,
+        /// Messages of trades that the ledger has booked.
+        pub booked: u64,
+    }
 }
 
 impl Progress {
     pub async fn read(db: &Db) -> Result<Self> {
-        const READ: &str =
-            "SELECT (SELECT revision FROM qd_feed), sum(applied)::bigint FROM qd_hop_cursors WHERE hop = 'trades'";
-        db.one(READ, &[]).await.map(|(revision, booked)| Self { revision, booked })
+        const READ: &str = "SELECT (SELECT revision FROM qd_feed), sum(applied)::bigint AS booked FROM qd_hop_cursors WHERE hop = 'trades'";
+        db.one(READ, &[]).await
     }
 
     pub fn parse(text: &str) -> Option<Self> {

@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use picket_api::{Ranking, Standings};
 use picket_platform::Result;
 use picket_platform::db::Db;
 use picket_trading::AccountId;
@@ -11,7 +12,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::link::Link;
 use super::progress::Progress;
-use super::{Entry, Place, Standings, member, sql};
+use super::{Place, member, sql};
 
 const TIMEOUT: Duration = Duration::from_millis(500);
 /// Ranking in SQL reads every position, and anyone may ask. Orders must still get a connection.
@@ -52,7 +53,7 @@ impl Reader {
     }
 
     /// `None` if the account is not on that board.
-    pub async fn rank(&self, board: Option<&str>, account: AccountId) -> Result<Option<Entry>> {
+    pub async fn rank(&self, board: Option<&str>, account: AccountId) -> Result<Option<Ranking>> {
         let place = match self.in_redis(board, &[account.0]).await? {
             Some((_, mut places)) => places.pop(),
             None => {
@@ -61,6 +62,16 @@ impl Reader {
             }
         };
         Ok(sql::describe(&self.db, place.as_slice()).await?.pop())
+    }
+
+    /// The accounts whose names hold `text`, best first, each with its rank on the whole board.
+    pub async fn search(&self, board: Option<&str>, text: &str, offset: u64, limit: u32) -> Result<Standings> {
+        let matches = sql::search(&self.db, board, text, offset, limit).await?;
+        let mut entries = Vec::new();
+        for found in &matches {
+            entries.extend(self.rank(board, found.account).await?);
+        }
+        Ok(Standings { total: matches.first().map_or(0, |first| first.total), entries })
     }
 
     /// Whether a read would show all that has been booked, at the latest prices. It does whenever

@@ -2,12 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
+use picket_figures::Stake;
 use picket_platform::db::{Db, Session};
 use picket_platform::hop::cursor::{self, Cursors};
-use picket_platform::hop::{Hop, KEPT_MESSAGES, outbox};
-use picket_platform::{Result, market};
+use picket_platform::hop::{Hop, KEPT_MESSAGES, MessageId, outbox};
+use picket_platform::{Result, market, row};
 use picket_proto::{Trade, Trades};
-use picket_trading::{AccountId, Money, Price, Quantity, SymbolId};
+use picket_trading::{AccountId, Money, Position, Price, Quantity, SymbolId};
 
 use super::progress::Progress;
 
@@ -25,9 +26,17 @@ pub(super) struct Score {
 
 /// Who gains and loses when one symbol's price moves.
 #[derive(Default)]
-struct Market {
+struct Exposure {
     mark: Option<Price>,
     holders: HashMap<AccountId, Quantity>,
+}
+
+row! {
+    struct Listed {
+        id: AccountId,
+        board: Option<String>,
+        archived: bool,
+    }
 }
 
 #[derive(Default)]
@@ -37,7 +46,7 @@ pub(super) struct Scores {
     pub accounts: HashMap<AccountId, Score>,
     /// How many of them are not archived.
     pub ranked: usize,
-    markets: HashMap<SymbolId, Market>,
+    exposures: HashMap<SymbolId, Exposure>,
     /// The accounts that have changed since the last `catch_up` began.
     pub changed: HashSet<AccountId>,
     /// The rows and trades that the last `catch_up` read.
@@ -53,7 +62,9 @@ impl Scores {
     pub async fn catch_up(mut self, db: &Db) -> Result<Self> {
         (self.changed, self.effort) = Default::default();
         let mut snapshot = db.snapshot().await?;
-        let (revision, last_account) = snapshot.one("SELECT revision, last_account FROM qd_feed", &[]).await?;
+        row! { struct Counters { revision: u64, last_account: u64 } }
+        let Counters { revision, last_account } =
+            snapshot.one("SELECT revision, last_account FROM qd_feed", &[]).await?;
         let cursors = cursor::read(&mut snapshot, Hop::Trades).await?;
         let is_kept = |(shard, now): (_, &u64)| {
             self.cursors
@@ -88,8 +99,9 @@ impl Scores {
             }
             self.reprice(snapshot).await?;
         }
-        let booked =
-            cursors.iter().flat_map(|(shard, now)| (self.cursors[shard] + 1..=*now).map(|number| (*shard, number)));
+        let booked = cursors.iter().flat_map(|(shard, now)| {
+            (self.cursors[shard] + 1..=*now).map(|number| MessageId { shard: *shard, number })
+        });
         let booked: Vec<_> = booked.collect();
         for wanted in booked.chunks(MESSAGES_AT_ONCE) {
             let messages = outbox::read(snapshot, Hop::Trades, wanted).await?;
@@ -99,7 +111,7 @@ impl Scores {
             for message in messages {
                 for Trade { account, fill } in message.body::<Trades>()?.trades {
                     if self.accounts.get(&account).is_some_and(|score| fill.number.0 > score.trades) {
-                        self.acquire(account, fill.symbol, 1, fill.quantity, fill.quantity * fill.price + fill.charges);
+                        self.acquire(account, fill.symbol, 1, Stake::from(&fill));
                     }
                 }
             }
@@ -110,22 +122,33 @@ impl Scores {
     async fn load(&mut self, snapshot: &mut Session, last_account: u64) -> Result<()> {
         const ACCOUNTS: &str = "SELECT id, board, archived FROM qd_accounts WHERE id > $1 AND id <= $2";
         const POSITIONS: &str = "
-            SELECT account_id, symbol_id, trades, quantity, cost + charges - realised FROM qd_positions
+            SELECT account_id, symbol_id, trades, quantity, cost, realised, charges FROM qd_positions
             WHERE account_id > $1 AND account_id <= $2";
+        row! {
+            struct Traded {
+                account_id: AccountId,
+                symbol_id: SymbolId,
+                trades: u64,
+                position: Position,
+                realised: Money,
+                charges: Money,
+            }
+        }
         self.reprice(snapshot).await?;
         for after in (0..last_account).step_by(ACCOUNTS_AT_ONCE as usize) {
             let last = after + ACCOUNTS_AT_ONCE;
             for row in snapshot.query(ACCOUNTS, &[&after, &last]).await? {
                 self.list(row);
             }
-            for (account, symbol, trades, quantity, paid) in snapshot.query(POSITIONS, &[&after, &last]).await? {
-                self.acquire(account, symbol, trades, quantity, paid);
+            for row in snapshot.query::<Traded>(POSITIONS, &[&after, &last]).await? {
+                let stake = Stake::booked(row.position, row.realised, row.charges);
+                self.acquire(row.account_id, row.symbol_id, row.trades, stake);
             }
         }
         Ok(())
     }
 
-    fn list(&mut self, (id, board, archived): (AccountId, Option<String>, bool)) {
+    fn list(&mut self, Listed { id, board, archived }: Listed) {
         let score = self.accounts.entry(id).or_insert(Score {
             board: board.map(Into::into),
             archived: true,
@@ -137,29 +160,30 @@ impl Scores {
         self.effort += 1;
     }
 
-    fn acquire(&mut self, account: AccountId, symbol: SymbolId, trades: u64, quantity: Quantity, paid: Money) {
+    fn acquire(&mut self, account: AccountId, symbol: SymbolId, trades: u64, more: Stake) {
         self.effort += 1;
         let Some(score) = self.accounts.get_mut(&account).filter(|score| !score.archived) else { return };
-        let market = self.markets.entry(symbol).or_default();
+        let exposure = self.exposures.entry(symbol).or_default();
         score.trades += trades;
-        let before = market.holders.remove(&account).unwrap_or_default();
-        let held = before + quantity;
+        let before = exposure.holders.remove(&account).unwrap_or_default();
+        let held = before + more.quantity;
         // Values at the smallest prices are rounded, so those of the parts would not add up.
-        score.net_pnl += value(held, market.mark) - value(before, market.mark) - paid;
-        market.holders.extend((!held.is_zero()).then_some((account, held)));
+        score.net_pnl +=
+            Stake { quantity: held, ..more }.net_pnl_at(exposure.mark) - unpaid(before).net_pnl_at(exposure.mark);
+        exposure.holders.extend((!held.is_zero()).then_some((account, held)));
         self.changed.insert(account);
     }
 
     async fn reprice(&mut self, snapshot: &mut Session) -> Result<()> {
         for mark in market::marks(snapshot, None).await? {
-            let market = self.markets.entry(mark.symbol).or_default();
-            let before = market.mark.replace(mark.price);
-            if before == market.mark {
+            let exposure = self.exposures.entry(mark.symbol).or_default();
+            let before = exposure.mark.replace(mark.price);
+            if before == exposure.mark {
                 continue;
             }
-            market.holders.retain(|account, held| {
+            exposure.holders.retain(|account, held| {
                 let Some(score) = self.accounts.get_mut(account).filter(|score| !score.archived) else { return false };
-                score.net_pnl += *held * mark.price - value(*held, before);
+                score.net_pnl += unpaid(*held).net_pnl(mark.price) - unpaid(*held).net_pnl_at(before);
                 self.changed.insert(*account);
                 true
             });
@@ -168,6 +192,7 @@ impl Scores {
     }
 }
 
-fn value(quantity: Quantity, mark: Option<Price>) -> Money {
-    mark.map_or(Money::ZERO, |mark| quantity * mark)
+/// Only changes of net P&L are worked out, so what was paid earlier does not matter.
+fn unpaid(quantity: Quantity) -> Stake {
+    Stake { quantity, paid: Money::ZERO }
 }

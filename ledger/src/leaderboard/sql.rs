@@ -1,48 +1,76 @@
 //! The leaderboard as PostgreSQL gives it. Redis only keeps a copy of this order.
 
-use picket_platform::Result;
+use picket_api::{AccountKind, Ranking};
 use picket_platform::db::{Db, column};
+use picket_platform::{Result, row};
 use picket_trading::{AccountId, Money};
 
-use super::{Entry, Place};
+use super::Place;
 
-// A union and not a join: with no statistics yet, a join can become a loop over both tables.
-const SCORES: &str = "
-    WITH mark AS MATERIALIZED (SELECT symbol_id, price FROM qd_marks),
-         score AS (SELECT id, sum(amount) AS net_pnl
+/// `Stake::net_pnl` of a row of `qd_positions` at its `price`, for sorting accounts where they are stored.
+const NET_PNL: &str = "qd_value(quantity, price) - (cost + charges - realised)";
+const MARKS: &str = "WITH mark AS MATERIALIZED (SELECT symbol_id, price FROM qd_marks)";
+
+fn scores() -> String {
+    // A union and not a join: with no statistics yet, a join can become a loop over both tables.
+    format!(
+        "{MARKS},
+         score AS (SELECT id AS account, sum(amount) AS net_pnl
                    FROM (SELECT id, 0 AS amount, true AS listed FROM qd_accounts WHERE NOT archived AND ($1 IS NULL OR board = $1)
                          UNION ALL
-                         SELECT account_id, realised - cost - charges + qd_value(quantity, price), false
-                         FROM qd_positions JOIN mark USING (symbol_id)) part
-                   GROUP BY id HAVING bool_or(listed))";
+                         SELECT account_id, {NET_PNL}, false FROM qd_positions JOIN mark USING (symbol_id)) part
+                   GROUP BY id HAVING bool_or(listed))"
+    )
+}
 
 pub(super) async fn page(db: &Db, board: Option<&str>, offset: u64, limit: u32) -> Result<(u64, Vec<Place>)> {
     const TOTAL: &str = "SELECT count(*) FROM qd_accounts WHERE NOT archived AND ($1 IS NULL OR board = $1)";
-    let sql = format!("{SCORES} SELECT id, net_pnl FROM score ORDER BY net_pnl DESC, id OFFSET $2 LIMIT $3");
+    row! { struct Scored { account: AccountId, net_pnl: Money } }
+    let sql = format!("{} SELECT * FROM score ORDER BY net_pnl DESC, account OFFSET $2 LIMIT $3", scores());
     let mut snapshot = db.snapshot().await?;
-    let rows = snapshot.query(&sql, &[&board, &offset, &limit]).await?;
-    let places = rows.into_iter().zip(offset + 1..).map(|((account, net_pnl), rank)| Place { rank, account, net_pnl });
+    let rows = snapshot.query(&sql, &[&board, &offset, &limit]).await?.into_iter();
+    let places = rows.zip(offset + 1..).map(|(Scored { account, net_pnl }, rank)| Place { rank, account, net_pnl });
     Ok((snapshot.one(TOTAL, &[&board]).await?, places.collect()))
 }
 
 pub(super) async fn place(db: &Db, board: Option<&str>, account: AccountId) -> Result<Option<Place>> {
+    const PLACE: &str = "
+        SELECT *, (SELECT count(*) FROM score WHERE (net_pnl, own.account) >= (own.net_pnl, account)) AS rank
+        FROM score own WHERE account = $2";
+    db.snapshot().await?.optional(&(scores() + PLACE), &[&board, &account]).await
+}
+
+row! {
+    pub(super) struct Match {
+        pub account: AccountId,
+        /// On all pages together.
+        pub total: u64,
+    }
+}
+
+pub(super) async fn search(db: &Db, board: Option<&str>, text: &str, offset: u64, limit: u32) -> Result<Vec<Match>> {
     let sql = format!(
-        "{SCORES} SELECT (SELECT count(*) FROM score WHERE (net_pnl, own.id) >= (own.net_pnl, id)), net_pnl FROM score own WHERE id = $2"
+        r#"{MARKS}
+           SELECT a.id AS account, count(*) OVER () AS total
+           FROM qd_accounts a LEFT JOIN LATERAL (SELECT * FROM qd_positions WHERE account_id = a.id OFFSET 0) p ON true
+           LEFT JOIN mark USING (symbol_id)
+           WHERE NOT archived AND ($1 IS NULL OR board = $1) AND strpos(lower(name COLLATE "default"), lower($2)) > 0
+           GROUP BY a.id ORDER BY coalesce(sum({NET_PNL}), 0) DESC, a.id OFFSET $3 LIMIT $4"#
     );
-    let row = db.snapshot().await?.optional(&sql, &[&board, &account]).await?;
-    Ok(row.map(|(rank, net_pnl)| Place { rank, account, net_pnl }))
+    db.snapshot().await?.query(&sql, &[&board, &text, &offset, &limit]).await
 }
 
 /// Adds what the ranking does not depend on.
-pub(super) async fn describe(db: &Db, places: &[Place]) -> Result<Vec<Entry>> {
+pub(super) async fn describe(db: &Db, places: &[Place]) -> Result<Vec<Ranking>> {
     const DESCRIBE: &str = "
-        SELECT w.place, a.*, (SELECT coalesce(sum(trades), 0)::bigint FROM qd_positions WHERE account_id = w.id)
+        SELECT w.place, a.*, (SELECT coalesce(sum(trades), 0)::bigint FROM qd_positions WHERE account_id = w.id) AS trades
         FROM unnest($1) WITH ORDINALITY w (id, place),
              LATERAL (SELECT name, kind, opening_cash FROM qd_accounts WHERE id = w.id LIMIT 1) a
         ORDER BY w.place";
-    let entry = |(place, name, kind, opening_cash, trades): (u64, String, String, Money, u64)| {
+    row! { struct Described { place: u64, name: String, kind: AccountKind, opening_cash: Money, trades: u64 } }
+    let ranking = |Described { place, name, kind, opening_cash, trades }| {
         let Place { rank, account, net_pnl } = places[place as usize - 1];
-        Entry { rank, account, name, kind, net_pnl, r#return: net_pnl.to_f64() / opening_cash.to_f64(), trades }
+        Ranking { rank, account, name, kind, net_pnl, r#return: net_pnl.to_f64() / opening_cash.to_f64(), trades }
     };
-    Ok(db.query(DESCRIBE, &[&column(places, |place| place.account)]).await?.into_iter().map(entry).collect())
+    Ok(db.query(DESCRIBE, &[&column(places, |place| place.account)]).await?.into_iter().map(ranking).collect())
 }

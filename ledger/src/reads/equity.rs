@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use picket_figures::{Close, EquityPoint, equity_curve};
-use picket_platform::db::{Db, Session};
-use picket_platform::{Result, market};
-use picket_trading::{AccountId, Fill, Time, Timeframe};
+use picket_platform::db::{Db, Row, Session};
+use picket_platform::{Result, fields, market};
+use picket_trading::{AccountId, Fill};
 
 /// A point for each close. A strategy's curve runs on its own stream from its first bar, as a
 /// backtest's does. A trader's runs on the tapes of its symbols, from its first fills.
@@ -14,37 +14,23 @@ pub async fn equity(db: &Db, account: AccountId) -> Result<Vec<EquityPoint>> {
     const FILLS: &str = "
         SELECT number, order_number, symbol_id, time, quantity, price, charges FROM qd_trades WHERE account_id = $1 ORDER BY number";
     const OWN_CLOSES: &str = "
-        SELECT t.symbol_id, t.timeframe, b.time, b.close
+        SELECT t.symbol_id AS symbol, b.time, qd_close_time(b.time, t.timeframe) AS closed_at, b.close AS price
         FROM qd_strategies s JOIN qd_sweeps w ON w.id = s.sweep_id JOIN qd_streams t ON t.id = w.stream_id,
              LATERAL (SELECT time, close FROM qd_bars WHERE stream_id = t.id AND number >= w.first_bar OFFSET 0) b
         WHERE s.account_id = $1 ORDER BY b.time";
     super::catch_up(db, account).await?;
     let mut snapshot = db.snapshot().await?;
     let opening_cash = snapshot.one(OPENING, &[&account]).await?;
-    let fill = |(number, order, symbol, time, quantity, price, charges)| Fill {
-        number,
-        order,
-        symbol,
-        time,
-        quantity,
-        price,
-        charges,
-    };
-    let fills: Vec<_> = snapshot.query(FILLS, &[&account]).await?.into_iter().map(fill).collect();
-    let close = |(symbol, timeframe, time, price): (_, Timeframe, Time, _)| Close {
-        symbol,
-        time,
-        closed_at: time + timeframe,
-        price,
-    };
-    let own: Vec<_> = snapshot.query(OWN_CLOSES, &[&account]).await?.into_iter().map(close).collect();
+    let fills = snapshot.query(FILLS, &[&account]).await?;
+    let close = |row: &Row| Ok(fields!(row => Close { symbol, time, closed_at, price }));
+    let own = snapshot.query_with(OWN_CLOSES, &[&account], close).await?;
     let closes = if own.is_empty() { traded_closes(&mut snapshot, &fills).await? } else { own };
     Ok(equity_curve(opening_cash, &fills, closes))
 }
 
 async fn traded_closes(snapshot: &mut Session, fills: &[Fill]) -> Result<Vec<Close>> {
     let first: BTreeMap<_, _> = fills.iter().rev().map(|fill| (fill.symbol, fill.time)).collect();
-    let (tape, _) = market::tape(snapshot, &Vec::from_iter(first.clone()), None).await?;
+    let (tape, _) = market::tape(snapshot, &first, None).await?;
     let close = |it: &market::TapeBar| Close {
         symbol: it.symbol,
         time: it.bar.time,

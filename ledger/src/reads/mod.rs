@@ -7,18 +7,16 @@ mod post_trade;
 
 use std::time::Duration;
 
-pub use picket_figures::EquityPoint;
 use picket_platform::Result;
 use picket_platform::db::Db;
-use picket_proto::Body;
 use picket_trading::{Account, AccountId};
 use tokio::time::Instant;
 
 pub use self::equity::equity;
-pub use self::fills::{FillRecord, fills};
-pub use self::pnl::{Pnl, PositionRecord, pnl};
+pub use self::fills::fills;
+pub use self::pnl::pnl;
 pub(crate) use self::post_trade::lag;
-pub use self::post_trade::{PostTrade, SymbolTotal, post_trade, post_trade_in};
+pub use self::post_trade::{post_trade, post_trade_in};
 
 /// How long a trader's read waits for the ledger. After that it gets what has been booked.
 const CATCH_UP_LIMIT: Duration = Duration::from_secs(2);
@@ -29,15 +27,10 @@ const CATCH_UP_POLL: Duration = Duration::from_millis(20);
 async fn catch_up(db: &Db, account: AccountId) -> Result<()> {
     const BOOKED: &str = "SELECT coalesce(sum(trades), 0)::bigint FROM qd_positions WHERE account_id = $1";
     const BOOK: &str = "SELECT format, book FROM qd_trader_books WHERE account_id = $1";
-    let Some(book) = book(db, BOOK, account).await? else { return Ok(()) };
+    let Some(book) = db.optional::<Account>(BOOK, &[&account]).await? else { return Ok(()) };
     let deadline = Instant::now() + CATCH_UP_LIMIT;
     while db.one::<u64>(BOOKED, &[&account]).await? < book.last_trade().0 && Instant::now() < deadline {
         tokio::time::sleep(CATCH_UP_POLL).await;
     }
     Ok(())
-}
-
-async fn book(db: &Db, sql: &str, account: AccountId) -> Result<Option<Account>> {
-    let row: Option<(u16, Vec<u8>)> = db.optional(sql, &[&account]).await?;
-    Ok(row.map(|(format, book)| Account::decode_format(format.into(), &book)).transpose()?)
 }

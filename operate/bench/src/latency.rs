@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use picket_api::Sender;
 use picket_client::Client;
 use picket_stack::Stack;
-use serde_json::Value;
 use tokio_postgres::types::FromSqlOwned;
 use tokio_postgres::{Row, Statement};
 
-use super::load::Market;
+use super::load::Walks;
 
 const HOPS: [&str; 3] = ["batches", "intents", "trades"];
 
@@ -18,10 +18,11 @@ const HOPS: [&str; 3] = ["batches", "intents", "trades"];
 /// them in the server would cost more than any statement that is being timed.
 const LOOK: &str = "
     SELECT (SELECT CASE WHEN EXISTS (SELECT FROM qd_commands WHERE batch IS NULL) THEN 0 ELSE min(next_bar) END
-            FROM qd_subscriptions), heads.*, cursors.*
-    FROM (SELECT array_agg(hop::text), array_agg(shard::smallint), array_agg(sent) FROM qd_hop_heads WHERE sent > 0) heads,
+            FROM qd_subscriptions) AS dispatched, heads.*, cursors.*
+    FROM (SELECT array_agg(hop::text), array_agg(shard::smallint), array_agg(sent) FROM qd_hop_heads WHERE sent > 0)
+         heads (head_hops, head_shards, sent),
          (SELECT array_agg(hop::text), array_agg(shard::smallint), array_agg(applied) FROM qd_hop_cursors
-          WHERE applied > 0 AND lane = '') cursors";
+          WHERE applied > 0 AND lane = '') cursors (cursor_hops, cursor_shards, applied)";
 
 pub struct Watch {
     sql: tokio_postgres::Client,
@@ -52,8 +53,13 @@ impl Journey {
         while look.dispatched >= self.length
             && let Some(&hop) = HOPS.get(self.passed.len())
         {
-            let sent =
-                || look.lagging.iter().filter(|(key, _)| key.0 == hop).map(|(key, lag)| (key.clone(), lag.0)).collect();
+            let sent = || {
+                look.lagging
+                    .iter()
+                    .filter(|((own, _), _)| own == hop)
+                    .map(|(key, (sent, _))| (key.clone(), *sent))
+                    .collect()
+            };
             let awaited = self.awaited.get_or_insert_with(sent);
             awaited.retain(|(key, sent)| look.lagging.get(key).is_some_and(|(_, applied)| applied < sent));
             if !awaited.is_empty() {
@@ -74,11 +80,13 @@ impl Watch {
 
     async fn look(&self) -> Result<Look> {
         let row = self.sql.query_one(&self.look, &[]).await?;
-        let dispatched = row.get::<_, Option<i64>>(0).unwrap_or(0) as u64;
-        let [heads, cursors] = [1, 4].map(|first| {
-            let places = array::<String>(&row, first).zip(array::<i16>(&row, first + 1));
-            places.zip(array::<i64>(&row, first + 2)).collect::<BTreeMap<_, _>>()
-        });
+        let dispatched = row.get::<_, Option<i64>>("dispatched").unwrap_or(0) as u64;
+        let [heads, cursors] = [["head_hops", "head_shards", "sent"], ["cursor_hops", "cursor_shards", "applied"]].map(
+            |[hops, shards, numbers]| {
+                let places = array::<String>(&row, hops).zip(array::<i16>(&row, shards));
+                places.zip(array::<i64>(&row, numbers)).collect::<BTreeMap<_, _>>()
+            },
+        );
         let lag = |(place, sent)| {
             let applied = cursors.get(&place).copied().unwrap_or(0);
             (sent > applied).then_some((place, (sent, applied)))
@@ -102,18 +110,18 @@ impl Watch {
     pub async fn paced(
         &self,
         client: &Client,
-        market: &mut Market,
+        walks: &mut Walks,
         count: u64,
         interval: Duration,
     ) -> Result<Vec<[Duration; 2]>> {
-        let first = market.sent();
-        let requests: Vec<_> = (0..count).map(|_| market.next(1)).collect();
+        let first = walks.sent();
+        let requests: Vec<_> = (0..count).map(|_| walks.next(1)).collect();
         let start = Instant::now();
         let due = |index: u64| start + interval * index as u32;
         let send = async {
             for (bars, index) in requests.iter().zip(0..) {
                 tokio::time::sleep_until(due(index).into()).await;
-                client.post::<Value>(&["bars"], bars).await?;
+                client.store_bars(bars, Sender::Feed).await?;
             }
             anyhow::Ok(())
         };
@@ -139,6 +147,6 @@ impl Watch {
 }
 
 /// An aggregate over no rows is null.
-fn array<T: FromSqlOwned>(row: &Row, column: usize) -> std::vec::IntoIter<T> {
+fn array<T: FromSqlOwned>(row: &Row, column: &str) -> std::vec::IntoIter<T> {
     row.get::<_, Option<Vec<T>>>(column).unwrap_or_default().into_iter()
 }

@@ -10,11 +10,12 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use picket_api::VerifyQuery;
 use picket_stack::{Options, Stack};
 use serde::Serialize;
 
 use self::latency::Watch;
-use self::load::Market;
+use self::load::Walks;
 use self::meter::Meter;
 pub use self::report::{Idle, Paced, Phase, Report, Spread};
 
@@ -68,24 +69,24 @@ async fn measure(stack: &Stack, plan: Plan) -> Result<Report> {
     let client = stack.client();
     let meter = Meter::start(stack).await?;
     let watch = Watch::new(stack).await?;
-    let mut market = Market::new(plan.streams);
-    market.send(&client, plan.history).await?;
+    let mut walks = Walks::new(plan.streams);
+    walks.send(&client, plan.history).await?;
     let empty_bytes = meter.memory().get("evaluator").copied().unwrap_or(0);
 
     eprintln!("Adding {} strategies", plan.strategies);
     let started = Instant::now();
     load::add_strategies(&client, plan.strategies, plan.streams).await?;
-    watch.through(market.sent(), LOOK_PAUSE).await?;
+    watch.through(walks.sent(), LOOK_PAUSE).await?;
     let add_seconds = started.elapsed().as_secs_f64();
-    market.send(&client, WARM_UP_BARS).await?;
-    watch.through(market.sent(), LOOK_PAUSE).await?;
+    walks.send(&client, WARM_UP_BARS).await?;
+    watch.through(walks.sent(), LOOK_PAUSE).await?;
 
     let interval = Duration::from_millis(plan.interval_ms.unwrap_or((u64::from(plan.strategies) / 100).max(100)));
     let mut paced = None;
     if plan.paced > 0 {
         eprintln!("Sending {} bars, one every {interval:?}", plan.paced);
         let before = meter.read().await?;
-        let delays = watch.paced(&client, &mut market, plan.paced, interval).await?;
+        let delays = watch.paced(&client, &mut walks, plan.paced, interval).await?;
         let phase = Phase::between(&before, &meter.read().await?);
         let [completed, ledger] = [0, 1].map(|stage| Spread::of(delays.iter().map(|delay| delay[stage])));
         paced = Some(Paced { interval_ms: interval.as_millis() as u64, completed, ledger, phase });
@@ -95,8 +96,8 @@ async fn measure(stack: &Stack, plan: Plan) -> Result<Report> {
     if plan.burst > 0 {
         eprintln!("Sending {} bars at once", plan.burst);
         let before = meter.read().await?;
-        market.send(&client, plan.burst).await?;
-        watch.through(market.sent(), LOOK_PAUSE).await?;
+        walks.send(&client, plan.burst).await?;
+        watch.through(walks.sent(), LOOK_PAUSE).await?;
         burst = Some(Phase::between(&before, &meter.read().await?));
     }
     let peaks = meter.peaks();
@@ -118,14 +119,14 @@ async fn measure(stack: &Stack, plan: Plan) -> Result<Report> {
         eprintln!("Killing a worker");
         let started = Instant::now();
         stack.workers().first().context("there is no worker")?.kill().await;
-        market.send(&client, 1).await?;
-        let [completed, _] = watch.through(market.sent(), LOOK_PAUSE).await?;
+        walks.send(&client, 1).await?;
+        let [completed, _] = watch.through(walks.sent(), LOOK_PAUSE).await?;
         takeover_seconds = Some((completed - started).as_secs_f64());
     }
 
     eprintln!("Verifying");
-    watch.through(market.sent(), LOOK_PAUSE).await?;
-    let verification: serde_json::Value = client.get(&["verify"]).await?;
+    watch.through(walks.sent(), LOOK_PAUSE).await?;
+    let verification = client.verify(&VerifyQuery { replay: false }).await?;
     let grown = peaks.get("evaluator").copied().unwrap_or(0).saturating_sub(empty_bytes);
     Ok(Report {
         add_seconds,
@@ -136,7 +137,7 @@ async fn measure(stack: &Stack, plan: Plan) -> Result<Report> {
         traders,
         peak_memory_bytes: peaks,
         worker_bytes_per_strategy: grown / u64::from(plan.strategies),
-        verified: verification["ok"] == true,
+        verified: verification.ok,
         plan,
     })
 }

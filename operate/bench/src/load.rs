@@ -1,10 +1,11 @@
 //! The benchmark's strategies and bars.
 
 use anyhow::Result;
+use picket_api::{NewBar, NewStrategy, Opening, Sender};
 use picket_client::Client;
-use picket_dispatcher::bars::NewBar;
-use serde_json::{Value, json};
+use picket_trading::Money;
 
+pub const CASH: Money = Money::whole(10_000_000);
 const BARS_PER_REQUEST: u64 = 10_000;
 
 /// An example, and the two periods that are swept: name, first value, and the most values to use.
@@ -55,22 +56,21 @@ pub async fn add_strategies(client: &Client, strategies: u32, streams: u32) -> R
             }
         };
         params.insert(family.scale.into(), (1..=left).map(scale).collect());
-        let request = json!({
-            "name": format!("sweep{sweep}"), "symbol": symbol(sweep % streams), "timeframe": "1m",
-            "source": family.source, "params": params, "cash": "10000000",
-        });
-        client.post::<Value>(&["strategies"], &request).await?;
+        let (name, opening) = (format!("sweep{sweep}"), Opening::with_cash(CASH));
+        let new =
+            NewStrategy::new(name, symbol(sweep % streams), "1m".parse()?, family.source.into(), None, params, opening);
+        client.add_strategy(&new).await?;
     }
     Ok(())
 }
 
 /// A random walk for each stream.
-pub struct Market {
+pub struct Walks {
     streams: Vec<Box<dyn Iterator<Item = NewBar>>>,
     sent: u64,
 }
 
-impl Market {
+impl Walks {
     pub fn new(streams: u32) -> Self {
         Self::of((0..streams).map(symbol))
     }
@@ -98,7 +98,7 @@ impl Market {
     pub async fn send(&mut self, client: &Client, count: u64) -> Result<()> {
         let (end, most) = (self.sent + count, BARS_PER_REQUEST / self.streams.len() as u64);
         while self.sent < end {
-            client.post::<Value>(&["bars"], &self.next(most.min(end - self.sent))).await?;
+            client.store_bars(&self.next(most.min(end - self.sent)), Sender::Feed).await?;
         }
         Ok(())
     }

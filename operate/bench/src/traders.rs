@@ -4,12 +4,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures::future::try_join_all;
+use picket_api::{NewAccount, Opening, OrderForm, StandingsQuery};
 use picket_client::Client;
 use picket_stack::Stack;
+use picket_trading::{Quantity, Side};
 use serde::Serialize;
-use serde_json::{Value, json};
 
-use super::load::Market;
+use super::load::{CASH, Walks};
 use super::report::Spread;
 
 const ORDER_TIME: Duration = Duration::from_secs(10);
@@ -29,24 +30,20 @@ pub struct Traders {
 pub async fn measure(stack: &Stack, accounts: usize) -> Result<Traders> {
     eprintln!("Trading with {accounts} accounts");
     let operator = stack.client();
-    let mut market = Market::of([SYMBOL.to_owned()].into_iter());
-    market.send(&operator, 1).await?;
+    let mut walks = Walks::of([SYMBOL.to_owned()].into_iter());
+    walks.send(&operator, 1).await?;
     let mut clients = Vec::new();
     for number in 0..accounts {
-        let account: Value =
-            operator.post(&["accounts"], &json!({ "name": format!("trader{number}"), "cash": "10000000" })).await?;
-        clients.push(Client::new(stack.url(), account["token"].as_str().map(Into::into))?);
+        let new = NewAccount::new(format!("trader{number}"), Opening::with_cash(CASH));
+        clients.push(Client::new(stack.url(), Some(operator.create_account(&new).await?.token))?);
     }
 
     let started = Instant::now();
     let trade = async |client: &Client| {
         let mut delays = Vec::new();
         while started.elapsed() < ORDER_TIME {
-            let (sent, side) = (Instant::now(), if delays.len() % 2 == 0 { "buy" } else { "sell" });
-            let order = json!({ "symbol": SYMBOL, "side": side, "type": "market", "quantity": "1" });
-            let request =
-                client.request(reqwest::Method::POST, &["account", "orders"]).header("Idempotency-Key", delays.len());
-            client.json::<Value>(request.json(&order)).await?;
+            let (sent, side) = (Instant::now(), if delays.len() % 2 == 0 { Side::Buy } else { Side::Sell });
+            client.place(&OrderForm::market(SYMBOL, side, Quantity::whole(1)), &delays.len().to_string()).await?;
             delays.push(sent.elapsed());
         }
         anyhow::Ok(delays)
@@ -54,7 +51,7 @@ pub async fn measure(stack: &Stack, accounts: usize) -> Result<Traders> {
     let feed = async {
         while started.elapsed() + BAR_INTERVAL < ORDER_TIME {
             tokio::time::sleep(BAR_INTERVAL).await;
-            market.send(&operator, 1).await?;
+            walks.send(&operator, 1).await?;
         }
         anyhow::Ok(())
     };
@@ -65,9 +62,7 @@ pub async fn measure(stack: &Stack, accounts: usize) -> Result<Traders> {
     let mut reads = Vec::new();
     for _ in 0..LEADERBOARD_READS {
         let sent = Instant::now();
-        operator
-            .json::<Value>(operator.request(reqwest::Method::GET, &["leaderboard"]).query(&[("limit", 20)]))
-            .await?;
+        operator.standings(&StandingsQuery { board: None, offset: 0, limit: Some(20) }).await?;
         reads.push(sent.elapsed());
     }
     Ok(Traders { orders_per_second, order: Spread::of(orders), leaderboard: Spread::of(reads) })

@@ -1,19 +1,11 @@
 //! `qd_drills`: the latest drill of each build.
 
+use picket_api::DrillResult;
 use picket_platform::db::Db;
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 use crate::{Result, history};
 
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct Drill {
-    pub build: String,
-    pub passed: bool,
-    pub summary: String,
-}
-
-pub async fn record_drill(db: &Db, drill: &Drill) -> Result<()> {
+pub async fn record_drill(db: &Db, drill: &DrillResult) -> Result<()> {
     const RECORD: &str = "
         INSERT INTO qd_drills (build, passed, summary) VALUES ($1, $2, $3)
         ON CONFLICT (build) DO UPDATE SET passed = $2, summary = $3, recorded_at = now()";

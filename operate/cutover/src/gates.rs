@@ -1,57 +1,35 @@
 //! The five gates. Each looks for evidence of success, so a fleet that has done nothing passes none.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use picket_api::{Gate, Gates};
+use picket_evaluator::{Build, EVIDENCE_KEPT, live_builds};
 use picket_figures::display::counted;
 use picket_platform::db::{Db, Session, column};
 use picket_platform::worker::Fleet;
+use picket_platform::{probe, row};
 use picket_trading::{Shard, Time};
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
-use crate::builds::{self, Build};
-use crate::{Error, Result, probe};
+use crate::{Error, Result};
 
 pub const DEFAULT_WINDOW: Duration = Duration::from_secs(600);
-/// How long the record of compared work is kept.
-pub const LONGEST_WINDOW: Duration = Duration::from_secs(24 * 3_600);
 /// A batch of this age should be done.
 const DUE: Duration = Duration::from_secs(30);
 const PROBE_VALID: Duration = Duration::from_secs(60);
 const SHARDS_LISTED: usize = 8;
 
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct Gates {
-    pub fleet: String,
-    pub ok: bool,
-    pub gates: Vec<Gate>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct Gate {
-    pub name: String,
-    pub ok: bool,
-    pub evidence: String,
-}
-
 /// The evidence for a pass, or for a failure.
-type Finding = std::result::Result<String, String>;
+type Evidence = std::result::Result<String, String>;
 
-impl Gates {
-    pub(crate) fn refusal(&self) -> String {
-        let failed =
-            self.gates.iter().filter(|gate| !gate.ok).map(|gate| format!("\n  {}: {}", gate.name, gate.evidence));
-        format!(
-            "`{}` gets more shards only when all gates pass, or with --force:{}",
-            self.fleet,
-            failed.collect::<String>()
-        )
-    }
+pub(crate) fn refusal(Gates { fleet, gates, .. }: &Gates) -> String {
+    let failed = gates.iter().filter(|gate| !gate.ok).map(|gate| format!("\n  {}: {}", gate.name, gate.evidence));
+    format!("`{fleet}` gets more shards only when all gates pass, or with --force:{}", failed.collect::<String>())
 }
 
 /// Probes the fences, then judges the gates.
 pub async fn check(db: &Db, fleet: &Fleet, window: Duration) -> Result<Gates> {
-    if window < Duration::from_secs(1) || window > LONGEST_WINDOW {
+    if window < Duration::from_secs(1) || window > EVIDENCE_KEPT {
         return Err(Error::Invalid("the window must be from 1 second to 24 hours".into()));
     }
     let probe = probe::send(db, fleet).await?;
@@ -65,7 +43,7 @@ pub async fn gates(db: &Db, fleet: &Fleet, window: Duration) -> picket_platform:
 
 async fn judge(db: &Db, fleet: &Fleet, window: Duration, probe: Option<i64>) -> picket_platform::Result<Gates> {
     let mut session = db.snapshot().await?;
-    let builds = builds::live(&mut session, fleet.as_str()).await?;
+    let builds = live_builds(&mut session, fleet.as_str()).await?;
     let mut case = Case { session, fleet: fleet.as_str(), builds };
     let findings = [
         ("Dispatched equals completed", case.keeps_up(window).await?),
@@ -74,7 +52,7 @@ async fn judge(db: &Db, fleet: &Fleet, window: Duration, probe: Option<i64>) -> 
         ("Fencing is enforced", case.fenced(probe).await?),
         ("The switch can move a subset and roll it back", case.reversible().await?),
     ];
-    let gate = |(name, finding): (&str, Finding)| Gate {
+    let gate = |(name, finding): (&str, Evidence)| Gate {
         name: name.into(),
         ok: finding.is_ok(),
         evidence: finding.unwrap_or_else(|against| against),
@@ -92,7 +70,7 @@ struct Case<'a> {
 
 impl Case<'_> {
     /// Comparisons speak for one build, so they prove nothing about a fleet that runs several.
-    fn sole_build(&self) -> Finding {
+    fn sole_build(&self) -> Evidence {
         match &self.builds[..] {
             [build] => Ok(build.id.clone()),
             [] => Err(self.no_worker()),
@@ -106,10 +84,10 @@ impl Case<'_> {
         format!("`{}` has no live worker", self.fleet)
     }
 
-    async fn keeps_up(&mut self, window: Duration) -> picket_platform::Result<Finding> {
+    async fn keeps_up(&mut self, window: Duration) -> picket_platform::Result<Evidence> {
         // Everything before a shard's first young batch is due, the pruned ones too.
         const DUE_BATCHES: &str = "
-            SELECT sum(due)::bigint, sum(least(coalesce(c.applied, 0), due))::bigint
+            SELECT sum(due)::bigint AS dispatched, sum(least(coalesce(c.applied, 0), due))::bigint AS completed
             FROM qd_strategy_shard_leases l
             JOIN qd_hop_heads h ON h.hop = 'batches' AND h.shard = l.shard
             LEFT JOIN qd_hop_cursors c ON c.hop = 'batches' AND c.shard = l.shard
@@ -118,21 +96,24 @@ impl Case<'_> {
                      WHERE hop = 'batches' AND shard = l.shard AND stored_at > now() - $2 * interval '1 second') m
             WHERE l.fleet = $1";
         const FAULTS: &str = "
-            SELECT (SELECT count(*) FROM qd_standing_differences WHERE concerns = $1),
+            SELECT (SELECT count(*) FROM qd_standing_differences WHERE concerns = $1) AS differences,
                    (SELECT max(skipped_at) FROM qd_shadow_shards
-                    WHERE fleet = $1 AND build = $2 AND skipped_at > now() - $3 * interval '1 second')";
+                    WHERE fleet = $1 AND build = $2 AND skipped_at > now() - $3 * interval '1 second') AS skipped_at";
         const WORK: &str = "
-            SELECT extract(epoch FROM now() - first_at)::float8, extract(epoch FROM now() - last_at)::float8, batches, evaluations
+            SELECT extract(epoch FROM now() - first_at)::float8 AS began, extract(epoch FROM now() - last_at)::float8 AS ended,
+                   batches, evaluations
             FROM qd_shadow_work WHERE fleet = $1 AND build = $2 AND last_at > now() - $3 * interval '1 second' ORDER BY first_at";
         const OBSERVED: &str = "
             SELECT extract(epoch FROM now() - min(first_at))::float8 FROM qd_shadow_work WHERE fleet = $1 AND build = $2";
-        let (differences, skipped_at): (u64, Option<Time>);
+        row! { struct Due { dispatched: u64, completed: u64 } }
+        row! { struct Lapses { differences: u64, skipped_at: Option<Time> } }
+        row! { struct Spell { began: f64, ended: f64, batches: u64, evaluations: u64 } }
         let build = self.sole_build();
         let (id, seconds) = (build.as_deref().unwrap_or_default(), window.as_secs_f64());
-        (differences, skipped_at) = self.session.one(FAULTS, &[&self.fleet, &id, &seconds]).await?;
-        let (dispatched, completed): (u64, u64) =
+        let Lapses { differences, skipped_at } = self.session.one(FAULTS, &[&self.fleet, &id, &seconds]).await?;
+        let Due { dispatched, completed } =
             self.session.one(DUE_BATCHES, &[&self.fleet, &DUE.min(window).as_secs_f64()]).await?;
-        let work: Vec<(f64, f64, u64, u64)> = self.session.query(WORK, &[&self.fleet, &id, &seconds]).await?;
+        let work: Vec<Spell> = self.session.query(WORK, &[&self.fleet, &id, &seconds]).await?;
         let observed: Option<f64> = self.session.one(OBSERVED, &[&self.fleet, &id]).await?;
 
         let mut against = Vec::from_iter(build.err());
@@ -144,7 +125,7 @@ impl Case<'_> {
             against.push(format!("{dispatched} batches are due and only {completed} completed"));
         }
         against.extend(skipped_at.map(|at| format!("it fell behind and skipped batches at {at:.0}")));
-        let pause = longest_pause(seconds, work.iter().map(|spell| (spell.0, spell.1)));
+        let pause = longest_pause(seconds, work.iter().map(|spell| (spell.began, spell.ended)));
         match observed {
             None => against.push("no work has been compared yet".into()),
             Some(observed) if observed < seconds => {
@@ -158,20 +139,24 @@ impl Case<'_> {
         if !against.is_empty() {
             return Ok(Err(against.join("; ")));
         }
-        let (batches, evaluations) = work.iter().fold((0, 0), |sum, spell| (sum.0 + spell.2, sum.1 + spell.3));
+        let batches: u64 = work.iter().map(|spell| spell.batches).sum();
+        let evaluations: u64 = work.iter().map(|spell| spell.evaluations).sum();
         Ok(Ok(format!(
             "all {dispatched} due batches completed; {batches} batches with {evaluations} evaluations compared \
              over at least {seconds} s, with no difference and none skipped"
         )))
     }
 
-    async fn drilled(&mut self) -> picket_platform::Result<Finding> {
-        const DRILL: &str = "SELECT passed, summary, recorded_at FROM qd_drills WHERE build = $1";
+    async fn drilled(&mut self) -> picket_platform::Result<Evidence> {
+        const DRILL: &str = "SELECT passed, summary, recorded_at AS at FROM qd_drills WHERE build = $1";
+        row! { struct Drilled { passed: bool, summary: String, at: Time } }
         let mut passes = Vec::new();
         for Build { id, .. } in &self.builds {
-            match self.session.optional::<(bool, String, Time)>(DRILL, &[id]).await? {
-                Some((true, summary, at)) => passes.push(format!("build {id} passed a drill at {at:.0} ({summary})")),
-                Some((false, summary, at)) => {
+            match self.session.optional(DRILL, &[id]).await? {
+                Some(Drilled { passed: true, summary, at }) => {
+                    passes.push(format!("build {id} passed a drill at {at:.0} ({summary})"))
+                }
+                Some(Drilled { passed: false, summary, at }) => {
                     return Ok(Err(format!("build {id} failed its drill at {at:.0} ({summary})")));
                 }
                 None => return Ok(Err(format!("no drill of build {id}; run `picket drill --record` with that build"))),
@@ -180,7 +165,7 @@ impl Case<'_> {
         Ok(if passes.is_empty() { Err(self.no_worker()) } else { Ok(passes.join("; ")) })
     }
 
-    async fn restores(&mut self) -> picket_platform::Result<Finding> {
+    async fn restores(&mut self) -> picket_platform::Result<Evidence> {
         // On a shard that the fleet already runs, the agreement of the fleet that it replaced shows the same.
         const SHARDS: &str = "
             SELECT l.shard, EXISTS (SELECT FROM qd_shadow_shards s WHERE s.shard = l.shard AND s.restored AND (
@@ -193,8 +178,8 @@ impl Case<'_> {
             Ok(build) => build,
             against => return Ok(against),
         };
-        let shards: Vec<(Shard, bool)> = self.session.query(SHARDS, &[&self.fleet, &build]).await?;
-        let lacking = column(shards.iter().filter(|(_, shown)| !shown), |(shard, _)| shard.to_string());
+        let shards: BTreeMap<Shard, bool> = self.session.map(SHARDS, &[&self.fleet, &build]).await?;
+        let lacking = column(shards.iter().filter(|(_, shown)| !**shown), |(shard, _)| shard.to_string());
         let in_use = counted(shards.len() as u64, "shard", "shards");
         Ok(match lacking.len() {
             _ if shards.is_empty() => Err("no shard is in use yet".into()),
@@ -207,13 +192,13 @@ impl Case<'_> {
         })
     }
 
-    async fn fenced(&mut self, probe: Option<i64>) -> picket_platform::Result<Finding> {
+    async fn fenced(&mut self, probe: Option<i64>) -> picket_platform::Result<Evidence> {
         const PROBE: &str = "
-            SELECT evaluator_held, gateway_held, asked_at FROM qd_fence_probes
+            SELECT evaluator_held AS evaluator, gateway_held AS gateway, asked_at AS at FROM qd_fence_probes
             WHERE fleet = $1 AND id = coalesce($2, id) AND asked_at > now() - $3 * interval '1 second' ORDER BY id DESC LIMIT 1";
-        let found: Option<(Option<bool>, Option<bool>, Time)> =
-            self.session.optional(PROBE, &[&self.fleet, &probe, &PROBE_VALID.as_secs_f64()]).await?;
-        let Some((evaluator, gateway, at)) = found else {
+        row! { struct Probed { evaluator: Option<bool>, gateway: Option<bool>, at: Time } }
+        let found = self.session.optional(PROBE, &[&self.fleet, &probe, &PROBE_VALID.as_secs_f64()]).await?;
+        let Some(Probed { evaluator, gateway, at }) = found else {
             return Ok(Err(format!("no recent probe; `picket cutover check {}` sends one", self.fleet)));
         };
         let fault = |(who, held)| match held {
@@ -229,7 +214,7 @@ impl Case<'_> {
         })
     }
 
-    async fn reversible(&mut self) -> picket_platform::Result<Finding> {
+    async fn reversible(&mut self) -> picket_platform::Result<Evidence> {
         const OTHERS: &str = "
             SELECT name FROM qd_fleets WHERE name <> $1 AND EXISTS (
                 SELECT FROM qd_strategy_shard_leases WHERE role = 'authoritative' AND (fleet = name OR fleet = $1 AND taken_from = name))
@@ -243,7 +228,7 @@ impl Case<'_> {
             format!("checkpoint format {} and message format {}", build.state_format, build.message_format)
         };
         for fleet in others.iter().map(String::as_str).chain([self.fleet]) {
-            let builds = builds::live(&mut self.session, fleet).await?;
+            let builds = live_builds(&mut self.session, fleet).await?;
             if builds.is_empty() {
                 return Ok(Err(format!("`{fleet}` has no live worker")));
             }

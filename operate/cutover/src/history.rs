@@ -1,70 +1,32 @@
 //! `qd_cutovers`: who moved what, when and why.
 
+use picket_api::{Author, Move, MoveKind};
 use picket_platform::db::{Db, Session, column};
-use picket_trading::{Shard, Time};
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use picket_platform::row;
+use picket_trading::Time;
 
 use crate::plan::{self, Plan, Transfer};
 use crate::{Error, Result};
 
 const MAX_TEXT_CHARS: usize = 500;
 
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct Author {
-    pub operator: String,
-    #[serde(default)]
-    pub reason: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Action {
-    Set,
-    Rollback,
-    Withdraw,
-    Retire,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct Move {
-    /// None for a dry run, and when there was nothing to move.
-    pub id: Option<u64>,
-    #[schema(value_type = String, format = DateTime)]
-    pub at: Time,
-    pub operator: String,
-    pub reason: String,
-    pub action: Action,
-    pub fleet: String,
-    /// The fleet's percentage of the shards.
-    pub before: u64,
-    pub after: u64,
-    /// The shards that changed hands.
-    pub shards: Vec<u8>,
-    /// The fleets that they came from or went to.
-    pub others: Vec<String>,
-    pub strategies: u64,
-    pub forced: bool,
-}
-
-impl Action {
-    const ALL: [Self; 4] = [Self::Set, Self::Rollback, Self::Withdraw, Self::Retire];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Set => "set",
-            Self::Rollback => "rollback",
-            Self::Withdraw => "withdraw",
-            Self::Retire => "retire",
-        }
+row! {
+    /// What the history says of a move besides its plan.
+    pub(crate) struct Deed {
+        /// Once it is recorded.
+        pub id: Option<u64>,
+        pub at: Time,
+        pub operator: String,
+        pub reason: String,
+        pub action: MoveKind,
+        pub strategies: u64,
+        pub forced: bool,
     }
 }
 
-impl Author {
-    pub(crate) fn check(&self) -> Result<()> {
-        check_length("operator", &self.operator)?;
-        check_length("reason", &self.reason)
-    }
+pub(crate) fn check_author(author: &Author) -> Result<()> {
+    check_length("operator", &author.operator)?;
+    check_length("reason", &author.reason)
 }
 
 pub(crate) fn check_length(what: &str, text: &str) -> Result<()> {
@@ -74,13 +36,38 @@ pub(crate) fn check_length(what: &str, text: &str) -> Result<()> {
     Ok(())
 }
 
-impl Move {
-    pub(crate) fn of(plan: &Plan, action: Action, author: Author, at: Time, strategies: u64, forced: bool) -> Self {
-        Self {
-            id: None,
+impl Deed {
+    /// Happening now, to the strategies on the plan's shards.
+    pub async fn now(session: &mut Session, plan: &Plan, action: MoveKind, by: Author, forced: bool) -> Result<Self> {
+        const NOW: &str = "
+            SELECT clock_timestamp() AS at, coalesce(sum(strategies), 0) AS strategies
+            FROM qd_subscriptions WHERE shard = ANY($1)";
+        row! { struct Reach { at: Time, strategies: u64 } }
+        let Reach { at, strategies } = session.one(NOW, &[&column(&plan.transfers, |it| it.shard)]).await?;
+        Ok(Self { id: None, at, operator: by.operator, reason: by.reason, action, strategies, forced })
+    }
+
+    pub async fn record(&mut self, tx: &mut Session, plan: &Plan) -> Result<()> {
+        const RECORD: &str = "
+            INSERT INTO qd_cutovers (at, operator, reason, action, fleet, held_before, held_after, shards, others, strategies, forced, undoes)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) RETURNING id";
+        let shards = column(&plan.transfers, |transfer| transfer.shard);
+        let others = column(&plan.transfers, |transfer| transfer.other.as_str());
+        let Self { at, operator, reason, action, strategies, forced, .. } = &*self;
+        let Plan { fleet, before, after, undoes, .. } = plan;
+        let values: [&dyn picket_platform::db::Param; _] =
+            [at, operator, reason, action, fleet, before, after, &shards, &others, strategies, forced, undoes];
+        self.id = Some(tx.one(RECORD, &values).await?);
+        Ok(())
+    }
+
+    pub fn into_move(self, plan: &Plan) -> Move {
+        let Self { id, at, operator, reason, action, strategies, forced } = self;
+        Move {
+            id,
             at,
-            operator: author.operator,
-            reason: author.reason,
+            operator,
+            reason,
             action,
             fleet: plan.fleet.clone(),
             before: plan::percent_of(plan.before),
@@ -91,40 +78,14 @@ impl Move {
             forced,
         }
     }
-
-    pub(crate) async fn record(&mut self, tx: &mut Session, plan: &Plan) -> Result<()> {
-        const RECORD: &str = "
-            INSERT INTO qd_cutovers (at, operator, reason, action, fleet, held_before, held_after, shards, others, strategies, forced, undoes)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) RETURNING id";
-        let shards = column(&plan.transfers, |transfer| transfer.shard);
-        let others = column(&plan.transfers, |transfer| transfer.other.as_str());
-        let Self { at, operator, reason, action, fleet, strategies, forced, .. } = &*self;
-        let (action, Plan { before, after, undoes, .. }) = (action.name(), plan);
-        let values = [
-            at as &dyn picket_platform::db::Param,
-            operator,
-            reason,
-            &action,
-            fleet,
-            before,
-            after,
-            &shards,
-            &others,
-            strategies,
-            forced,
-            undoes,
-        ];
-        self.id = Some(tx.one(RECORD, &values).await?);
-        Ok(())
-    }
 }
 
 async fn recorded(session: &mut Session, id: u64) -> picket_platform::Result<Plan> {
-    const HEAD: &str = "SELECT fleet, held_before, held_after FROM qd_cutovers WHERE id = $1";
-    const TRANSFERS: &str = "SELECT t.* FROM qd_cutovers, unnest(shards, others) t WHERE id = $1";
-    let (fleet, before, after) = session.one(HEAD, &[&id]).await?;
-    let transfers = session.query::<(Shard, String)>(TRANSFERS, &[&id]).await?.into_iter();
-    let transfers = transfers.map(|(shard, other)| Transfer { shard, other }).collect();
+    const HEAD: &str = "SELECT fleet, held_before AS before, held_after AS after FROM qd_cutovers WHERE id = $1";
+    const TRANSFERS: &str = "SELECT t.* FROM qd_cutovers, unnest(shards, others) t (shard, other) WHERE id = $1";
+    row! { struct Shift { fleet: String, before: u64, after: u64 } }
+    let Shift { fleet, before, after } = session.one(HEAD, &[&id]).await?;
+    let transfers: Vec<Transfer> = session.query(TRANSFERS, &[&id]).await?;
     Ok(Plan { fleet, before, after, transfers, undoes: None })
 }
 
@@ -143,17 +104,11 @@ pub(crate) async fn undo(session: &mut Session) -> Result<Plan> {
 pub async fn history(db: &Db, limit: u32) -> picket_platform::Result<Vec<Move>> {
     const HISTORY: &str = "
         SELECT id, at, operator, reason, action, strategies, forced FROM qd_cutovers ORDER BY id DESC LIMIT $1";
+    row! { struct Recorded { id: u64, deed: Deed } }
     let mut session = db.session().await?;
-    let rows: Vec<(u64, Time, String, String, String, u64, bool)> =
-        session.query(HISTORY, &[&i64::from(limit)]).await?;
     let mut moves = Vec::new();
-    for (id, at, operator, reason, action, strategies, forced) in rows {
-        let action = Action::ALL.into_iter().find(|known| known.name() == action).unwrap_or(Action::Set);
-        let plan = recorded(&mut session, id).await?;
-        moves.push(Move {
-            id: Some(id),
-            ..Move::of(&plan, action, Author { operator, reason }, at, strategies, forced)
-        });
+    for Recorded { id, deed } in session.query(HISTORY, &[&i64::from(limit)]).await? {
+        moves.push(deed.into_move(&recorded(&mut session, id).await?));
     }
     Ok(moves)
 }

@@ -1,26 +1,24 @@
 //! Upgrading the evaluators: the evidence that a shadow fleet leaves, the gates that judge it, and
 //! the one transaction that moves shards between fleets.
 
-mod builds;
 mod differences;
 mod drills;
 mod gates;
 mod history;
 mod moves;
 mod plan;
-pub mod probe;
 mod shares;
 
+use picket_api::Gates;
 use picket_platform::db::{Db, Session};
 use picket_platform::worker::Fleet;
 
-pub use self::builds::{Build, this_build};
-pub use self::differences::{Difference, Differences, differences};
-pub use self::drills::{Drill, record_drill};
-pub use self::gates::{DEFAULT_WINDOW, Gate, Gates, LONGEST_WINDOW, check, gates};
-pub use self::history::{Action, Author, Move, history};
-pub use self::moves::{Conditions, Request, carry_out, retire};
-pub use self::shares::{Share, refresh_gauges, shares};
+pub use self::differences::differences;
+pub use self::drills::record_drill;
+pub use self::gates::{DEFAULT_WINDOW, check, gates};
+pub use self::history::history;
+pub use self::moves::{Conditions, MoveRequest, carry_out, retire};
+pub use self::shares::shares;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -34,7 +32,7 @@ pub enum Error {
     /// The request does not fit the state of the fleets.
     #[error("{0}")]
     Refused(String),
-    #[error("{}", .0.refusal())]
+    #[error("{}", gates::refusal(.0))]
     GatesFailed(Gates),
     #[error(transparent)]
     Platform(#[from] picket_platform::Error),

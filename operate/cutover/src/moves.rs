@@ -3,20 +3,21 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use picket_api::{Author, Move, MoveKind};
 use picket_figures::display::counted;
-use picket_platform::db::{Db, Session, column};
-use picket_platform::lease;
-use picket_trading::{Shard, Time};
+use picket_platform::db::{Db, Session};
+use picket_platform::{lease, row};
+use picket_trading::Shard;
 
-use crate::history::{self, Action, Author, Move};
-use crate::plan::{self, Holder, Holders, Plan};
+use crate::history::{self, Deed};
+use crate::plan::{self, Authorities, Authority, Plan};
 use crate::{Error, Result, gates, known_fleet};
 
 /// "cutover" in ASCII. Held for the transaction, it puts operators in one order.
 const CUTOVER_LOCK: i64 = 0x63_7574_6f76_6572;
 
 #[derive(Debug, Clone)]
-pub enum Request {
+pub enum MoveRequest {
     Share {
         fleet: String,
         percent: i64,
@@ -40,8 +41,8 @@ pub struct Conditions {
     pub from: Option<u64>,
 }
 
-pub async fn carry_out(db: &Db, request: &Request, conditions: Conditions, author: Author) -> Result<Move> {
-    author.check()?;
+pub async fn carry_out(db: &Db, request: &MoveRequest, conditions: Conditions, author: Author) -> Result<Move> {
+    history::check_author(&author)?;
     // The gates wait for a probe, which must not keep another operator's rollback waiting.
     let foreseen = admissible(&mut db.session().await?, request, conditions).await?;
     let gated = |plan: &Plan| plan.raises() && !conditions.force;
@@ -57,23 +58,23 @@ pub async fn carry_out(db: &Db, request: &Request, conditions: Conditions, autho
     if gated(&plan) && (plan.fleet != foreseen.fleet || plan.before < foreseen.before || !foreseen.raises()) {
         return Err(Error::Refused("another operator has just moved shards; see `picket cutover history`".into()));
     }
-    let shards = column(&plan.transfers, |transfer| transfer.shard);
-    let for_real = !conditions.dry_run && !shards.is_empty();
+    let for_real = !conditions.dry_run && !plan.transfers.is_empty();
     if for_real {
-        transfer(&mut tx, &plan, &shards).await?;
+        transfer(&mut tx, &plan).await?;
     }
     let action = match request {
-        Request::Share { .. } => Action::Set,
-        Request::Withdraw { .. } => Action::Withdraw,
-        Request::Rollback => Action::Rollback,
+        MoveRequest::Share { .. } => MoveKind::Set,
+        MoveRequest::Withdraw { .. } => MoveKind::Withdraw,
+        MoveRequest::Rollback => MoveKind::Rollback,
     };
-    let (at, strategies) = moment(&mut tx, &shards).await?;
-    let mut made = Move::of(&plan, action, author, at, strategies, conditions.force);
-    if for_real {
-        made.record(&mut tx, &plan).await?;
-        tx.commit().await?;
-        tracing::info!(fleet = made.fleet, made.before, made.after, operator = made.operator, "moved shards");
+    let mut deed = Deed::now(&mut tx, &plan, action, author, conditions.force).await?;
+    if !for_real {
+        return Ok(deed.into_move(&plan));
     }
+    deed.record(&mut tx, &plan).await?;
+    tx.commit().await?;
+    let made = deed.into_move(&plan);
+    tracing::info!(fleet = made.fleet, made.before, made.after, operator = made.operator, "moved shards");
     Ok(made)
 }
 
@@ -81,16 +82,10 @@ pub async fn carry_out(db: &Db, request: &Request, conditions: Conditions, autho
 pub async fn retire(db: &Db, name: &str, author: Author) -> Result<Move> {
     const LOCK: &str = "
         SELECT role = 'authoritative' FROM qd_strategy_shard_leases WHERE fleet = $1 ORDER BY shard FOR UPDATE";
-    const REMOVE: &str = "
-        WITH cursors AS (DELETE FROM qd_hop_cursors WHERE lane = $1),
-             inbox AS (DELETE FROM qd_event_inbox WHERE lane = $1),
-             checkpoints AS (DELETE FROM qd_checkpoints WHERE lane = $1),
-             work AS (DELETE FROM qd_shadow_work WHERE fleet = $1),
-             differences AS (DELETE FROM qd_shadow_differences WHERE $1 IN (fleet, authority))
-        DELETE FROM qd_fleets WHERE name = $1";
-    author.check()?;
+
+    history::check_author(&author)?;
     let mut tx = exclusive(db).await?;
-    known_fleet(&mut tx, name).await?;
+    let fleet = known_fleet(&mut tx, name).await?;
     let shards = tx.query::<bool>(LOCK, &[&name]).await?.into_iter().filter(|held| *held).count() as u64;
     if shards > 0 {
         let shards = counted(shards, "shard", "shards");
@@ -101,12 +96,13 @@ pub async fn retire(db: &Db, name: &str, author: Author) -> Result<Move> {
         let workers = counted(workers, "live worker", "live workers");
         return Err(Error::Refused(format!("`{name}` still has {workers}; stop the fleet first, or it would rejoin")));
     }
-    tx.execute(REMOVE, &[&name]).await?;
+    picket_evaluator::forget_shadow(&mut tx, &fleet).await?;
+    fleet.remove(&mut tx).await?;
     let plan = Plan { fleet: name.into(), before: 0, after: 0, transfers: Vec::new(), undoes: None };
-    let mut made = Move::of(&plan, Action::Retire, author, moment(&mut tx, &[]).await?.0, 0, false);
-    made.record(&mut tx, &plan).await?;
+    let mut deed = Deed::now(&mut tx, &plan, MoveKind::Retire, author, false).await?;
+    deed.record(&mut tx, &plan).await?;
     tx.commit().await?;
-    Ok(made)
+    Ok(deed.into_move(&plan))
 }
 
 async fn exclusive(db: &Db) -> Result<Session> {
@@ -116,11 +112,11 @@ async fn exclusive(db: &Db) -> Result<Session> {
 }
 
 /// The plan for a request, if nothing but the gates stands in its way.
-async fn admissible(session: &mut Session, request: &Request, conditions: Conditions) -> Result<Plan> {
+async fn admissible(session: &mut Session, request: &MoveRequest, conditions: Conditions) -> Result<Plan> {
     let plan = match request {
-        Request::Share { fleet, percent } => Plan::share(&holders(session).await?, fleet, *percent)?,
-        Request::Withdraw { fleet } => Plan::withdrawal(&holders(session).await?, fleet),
-        Request::Rollback => history::undo(session).await?,
+        MoveRequest::Share { fleet, percent } => Plan::share(&holders(session).await?, fleet, *percent)?,
+        MoveRequest::Withdraw { fleet } => Plan::withdrawal(&holders(session).await?, fleet),
+        MoveRequest::Rollback => history::undo(session).await?,
     };
     known_fleet(session, &plan.fleet).await?;
     let now = plan::percent_of(plan.before);
@@ -130,7 +126,7 @@ async fn admissible(session: &mut Session, request: &Request, conditions: Condit
             plan.fleet
         )));
     }
-    for winner in plan.transfers.iter().map(|transfer| plan.sides(transfer).1).collect::<BTreeSet<_>>() {
+    for winner in plan.handovers().iter().map(|handover| handover.winner).collect::<BTreeSet<_>>() {
         known_fleet(session, winner).await?;
         if !conditions.force && live_workers(session, winner).await? == 0 {
             return Err(Error::Refused(format!(
@@ -141,12 +137,14 @@ async fn admissible(session: &mut Session, request: &Request, conditions: Condit
     Ok(plan)
 }
 
-async fn holders(session: &mut Session) -> Result<Holders> {
+async fn holders(session: &mut Session) -> Result<Authorities> {
     const HOLDERS: &str = "
-        SELECT l.shard, l.fleet, f.name FROM qd_strategy_shard_leases l LEFT JOIN qd_fleets f ON f.name = l.taken_from
+        SELECT l.shard, l.fleet, f.name AS taken_from
+        FROM qd_strategy_shard_leases l LEFT JOIN qd_fleets f ON f.name = l.taken_from
         WHERE l.role = 'authoritative'";
+    row! { struct Led { shard: Shard, authority: Authority } }
     let rows = session.query(HOLDERS, &[]).await?.into_iter();
-    Ok(rows.map(|(shard, fleet, taken_from)| (shard, Holder { fleet, taken_from })).collect())
+    Ok(rows.map(|Led { shard, authority }| (shard, authority)).collect())
 }
 
 async fn live_workers(session: &mut Session, fleet: &str) -> Result<u64> {
@@ -154,38 +152,10 @@ async fn live_workers(session: &mut Session, fleet: &str) -> Result<u64> {
     Ok(session.one(LIVE, &[&fleet]).await?)
 }
 
-/// The time, and the number of strategies on `shards`.
-async fn moment(session: &mut Session, shards: &[Shard]) -> Result<(Time, u64)> {
-    const MOMENT: &str =
-        "SELECT clock_timestamp(), coalesce(sum(strategies), 0) FROM qd_subscriptions WHERE shard = ANY($1)";
-    Ok(session.one(MOMENT, &[&shards]).await?)
-}
-
-/// Swaps the roles and ends both leases. No worker takes part: each finds its token gone and acquires afresh.
-async fn transfer(tx: &mut Session, plan: &Plan, shards: &[Shard]) -> Result<()> {
-    const LOCK: &str = "
-        SELECT FROM qd_strategy_shard_leases
-        WHERE (shard, fleet) IN (SELECT * FROM unnest($1, $2) UNION ALL SELECT * FROM unnest($1, $3))
-        ORDER BY shard, fleet FOR NO KEY UPDATE";
-    // The loser's shadow lane stood still while it was the authority, which is no fault of its own.
-    const DEMOTE: &str = "
-        WITH lane AS (UPDATE qd_shadow_shards SET in_step = false WHERE (shard, fleet) IN (SELECT * FROM unnest($1, $2)))
-        UPDATE qd_strategy_shard_leases
-        SET role = 'shadow', owner = NULL, fencing_token = nextval('qd_fencing_tokens'),
-            taken_from = CASE WHEN $3 THEN taken_from END
-        WHERE (shard, fleet) IN (SELECT * FROM unnest($1, $2)) AND role = 'authoritative'";
-    const PROMOTE: &str = "
-        UPDATE qd_strategy_shard_leases l
-        SET role = 'authoritative', owner = NULL, fencing_token = nextval('qd_fencing_tokens'),
-            taken_from = CASE WHEN $4 THEN t.loser ELSE taken_from END
-        FROM unnest($1, $2, $3) t (shard, loser, winner) WHERE l.shard = t.shard AND l.fleet = t.winner";
-    let losers = column(&plan.transfers, |transfer| plan.sides(transfer).0);
-    let winners = column(&plan.transfers, |transfer| plan.sides(transfer).1);
-    tx.execute(LOCK, &[&shards, &losers, &winners]).await?;
-    let demoted = tx.execute(DEMOTE, &[&shards, &losers, &plan.raises()]).await?;
-    let promoted = tx.execute(PROMOTE, &[&shards, &losers, &winners, &plan.raises()]).await?;
-    if [demoted, promoted] != [shards.len() as u64; 2] {
+async fn transfer(tx: &mut Session, plan: &Plan) -> Result<()> {
+    let handovers = plan.handovers();
+    if !lease::hand_over(tx, &handovers, plan.raises()).await? {
         return Err(Error::Refused("the shards are not where the history says; use `picket cutover set`".into()));
     }
-    Ok(lease::stamp_unapplied_intents(tx, shards).await?)
+    Ok(picket_evaluator::interrupt_shadows(tx, &handovers).await?)
 }

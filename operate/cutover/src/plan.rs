@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use picket_figures::display::counted;
+use picket_platform::lease::Handover;
+use picket_platform::row;
 use picket_trading::Shard;
 
 use crate::{Error, Result};
@@ -12,20 +14,24 @@ const SHARDS: u64 = Shard::COUNT as u64;
 /// the first few lie far apart.
 const STRIDE: u64 = 79;
 
-/// A shard's authoritative fleet.
-#[derive(Debug, Clone)]
-pub(crate) struct Holder {
-    pub fleet: String,
-    /// Where lowering sends the shard, if that fleet still exists.
-    pub taken_from: Option<String>,
+row! {
+    /// A shard's authoritative fleet.
+    #[derive(Debug, Clone)]
+    pub(crate) struct Authority {
+        pub fleet: String,
+        /// Where lowering sends the shard, if that fleet still exists.
+        pub taken_from: Option<String>,
+    }
 }
 
-pub(crate) type Holders = BTreeMap<Shard, Holder>;
+pub(crate) type Authorities = BTreeMap<Shard, Authority>;
 
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Transfer {
-    pub shard: Shard,
-    pub other: String,
+row! {
+    #[derive(Debug, Clone, PartialEq)]
+    pub(crate) struct Transfer {
+        pub shard: Shard,
+        pub other: String,
+    }
 }
 
 /// Shards that one fleet gains from others, or gives back to them.
@@ -53,7 +59,7 @@ fn shards_of(percent: u64) -> u64 {
 }
 
 impl Plan {
-    pub fn share(holders: &Holders, fleet: &str, percent: i64) -> Result<Self> {
+    pub fn share(holders: &Authorities, fleet: &str, percent: i64) -> Result<Self> {
         let percent = u64::try_from(percent).ok().filter(|percent| *percent <= 100).ok_or_else(|| {
             Error::Invalid(format!("a percentage is a whole number from 0 to 100, and {percent} is not"))
         })?;
@@ -76,7 +82,7 @@ impl Plan {
     }
 
     /// Gives back every shard that the fleet took from another.
-    pub fn withdrawal(holders: &Holders, fleet: &str) -> Self {
+    pub fn withdrawal(holders: &Authorities, fleet: &str) -> Self {
         let (before, transfers) = (held(holders, fleet), returnable(holders, fleet).collect::<Vec<_>>());
         Self { fleet: fleet.into(), before, after: before - transfers.len() as u64, transfers, undoes: None }
     }
@@ -89,17 +95,22 @@ impl Plan {
         self.transfers.iter().map(|transfer| transfer.other.as_str()).collect()
     }
 
-    /// The fleet that loses the shard, and the one that wins it.
-    pub fn sides<'a>(&'a self, transfer: &'a Transfer) -> (&'a str, &'a str) {
-        if self.raises() { (&transfer.other, &self.fleet) } else { (&self.fleet, &transfer.other) }
+    pub fn handovers(&self) -> Vec<Handover<'_>> {
+        let transfers = self.transfers.iter();
+        transfers
+            .map(|&Transfer { shard, ref other }| match self.raises() {
+                true => Handover { shard, loser: other, winner: &self.fleet },
+                false => Handover { shard, loser: &self.fleet, winner: other },
+            })
+            .collect()
     }
 }
 
-fn held(holders: &Holders, fleet: &str) -> u64 {
+fn held(holders: &Authorities, fleet: &str) -> u64 {
     holders.values().filter(|holder| holder.fleet == fleet).count() as u64
 }
 
-fn returnable(holders: &Holders, fleet: &str) -> impl Iterator<Item = Transfer> {
+fn returnable(holders: &Authorities, fleet: &str) -> impl Iterator<Item = Transfer> {
     let own = sequence().rev().filter(move |shard| holders[shard].fleet == fleet);
     own.filter_map(|shard| Some(Transfer { shard, other: holders[&shard].taken_from.clone()? }))
 }
@@ -109,14 +120,13 @@ mod tests {
     use super::*;
 
     fn after(percents: &[i64]) -> BTreeSet<Shard> {
-        let mut holders: Holders =
-            Shard::all().map(|shard| (shard, Holder { fleet: "main".into(), taken_from: None })).collect();
+        let mut holders: Authorities =
+            Shard::all().map(|shard| (shard, Authority { fleet: "main".into(), taken_from: None })).collect();
         for &percent in percents {
             let plan = Plan::share(&holders, "next", percent).unwrap();
-            for transfer in &plan.transfers {
-                let (loser, winner) = plan.sides(transfer);
+            for Handover { shard, loser, winner } in plan.handovers() {
                 let taken_from = plan.raises().then(|| loser.into());
-                holders.insert(transfer.shard, Holder { fleet: winner.into(), taken_from });
+                holders.insert(shard, Authority { fleet: winner.into(), taken_from });
             }
         }
         holders.into_iter().filter(|(_, holder)| holder.fleet == "next").map(|(shard, _)| shard).collect()

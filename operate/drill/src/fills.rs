@@ -24,9 +24,14 @@ impl Changes {
 
 pub async fn read(sql: &tokio_postgres::Client) -> Result<Fills> {
     const FILLS: &str = "
-        SELECT a.name, t.order_number, concat_ws(' ', t.time, t.quantity, t.price, t.charges)
+        SELECT a.name, t.order_number, concat_ws(' ', t.time, t.quantity, t.price, t.charges) AS fill
         FROM qd_trades t JOIN qd_accounts a ON a.id = t.account_id WHERE a.kind = 'strategy'";
-    Ok(sql.query(FILLS, &[]).await?.iter().map(|row| ((row.get(0), row.get(1)), row.get(2))).collect())
+    Ok(sql
+        .query(FILLS, &[])
+        .await?
+        .iter()
+        .map(|row| ((row.get("name"), row.get("order_number")), row.get("fill")))
+        .collect())
 }
 
 pub fn compare(expected: &Fills, actual: &Fills) -> Changes {

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use picket_api::{Issued, OrderForm};
 use picket_client::Client;
 use picket_stack::Stack;
+use picket_trading::{Cancellation, OrderStatus, OrderType, Quantity, Side};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use reqwest::Method;
-use serde_json::{Value, json};
 
 use super::workload::{Load, SYMBOLS};
 
@@ -21,15 +21,34 @@ pub struct Trader {
     name: String,
     client: Client,
     random: StdRng,
-    /// The last status that each order was said to have, by idempotency key.
-    told: BTreeMap<String, String>,
+    /// The last that was said of each order, by idempotency key.
+    told: BTreeMap<String, Told>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Told {
+    Status(OrderStatus),
+    /// A cancellation came too late.
+    Ended,
+}
+
+impl Told {
+    fn allows(self, last: OrderStatus) -> bool {
+        use OrderStatus::{Cancelled, Cancelling, Filled, Open};
+        match self {
+            Self::Status(Open) => matches!(last, Open | Filled),
+            Self::Status(Cancelling) => matches!(last, Cancelling | Cancelled | Filled),
+            Self::Status(told) => told == last,
+            Self::Ended => matches!(last, Cancelled | Filled),
+        }
+    }
 }
 
 impl Trader {
     pub async fn open(stack: &Stack, number: u64) -> Result<Self> {
         let name = format!("trader-{number}");
-        let account = stack.execute_json(&["account", "create", &name, "--cash", "10000000"]).await?;
-        let client = Client::new(stack.url(), Some(text(&account, "token")?))?;
+        let account: Issued = stack.execute_json(&["account", "create", &name, "--cash", "10000000"]).await?;
+        let client = Client::new(stack.url(), Some(account.token))?;
         Ok(Self { name, client, random: StdRng::seed_from_u64(number), told: BTreeMap::new() })
     }
 
@@ -37,21 +56,19 @@ impl Trader {
         load.bars_fed(1).await;
         let mut resting = Vec::new();
         while !load.is_finishing() {
-            let (key, order) = (format!("order-{}", self.told.len()), self.next_order());
-            let place = || {
-                self.client.request(Method::POST, &["account", "orders"]).header("Idempotency-Key", &key).json(&order)
-            };
+            let (key, order) = (format!("order-{}", self.told.len()), self.next_order()?);
+            let place = async |client: &Client| client.place(&order, &key).await;
             let placed = load.until_answered(&self.client, place).await.context("a sound order was refused")?;
-            self.told.insert(key.clone(), text(&placed, "status")?);
-            if order["type"] == "limit" {
-                resting.push((key, text(&placed, "id")?));
+            self.told.insert(key.clone(), Told::Status(placed.status));
+            if order.r#type == OrderType::Limit {
+                resting.push((key, placed.id));
             }
             if resting.len() > RESTING_ORDERS {
                 let (key, id) = resting.remove(self.random.random_range(0..resting.len()));
-                let cancel = || self.client.request(Method::DELETE, &["account", "orders", &id]);
+                let cancel = async |client: &Client| client.cancel(id).await;
                 let status = match load.until_answered(&self.client, cancel).await {
-                    Ok(cancelled) => text(&cancelled, "status")?,
-                    Err(problem) if problem.status == 409 => "closed".into(),
+                    Ok(cancelled) => Told::Status(cancelled.status),
+                    Err(problem) if problem.status == 409 => Told::Ended,
                     Err(problem) => bail!("an acknowledged order could not be cancelled: {problem}"),
                 };
                 self.told.insert(key, status);
@@ -61,69 +78,48 @@ impl Trader {
         Ok(())
     }
 
-    fn next_order(&mut self) -> Value {
-        let mut order = json!({
-            "symbol": SYMBOLS[self.random.random_range(0..SYMBOLS.len())],
-            "side": if self.random.random() { "buy" } else { "sell" },
-            "type": "market",
-            "quantity": self.random.random_range(1..=5).to_string(),
-        });
+    fn next_order(&mut self) -> Result<OrderForm> {
+        let symbol = SYMBOLS[self.random.random_range(0..SYMBOLS.len())];
+        let side = if self.random.random() { Side::Buy } else { Side::Sell };
+        let mut order = OrderForm::market(symbol, side, Quantity::whole(self.random.random_range(1..=5).into()));
         if self.random.random_ratio(2, 3) {
-            order["type"] = "limit".into();
-            order["limit_price"] = self.random.random_range(85..=115).to_string().into();
+            order.r#type = OrderType::Limit;
+            order.limit_price = Some(self.random.random_range(85..=115).to_string().parse()?);
         }
         if self.random.random_ratio(1, 3) {
-            order["trail"] = "0.02".into();
+            order.trail = Some("0.02".parse()?);
         }
-        order
+        Ok(order)
     }
 
     /// Checks that the stored orders are exactly the acknowledged ones, that no answer was contradicted,
     /// and that the ledger holds each fill once. Returns how many orders there were.
     pub async fn audit(&self, sql: &tokio_postgres::Client) -> Result<usize> {
         const ORDERS: &str = "
-            SELECT o.idempotency_key, o.status, o.filled_quantity IS NOT DISTINCT FROM t.quantity, o.parent IS NOT NULL, o.reason
+            SELECT o.idempotency_key, o.status, o.filled_quantity IS NOT DISTINCT FROM t.quantity AS booked,
+                   o.parent IS NOT NULL AS is_exit, o.reason
             FROM qd_accounts a JOIN qd_orders o ON o.account_id = a.id
             LEFT JOIN qd_trades t ON t.account_id = a.id AND t.order_number = o.number
             WHERE a.name = $1";
         let mut unseen = self.told.clone();
         for row in sql.query(ORDERS, &[&self.name]).await? {
-            let (status, booked): (&str, bool) = (row.get(1), row.get(2));
-            if row.get(3) {
+            let (status, booked): (OrderStatus, bool) = (row.get::<_, &str>("status").parse()?, row.get("booked"));
+            if row.get("is_exit") {
                 ensure!(booked, "the ledger disagrees with the fill of an exit of {}", self.name);
                 continue;
             }
-            let key: &str = row.try_get(0)?;
+            let key: &str = row.try_get("idempotency_key")?;
             // Nobody asks for the end that an exit meets with its position.
-            let has_lapsed = row.get::<_, Option<&str>>(4) == Some("position_closed");
+            let has_lapsed = row.get::<_, Option<&str>>("reason") == Some(Cancellation::PositionClosed.code());
             let order = format!("{} {key}", self.name);
             let told = unseen.remove(key).with_context(|| format!("{order} is doubled or was never acknowledged"))?;
             ensure!(
-                may_follow(&told, status) || told == "open" && has_lapsed,
-                "{order} was said to be {told}, but is {status}"
+                told.allows(status) || told == Told::Status(OrderStatus::Open) && has_lapsed,
+                "{order} was said to be {told:?}, but is {status}"
             );
             ensure!(booked, "the ledger disagrees with the fill of {order}");
         }
         ensure!(unseen.is_empty(), "{} lost acknowledged orders: {:?}", self.name, unseen.keys());
         Ok(self.told.len())
-    }
-}
-
-/// Whether an order can end as `last` after an answer of `told`. `closed` stands for a cancel that came too late.
-fn may_follow(told: &str, last: &str) -> bool {
-    match told {
-        "open" => matches!(last, "open" | "filled"),
-        "cancelling" => matches!(last, "cancelling" | "cancelled" | "filled"),
-        "closed" => matches!(last, "cancelled" | "filled"),
-        _ => told == last,
-    }
-}
-
-/// A field that is a string or a number.
-fn text(answer: &Value, field: &str) -> Result<String> {
-    match &answer[field] {
-        Value::String(text) => Ok(text.clone()),
-        Value::Number(number) => Ok(number.to_string()),
-        _ => bail!("the answer has no {field}: {answer}"),
     }
 }

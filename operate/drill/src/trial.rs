@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::future::try_join_all;
+use picket_api::Verification;
 use picket_stack::{Metrics, Options, Stack};
 use picket_trading::Shard;
 use tokio::sync::Mutex;
@@ -82,7 +83,7 @@ impl Trial {
             tokio::try_join!(self.load.feed(&client, bars), trading)?;
             ensure!(self.load.is_finishing(), "the bars ran out before the run was over; the machine is too busy");
             client.settle().await?;
-            self.stack.execute_json(&["verify", "--replay"]).await
+            self.stack.execute_json::<Verification>(&["verify", "--replay"]).await
         };
         let disturbance = async {
             meanwhile.await?;
@@ -94,8 +95,7 @@ impl Trial {
 
         let sql = self.sql().await?;
         let audits = try_join_all(traders.iter().map(|trader| trader.audit(&sql))).await?;
-        let digest = verified["digest"].as_str().context("verify gave no digest")?.into();
-        Ok(Books { digest, fills: fills::read(&sql).await?, trader_orders: audits.iter().sum() })
+        Ok(Books { digest: verified.digest, fills: fills::read(&sql).await?, trader_orders: audits.iter().sum() })
     }
 
     pub async fn sql(&self) -> Result<Arc<tokio_postgres::Client>> {

@@ -4,11 +4,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
-use picket_client::{Client, Problem};
-use picket_dispatcher::bars::NewBar;
+use picket_api::{Added, NewBar, Problem, Sender};
+use picket_client::Client;
 use picket_stack::Stack;
-use reqwest::{Method, RequestBuilder};
-use serde_json::Value;
 use tokio::sync::watch;
 
 use super::fills::Fills;
@@ -46,7 +44,7 @@ pub async fn add_strategies(stack: &Stack) -> Result<()> {
     let script = script.to_string_lossy();
     for symbol in SYMBOLS {
         let add = ["strategy", "add", &script, "--name", symbol, "--symbol", symbol, "--timeframe", TIMEFRAME];
-        stack.execute_json(&[&add[..], &SWEEP].concat()).await?;
+        stack.execute_json::<Added>(&[&add[..], &SWEEP].concat()).await?;
     }
     Ok(())
 }
@@ -64,7 +62,7 @@ impl Load {
             let pause = tokio::time::sleep(PACE.max(RESERVE / left as u32));
             let step = if self.is_finishing() { left.min(BARS_PER_REQUEST) } else { 1 };
             let bars: Vec<_> = streams.iter_mut().flat_map(|stream| stream.take(step)).collect();
-            self.until_answered(client, || client.request(Method::POST, &["bars"]).json(&bars)).await?;
+            self.until_answered(client, async |client| client.store_bars(&bars, Sender::Feed).await).await?;
             left -= step;
             self.fed.send_replace(count - left);
             if !self.is_finishing() {
@@ -97,13 +95,14 @@ impl Load {
     }
 
     /// Repeats a request until the server accepts or refuses it.
-    pub async fn until_answered(
+    pub async fn until_answered<T>(
         &self,
         client: &Client,
-        request: impl Fn() -> RequestBuilder,
-    ) -> Result<Value, Problem> {
+        request: impl AsyncFn(&Client) -> Result<T>,
+    ) -> Result<T, Problem> {
+        let client = client.with_timeout(REQUEST_TIMEOUT);
         loop {
-            match client.json(request().timeout(REQUEST_TIMEOUT)).await.map_err(anyhow::Error::downcast::<Problem>) {
+            match request(&client).await.map_err(anyhow::Error::downcast::<Problem>) {
                 Ok(answer) => return Ok(answer),
                 Err(Ok(problem)) if problem.status < 500 => return Err(problem),
                 Err(_) => self.failed_requests.fetch_add(1, Ordering::Relaxed),

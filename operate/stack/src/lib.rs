@@ -22,6 +22,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use futures::future::try_join_all;
 use nix::sys::signal::Signal;
 use picket_client::Client;
+use serde::de::DeserializeOwned;
 
 use self::folder::{Folder, Ports, Secrets};
 pub use self::metrics::Metrics;
@@ -251,7 +252,7 @@ impl Stack {
     }
 
     /// Runs a client command with `--json`, and returns what it printed if it succeeded.
-    pub async fn execute_json(&self, arguments: &[&str]) -> Result<serde_json::Value> {
+    pub async fn execute_json<T: DeserializeOwned>(&self, arguments: &[&str]) -> Result<T> {
         let output = self.execute(&[arguments, &["--json"]].concat()).await?;
         let printed = String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned();
         ensure!(output.status.success(), "`picket {}` failed: {}", arguments.join(" "), printed.trim());

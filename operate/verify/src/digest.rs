@@ -22,13 +22,13 @@ impl Digest {
             let OrderRequest { symbol, quantity, limit, stop, trail, bars, bracket, .. } = order.request;
             let filled = order.filled.map(|(quantity, at)| (quantity, price(at)));
             write(&mut bytes, (symbols.name(symbol), order.number, order.placed, 0u8, quantity));
-            write(&mut bytes, (limit.map(price), stop.map(price), bars, &order.status, &order.reason, filled));
+            write(&mut bytes, (limit.map(price), stop.map(price), bars, order.status.name(), &order.reason, filled));
             if trail.is_some() || order.parent.is_some() || bracket != Bracket::default() {
                 let (stop_loss, take_profit) = (bracket.stop_loss.map(price), bracket.take_profit.map(price));
                 write(&mut bytes, (trail, order.parent, stop_loss, take_profit, bracket.trail));
             }
         }
-        for StoredTrade { fill, realised } in &history.trades {
+        for StoredTrade { fill, realised, .. } in &history.trades {
             let Fill { number, order, symbol, time, quantity, charges, .. } = *fill;
             write(
                 &mut bytes,

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::Check;
+use picket_api::Check;
 
 /// Faults past this many are only counted.
 const LISTED: usize = 20;

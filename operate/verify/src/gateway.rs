@@ -21,7 +21,7 @@ fn orders(history: &History, in_flight: &[&Fill]) -> Finding {
     const SOURCES: [&str; 2] = ["the gateway's book", "the stored orders"];
     let book = &history.book;
     same("the number of orders", SOURCES, book.last_order().0, history.orders.len() as u64)?;
-    let open = history.orders.iter().filter(|order| order.is_open());
+    let open = history.orders.iter().filter(|order| order.status.is_working());
     let working = book.open_orders();
     same("the number of open orders", SOURCES, working.len(), open.clone().count())?;
     if let Some((_, order)) = working.iter().zip(open).find(|(a, b)| (a.number, a.request) != (b.number, b.request)) {

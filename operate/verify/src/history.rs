@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use picket_platform::db::Session;
+use picket_platform::db::{FromRow, Row, Session};
 use picket_platform::orders::StoredOrder;
-use picket_platform::{Error, Result};
-use picket_proto::Body;
+use picket_platform::{Error, Result, row};
 use picket_trading::{Account, AccountId, Money, Position, SymbolId, Terms};
 use serde::Serialize;
 
@@ -27,13 +26,15 @@ pub(crate) struct History {
     pub holdings: BTreeMap<SymbolId, Holding>,
 }
 
-/// A row of `qd_positions`.
-#[derive(Debug, Clone, Copy, Default, Serialize)]
-pub(crate) struct Holding {
-    pub trades: u64,
-    pub position: Position,
-    pub realised: Money,
-    pub charges: Money,
+row! {
+    /// A row of `qd_positions`. The digest covers its fields, in this order.
+    #[derive(Debug, Clone, Copy, Default, Serialize)]
+    pub(crate) struct Holding {
+        pub trades: u64,
+        pub position: Position,
+        pub realised: Money,
+        pub charges: Money,
+    }
 }
 
 #[derive(Default)]
@@ -49,6 +50,7 @@ impl Pages {
         const POSITIONS: &str = "
             SELECT account_id, symbol_id, trades, quantity, cost, realised, charges FROM qd_positions
             WHERE account_id > $1 AND account_id <= $2";
+        row! { struct Owned { account_id: AccountId, symbol_id: SymbolId, holding: Holding } }
         if self.waiting.is_empty() {
             self.waiting = accounts(snapshot, self.done).await?;
         }
@@ -63,14 +65,11 @@ impl Pages {
         for order in StoredOrder::select(snapshot, &format!("qd_orders {RANGE}"), &[&first, &last]).await? {
             owner(&mut page, order.account)?.orders.push(order);
         }
-        for (id, trade) in records::trades(snapshot, &format!("qd_trades {RANGE}"), &[&first, &last]).await? {
-            owner(&mut page, id)?.trades.push(trade);
+        for trade in records::trades(snapshot, &format!("qd_trades {RANGE}"), &[&first, &last]).await? {
+            owner(&mut page, trade.account)?.trades.push(trade);
         }
-        for (id, symbol, trades, quantity, cost, realised, charges) in
-            snapshot.query(POSITIONS, &[&first, &last]).await?
-        {
-            let holding = Holding { trades, position: Position { quantity, cost }, realised, charges };
-            owner(&mut page, id)?.holdings.insert(symbol, holding);
+        for Owned { account_id, symbol_id, holding } in snapshot.query(POSITIONS, &[&first, &last]).await? {
+            owner(&mut page, account_id)?.holdings.insert(symbol_id, holding);
         }
         Ok(Some(page))
     }
@@ -84,20 +83,20 @@ fn owner(page: &mut [History], id: AccountId) -> Result<&mut History> {
 
 async fn accounts(snapshot: &mut Session, after: AccountId) -> Result<VecDeque<History>> {
     const ACCOUNTS: &str = "
-        SELECT a.id, a.name, a.kind = 'strategy', a.opening_cash, b.format, b.book
+        SELECT a.id, a.name, a.kind = 'strategy' AS is_strategy, a.opening_cash, b.format, b.book
         FROM (SELECT * FROM qd_accounts WHERE id > $1 ORDER BY id LIMIT $2) a
         LEFT JOIN LATERAL (SELECT format, book FROM qd_strategy_books WHERE shard = a.shard AND account_id = a.id
                            UNION ALL SELECT format, book FROM qd_trader_books WHERE account_id = a.id LIMIT 1) b ON true
         ORDER BY a.id";
-    type Row = (AccountId, String, bool, Money, Option<u16>, Option<Vec<u8>>);
-    let history = |(id, name, is_strategy, opening_cash, format, book): Row| {
-        let book = match format.zip(book) {
-            Some((format, book)) => Account::decode_format(format.into(), &book)?,
+    let history = |row: &Row| {
+        let book = match row.get::<Option<u16>>("format")? {
+            Some(_) => Account::from_row(row)?,
             // A strategy has no book until its first intent.
-            None => Account::open(opening_cash, Terms::default()),
+            None => Account::open(row.get("opening_cash")?, Terms::default()),
         };
         let (orders, trades, holdings) = Default::default();
-        Ok(History { id, name, is_strategy, opening_cash, book, orders, trades, holdings })
+        let (id, name, is_strategy) = (row.get("id")?, row.get("name")?, row.get("is_strategy")?);
+        Ok(History { id, name, is_strategy, opening_cash: row.get("opening_cash")?, book, orders, trades, holdings })
     };
-    snapshot.query(ACCOUNTS, &[&after, &PAGE_ACCOUNTS]).await?.into_iter().map(history).collect()
+    Ok(snapshot.query_with(ACCOUNTS, &[&after, &PAGE_ACCOUNTS], history).await?.into())
 }

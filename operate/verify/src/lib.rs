@@ -13,43 +13,16 @@ mod replay;
 
 use std::path::PathBuf;
 
-pub use picket_evaluator::Error;
+use picket_api::{Check, Counts, Verification};
 use picket_ledger::reads;
 use picket_platform::db::{Db, Session};
-use serde::{Deserialize, Serialize};
+use picket_runner::Error;
 use tokio::sync::Mutex;
 
 use self::digest::Digest;
 use self::faults::Faults;
 use self::history::Pages;
 use self::records::{InFlight, Symbols};
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Verification {
-    pub ok: bool,
-    /// Of all strategies' orders, fills and positions.
-    pub digest: String,
-    pub checks: Vec<Check>,
-    pub counts: Counts,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Check {
-    pub name: String,
-    pub ok: bool,
-    /// What was found to hold, or one line for each of the first faults.
-    pub detail: String,
-}
-
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Counts {
-    pub accounts: u64,
-    pub strategies: u64,
-    pub orders: u64,
-    pub trades: u64,
-    /// Calls of `on_bar` that the replay made.
-    pub evaluations: u64,
-}
 
 /// `program` is the binary to start as the sandbox.
 pub async fn verify(db: &Db, program: PathBuf, replay: bool) -> Result<Verification, Error> {

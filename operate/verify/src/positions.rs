@@ -20,7 +20,7 @@ struct Sums {
 
 pub(crate) fn reconcile(history: &History, symbols: &Symbols) -> Finding {
     let mut sums: BTreeMap<SymbolId, Sums> = history.holdings.keys().map(|symbol| (*symbol, Sums::default())).collect();
-    for (StoredTrade { fill, realised }, number) in history.trades.iter().zip(1..) {
+    for (StoredTrade { fill, realised, .. }, number) in history.trades.iter().zip(1..) {
         if fill.number.0 != number {
             return Err(format!("trade {number} is missing from the ledger"));
         }

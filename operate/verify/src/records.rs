@@ -2,31 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use picket_platform::Result;
 use picket_platform::db::{Param, Session};
 use picket_platform::hop::{Hop, outbox};
+use picket_platform::{Result, row};
 use picket_proto::{Trade, Trades};
 use picket_trading::{AccountId, Fill, Money, SymbolId};
 
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct StoredTrade {
-    pub fill: Fill,
-    pub realised: Money,
+row! {
+    #[derive(Debug, Clone, Copy)]
+    pub(crate) struct StoredTrade {
+        pub account: AccountId,
+        pub fill: Fill,
+        pub realised: Money,
+    }
 }
 
 /// `source` is what follows `FROM`, and has the columns of `qd_trades` as `r`.
-pub(crate) async fn trades(
-    snapshot: &mut Session,
-    source: &str,
-    params: &[&dyn Param],
-) -> Result<Vec<(AccountId, StoredTrade)>> {
+pub(crate) async fn trades(snapshot: &mut Session, source: &str, params: &[&dyn Param]) -> Result<Vec<StoredTrade>> {
     let sql = format!(
-        "SELECT r.account_id, r.number, order_number, symbol_id, time, quantity, price, charges, realised FROM {source}"
+        "SELECT r.account_id AS account, r.number, order_number, symbol_id, time, quantity, price, charges, realised FROM {source}"
     );
-    let trade = |(account, number, order, symbol, time, quantity, price, charges, realised)| {
-        (account, StoredTrade { fill: Fill { number, order, symbol, time, quantity, price, charges }, realised })
-    };
-    Ok(snapshot.query(&sql, params).await?.into_iter().map(trade).collect())
+    snapshot.query(&sql, params).await
 }
 
 /// Fills that the gateway has sent and the ledger has not booked. The hop's window bounds them.
@@ -35,8 +31,8 @@ pub(crate) struct InFlight(BTreeMap<AccountId, Vec<Fill>>);
 impl InFlight {
     pub async fn read(snapshot: &mut Session) -> Result<Self> {
         const UNBOOKED: &str = "
-            SELECT shard, generate_series(c.applied + 1, h.sent) FROM qd_hop_heads h JOIN qd_hop_cursors c USING (hop, shard)
-            WHERE hop = 'trades'";
+            SELECT shard, generate_series(c.applied + 1, h.sent) AS number
+            FROM qd_hop_heads h JOIN qd_hop_cursors c USING (hop, shard) WHERE hop = 'trades'";
         let unbooked = snapshot.query(UNBOOKED, &[]).await?;
         let mut fills = BTreeMap::<_, Vec<_>>::new();
         for message in outbox::read(snapshot, Hop::Trades, &unbooked).await? {
@@ -56,7 +52,7 @@ pub(crate) struct Symbols(BTreeMap<SymbolId, String>);
 
 impl Symbols {
     pub async fn read(snapshot: &mut Session) -> Result<Self> {
-        Ok(Self(snapshot.query("SELECT id, name FROM qd_symbols", &[]).await?.into_iter().collect()))
+        Ok(Self(snapshot.map("SELECT id, name FROM qd_symbols", &[]).await?))
     }
 
     pub fn name(&self, symbol: SymbolId) -> &str {

@@ -3,15 +3,14 @@
 use std::fmt::Debug;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use picket_api::{AccountKind, MoveKind, StrategyStatus};
 use picket_trading::{
-    AccountId, BarNumber, ChunkId, Money, OrderNumber, Price, Quantity, ScriptHash, Shard, StreamId, SweepId, SymbolId,
-    Time, Timeframe, TradeNumber, Trail,
+    AccountId, BarNumber, ChunkId, Money, OrderNumber, OrderStatus, Price, Quantity, ScriptHash, Shard, StreamId,
+    SweepId, SymbolId, Time, Timeframe, TradeNumber, Trail,
 };
-use tokio_postgres::Row;
 use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
 
 use super::numeric::Numeric;
-use crate::{Error, Result};
 
 /// A value of one column. A `Vec` of them is an array parameter, for `unnest` and `ANY`.
 pub trait Column: Sized + Sync {
@@ -25,11 +24,6 @@ pub trait Column: Sized + Sync {
 
 pub trait Param: Sync {
     fn bind(&self) -> (Box<dyn ToSql + Send + Sync>, Type);
-}
-
-/// A result row: one column, or a tuple of them.
-pub trait FromRow: Sized {
-    fn from_row(row: &Row) -> Result<Self>;
 }
 
 /// One field of every row, as an array parameter.
@@ -75,10 +69,10 @@ impl<T: Column> Column for Option<T> {
 
 macro_rules! columns {
     ($($name:ty: $wire:ty, $type:ident, $array:ident, $to:expr, $from:expr;)*) => {$(
-        impl Column for $name {
+        impl $crate::db::Column for $name {
             type Wire = $wire;
-            const TYPE: Type = Type::$type;
-            const ARRAY: Type = Type::$array;
+            const TYPE: tokio_postgres::types::Type = tokio_postgres::types::Type::$type;
+            const ARRAY: tokio_postgres::types::Type = tokio_postgres::types::Type::$array;
 
             fn to_wire(&self) -> $wire {
                 let convert: fn(&Self) -> $wire = $to;
@@ -92,6 +86,19 @@ macro_rules! columns {
         }
     )*};
 }
+
+/// For enums that are stored as the names of their variants.
+macro_rules! named_columns {
+    ($($name:ty),*) => {
+        $crate::db::columns! {$(
+            $name: String, TEXT, TEXT_ARRAY, |v| <&str>::from(*v).into(), |w| w.parse().ok();
+        )*}
+    };
+}
+pub(crate) use columns;
+pub(crate) use named_columns;
+
+named_columns!(AccountKind, MoveKind, OrderStatus, StrategyStatus);
 
 columns! {
     bool: bool, BOOL, BOOL_ARRAY, |v| *v, Some;
@@ -116,7 +123,6 @@ columns! {
     BarNumber: i64, INT8, INT8_ARRAY, |v| v.0 as i64, |w| w.try_into().ok().map(BarNumber);
     OrderNumber: i64, INT8, INT8_ARRAY, |v| v.0 as i64, |w| w.try_into().ok().map(OrderNumber);
     TradeNumber: i64, INT8, INT8_ARRAY, |v| v.0 as i64, |w| w.try_into().ok().map(TradeNumber);
-    crate::lease::FencingToken: i64, INT8, INT8_ARRAY, |v| v.0 as i64, |w| w.try_into().ok().map(Self);
     Timeframe: i32, INT4, INT4_ARRAY, |v| v.seconds() as i32, |w| Timeframe::from_seconds(w.into());
     Time: SystemTime, TIMESTAMPTZ, TIMESTAMPTZ_ARRAY, |v| system_time(*v), |w| Some(time_of(w));
     Price: Numeric<18>, NUMERIC, NUMERIC_ARRAY, |v| Numeric(v.units()), |w| Price::from_units(w.0).ok();
@@ -136,32 +142,3 @@ fn time_of(time: SystemTime) -> Time {
         since.map_or_else(|before| -(before.duration().as_micros() as i64), |after| after.as_micros() as i64),
     )
 }
-
-pub(crate) fn get<T: Column>(row: &Row, index: usize) -> Result<T> {
-    T::from_wire(row.try_get(index)?)
-        .ok_or_else(|| Error::Inconsistent(format!("column {} is out of range", row.columns()[index].name())))
-}
-
-impl<T: Column> FromRow for T {
-    fn from_row(row: &Row) -> Result<Self> {
-        get(row, 0)
-    }
-}
-
-macro_rules! tuples {
-    ($last:ident) => {};
-    ($first:ident $($rest:ident)+) => {
-        impl<$first: Column, $($rest: Column),+> FromRow for ($first, $($rest),+) {
-            fn from_row(row: &Row) -> Result<Self> {
-                let mut index = 0;
-                Ok((get::<$first>(row, 0)?, $({
-                    index += 1;
-                    get::<$rest>(row, index)?
-                }),+))
-            }
-        }
-        tuples!($($rest)+);
-    };
-}
-
-tuples!(A B C D E F G H I J K L M N O P);

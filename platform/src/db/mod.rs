@@ -1,19 +1,27 @@
 //! PostgreSQL. Every wait is bounded, and nothing outlives a transaction (no named statements, no
 //! session settings), so it works through PgBouncer in transaction mode.
+//!
+//! Many statements look up a list of keys as `unnest(…) w, LATERAL (SELECT … LIMIT 1)`, or with
+//! `OFFSET 0` where a key has several rows. Either clause stops the planner from merging the subquery
+//! into a join, so each key stays one index lookup. Otherwise the statistics of a table that was
+//! nearly empty a moment ago can make it scan the whole table.
 
 mod column;
 mod connection;
 mod numeric;
+mod row;
 mod session;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use deadpool_postgres::{Manager, Object, Pool, PoolError};
 use tokio::sync::Semaphore;
 
-pub(crate) use self::column::get;
-pub use self::column::{Column, FromRow, Param, column};
+pub use self::column::{Column, Param, column};
+pub(crate) use self::column::{columns, named_columns};
+pub use self::row::{FromRow, Row};
 pub use self::session::Session;
 use crate::{Error, Result, Settings};
 
@@ -84,6 +92,19 @@ impl Db {
         self.session().await?.query(sql, params).await
     }
 
+    pub async fn query_with<T>(
+        &self,
+        sql: &str,
+        params: &[&dyn Param],
+        read: impl FnMut(&Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.session().await?.query_with(sql, params, read).await
+    }
+
+    pub async fn map<K: Column + Ord, V: Column>(&self, sql: &str, params: &[&dyn Param]) -> Result<BTreeMap<K, V>> {
+        self.session().await?.map(sql, params).await
+    }
+
     pub async fn one<T: FromRow>(&self, sql: &str, params: &[&dyn Param]) -> Result<T> {
         self.session().await?.one(sql, params).await
     }
@@ -136,7 +157,7 @@ impl Db {
                                   WHERE wait_event_type = 'Lock' AND datname = current_database()
                                     AND application_name LIKE 'picket %')";
         let mut session = Session::new(self.clone(), self.take(&self.spare).await?);
-        for (role, _) in session.query_unwatched::<(String, bool)>(EVICT, &[&self.stall.as_secs_f64()]).await? {
+        for role in session.query_unwatched::<String>(EVICT, &[&self.stall.as_secs_f64()]).await? {
             metrics::counter!("picket_sessions_evicted_total").increment(1);
             tracing::warn!(role, "evicted a stalled session that held a lock");
         }

@@ -1,10 +1,12 @@
 //! One connection, in or out of a transaction.
 
-use deadpool_postgres::Object;
-use tokio_postgres::types::ToSql;
-use tokio_postgres::{Client, Row};
+use std::collections::BTreeMap;
 
-use super::{Db, FromRow, Param};
+use deadpool_postgres::Object;
+use tokio_postgres::Client;
+use tokio_postgres::types::ToSql;
+
+use super::{Column, Db, FromRow, Param, Row};
 use crate::{Error, Result};
 
 /// Dropping it rolls back an open transaction.
@@ -16,7 +18,7 @@ pub struct Session {
     unanswered: bool,
 }
 
-type Answer<T> = std::result::Result<T, tokio_postgres::Error>;
+type Returned<T> = std::result::Result<T, tokio_postgres::Error>;
 
 impl Session {
     pub(super) fn new(db: Db, client: Object) -> Self {
@@ -45,9 +47,28 @@ impl Session {
     }
 
     pub async fn query<T: FromRow>(&mut self, sql: &str, params: &[&dyn Param]) -> Result<Vec<T>> {
+        self.query_with(sql, params, T::from_row).await
+    }
+
+    /// For a type that is not the caller's own, which `fields!` can then fill.
+    pub async fn query_with<T>(
+        &mut self,
+        sql: &str,
+        params: &[&dyn Param],
+        read: impl FnMut(&Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
         self.send()?;
         let answer = watched(&self.db, rows(self.client(), sql, params)).await;
-        self.receive(answer)?.iter().map(T::from_row).collect()
+        self.receive(answer)?.iter().map(read).collect()
+    }
+
+    /// For a query of two columns: a key and its value.
+    pub async fn map<K: Column + Ord, V: Column>(
+        &mut self,
+        sql: &str,
+        params: &[&dyn Param],
+    ) -> Result<BTreeMap<K, V>> {
+        Ok(self.query_with(sql, params, |row| Ok((row.at(0)?, row.at(1)?))).await?.into_iter().collect())
     }
 
     pub(super) async fn query_unwatched<T: FromRow>(&mut self, sql: &str, params: &[&dyn Param]) -> Result<Vec<T>> {
@@ -88,7 +109,7 @@ impl Session {
         if std::mem::replace(&mut self.unanswered, true) { Err(Error::Timeout(self.db.timeout)) } else { Ok(()) }
     }
 
-    fn receive<T>(&mut self, answer: Option<Answer<T>>) -> Result<T> {
+    fn receive<T>(&mut self, answer: Option<Returned<T>>) -> Result<T> {
         let Some(answer) = answer else {
             // The idle connections take the same path, and each would cost another time-out. Those
             // that have served meanwhile show that only this statement was slow.
@@ -100,10 +121,10 @@ impl Session {
     }
 }
 
-async fn rows(client: &Client, sql: &str, params: &[&dyn Param]) -> Answer<Vec<Row>> {
+async fn rows(client: &Client, sql: &str, params: &[&dyn Param]) -> Returned<Vec<Row>> {
     let bound: Vec<_> = params.iter().map(|param| param.bind()).collect();
     let typed: Vec<_> = bound.iter().map(|(value, kind)| (&**value as &(dyn ToSql + Sync), kind.clone())).collect();
-    client.query_typed(sql, &typed).await
+    Ok(client.query_typed(sql, &typed).await?.into_iter().map(Row).collect())
 }
 
 /// Waits for a statement until the time-out, and meanwhile evicts whoever has stalled in its way.

@@ -1,11 +1,13 @@
 //! The receiver's side: `qd_hop_cursors`.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use picket_trading::Shard;
 
 use super::{Hop, KEPT_MESSAGES, Lane, Message};
 use crate::db::{Session, column};
+use crate::worker::Fleet;
 use crate::{Error, Result};
 
 /// The number of the last message applied, for each shard.
@@ -16,14 +18,12 @@ pub async fn lock(tx: &mut Session, hop: Hop, lane: &Lane, shards: &[Shard]) -> 
     const LOCK: &str = "
         SELECT shard, applied FROM qd_hop_cursors WHERE hop = $1 AND lane = $2 AND shard = ANY($3)
         ORDER BY shard FOR NO KEY UPDATE";
-    Ok(tx.query(LOCK, &[&hop.name(), &lane.key(), &shards]).await?.into_iter().collect())
+    tx.map(LOCK, &[&hop.name(), &lane.key(), &shards]).await
 }
 
 /// Every shard's cursor on the authority's lane, without a lock.
 pub async fn read(session: &mut Session, hop: Hop) -> Result<Cursors> {
-    let rows =
-        session.query("SELECT shard, applied FROM qd_hop_cursors WHERE hop = $1 AND lane = ''", &[&hop.name()]).await?;
-    Ok(rows.into_iter().collect())
+    session.map("SELECT shard, applied FROM qd_hop_cursors WHERE hop = $1 AND lane = ''", &[&hop.name()]).await
 }
 
 /// Moves cursors past `applied`, which must follow them directly. On the authority's lane it also
@@ -37,9 +37,11 @@ pub async fn advance(tx: &mut Session, hop: Hop, lane: &Lane, applied: &[Message
         UPDATE qd_hop_cursors c SET applied = n.last
         FROM unnest($3, $4, $5) n (shard, first, last)
         WHERE c.hop = $1 AND c.lane = $2 AND c.shard = n.shard AND c.applied = n.first - 1";
-    let mut runs = BTreeMap::<Shard, (u64, u64)>::new();
-    for message in applied {
-        runs.entry(message.shard).or_insert((message.number, 0)).1 = message.number;
+    let mut runs = BTreeMap::<Shard, Range<u64>>::new();
+    for Message { shard, number, .. } in applied {
+        let run = runs.entry(*shard).or_insert(*number..*number);
+        debug_assert_eq!(run.end, *number, "the messages of shard {shard} are applied in order, without a gap");
+        run.end = number + 1;
     }
     let moved = tx
         .execute(
@@ -48,8 +50,8 @@ pub async fn advance(tx: &mut Session, hop: Hop, lane: &Lane, applied: &[Message
                 &hop.name(),
                 &lane.key(),
                 &column(runs.keys(), |shard| *shard),
-                &column(runs.values(), |run| run.0),
-                &column(runs.values(), |run| run.1),
+                &column(runs.values(), |run| run.start),
+                &column(runs.values(), |run| run.end - 1),
                 &column(applied, |message| message.shard),
                 &column(applied, |message| message.number),
                 &KEPT_MESSAGES,
@@ -61,4 +63,13 @@ pub async fn advance(tx: &mut Session, hop: Hop, lane: &Lane, applied: &[Message
     } else {
         Err(Error::Inconsistent(format!("a cursor on the {} hop has moved", hop.name())))
     }
+}
+
+/// Puts a shadow's cursors where the authority's were when its checkpoints were copied.
+pub async fn place_shadow(tx: &mut Session, fleet: &Fleet, cursors: &Cursors) -> Result<()> {
+    const PLACE: &str = "
+        INSERT INTO qd_hop_cursors (hop, lane, shard, applied) SELECT 'batches', $1, * FROM unnest($2, $3)
+        ON CONFLICT (hop, lane, shard) DO UPDATE SET applied = excluded.applied";
+    let (shards, applied) = (column(cursors.keys(), |shard| *shard), column(cursors.values(), |applied| *applied));
+    tx.execute(PLACE, &[&fleet.as_str(), &shards, &applied]).await.map(drop)
 }

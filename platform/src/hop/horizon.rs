@@ -7,7 +7,7 @@ use picket_trading::{BarNumber, Shard, StreamId};
 
 use super::{Hop, cursor, outbox};
 use crate::db::Session;
-use crate::{Error, Result};
+use crate::{Error, Result, row};
 
 pub struct Horizon {
     /// The last batch that has been applied.
@@ -20,13 +20,15 @@ impl Horizon {
     /// Starts from what has been dispatched, and takes back the batches that are still on their way
     /// to the receiver of `hop`.
     pub async fn read(snapshot: &mut Session, hop: Hop) -> Result<Self> {
-        const DISPATCHED: &str = "SELECT shard, stream_id, next_bar FROM qd_subscriptions";
+        const DISPATCHED: &str = "SELECT shard, stream_id AS stream, next_bar FROM qd_subscriptions";
         const ON_THEIR_WAY: &str = "
-            SELECT shard, generate_series(c.applied + 1, h.sent) FROM qd_hop_heads h JOIN qd_hop_cursors c USING (shard)
+            SELECT shard, generate_series(c.applied + 1, h.sent) AS number
+            FROM qd_hop_heads h JOIN qd_hop_cursors c USING (shard)
             WHERE h.hop = 'batches' AND c.hop = $1 AND c.lane = ''";
+        row! { struct Dispatched { shard: Shard, stream: StreamId, next_bar: BarNumber } }
         let dispatched = snapshot.query(DISPATCHED, &[]).await?.into_iter();
-        let mut bars: BTreeMap<_, BarNumber> =
-            dispatched.map(|(shard, stream, next)| ((shard, stream), next)).collect();
+        let mut bars: BTreeMap<_, _> =
+            dispatched.map(|Dispatched { shard, stream, next_bar }| ((shard, stream), next_bar)).collect();
         let wanted = snapshot.query(ON_THEIR_WAY, &[&hop.name()]).await?;
         let messages = outbox::read(snapshot, Hop::Batches, &wanted).await?;
         if messages.len() != wanted.len() {

@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use picket_proto::Envelope;
+use picket_trading::Shard;
 use tokio::time::Instant;
 
 use crate::kafka::Record;
+use crate::row;
 
 /// How long a stored message waits for its Kafka copy.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -16,6 +18,16 @@ pub(super) struct Copy {
     pub record: Record,
     pub envelope: Envelope,
     pub digest: Vec<u8>,
+}
+
+row! {
+    /// A shard's stored head, and the cursor that is behind it.
+    #[derive(Clone, Copy)]
+    pub(super) struct Behind {
+        pub shard: Shard,
+        sent: u64,
+        applied: u64,
+    }
 }
 
 pub(super) struct Mailbox {
@@ -56,9 +68,9 @@ impl Mailbox {
     }
 
     /// Takes note of the stored head and cursor, if the head is ahead.
-    pub fn observe(&mut self, behind: Option<(u64, u64)>, now: Instant) {
+    pub fn observe(&mut self, behind: Option<Behind>, now: Instant) {
         let taken_over = std::mem::take(&mut self.taken_over);
-        let Some((sent, applied)) = behind else {
+        let Some(Behind { sent, applied, .. }) = behind else {
             (self.noticed, self.overdue) = (None, 0);
             return;
         };

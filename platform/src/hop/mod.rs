@@ -17,10 +17,10 @@ use sha2::{Digest, Sha256};
 
 pub use self::horizon::Horizon;
 pub use self::receiver::{Discarded, Receiver};
-use crate::Result;
 use crate::kafka::Topic;
 use crate::lease::FencingToken;
 use crate::worker::Fleet;
+use crate::{Result, row};
 
 /// Applied messages and inbox rows kept per shard, for shadows and the leaderboard to catch up from.
 pub const KEPT_MESSAGES: u64 = 32;
@@ -92,6 +92,15 @@ impl Lane {
     }
 }
 
+row! {
+    /// Names a message on a given hop.
+    #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+    pub struct MessageId {
+        pub shard: Shard,
+        pub number: u64,
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Source {
     Kafka,
@@ -110,6 +119,15 @@ pub struct Message {
 }
 
 impl Message {
+    /// An empty message that is never stored, with which a service tries a token on its own fence.
+    pub fn probe(shard: Shard, token: FencingToken) -> Self {
+        Self { shard, number: 0, source: Source::Kafka, token, envelope: Envelope::default() }
+    }
+
+    pub fn id(&self) -> MessageId {
+        MessageId { shard: self.shard, number: self.number }
+    }
+
     pub fn accepted_at(&self) -> Time {
         Time::from_micros(self.envelope.accepted_at)
     }

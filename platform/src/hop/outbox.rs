@@ -6,10 +6,11 @@ use picket_proto::{Body, Envelope, MESSAGE_FORMAT};
 use picket_trading::{Shard, Time};
 
 use super::{Hop, Message, Source, digest};
-use crate::Result;
-use crate::db::{Session, column};
+use crate::db::{Row, Session, column};
+use crate::hop::MessageId;
 use crate::kafka::Kafka;
 use crate::lease::FencingToken;
+use crate::{Result, fields};
 
 pub struct Outgoing {
     pub shard: Shard,
@@ -23,17 +24,22 @@ pub struct Outgoing {
 #[must_use]
 pub struct Stored {
     hop: Hop,
-    messages: Vec<(Shard, u64, Vec<u8>)>,
+    messages: Vec<Sealed>,
+}
+
+struct Sealed {
+    id: MessageId,
+    bytes: Vec<u8>,
 }
 
 impl Stored {
     /// In the order in which they were given to `store`.
-    pub fn numbers(&self) -> impl Iterator<Item = (Shard, u64)> {
-        self.messages.iter().map(|(shard, number, _)| (*shard, *number))
+    pub fn ids(&self) -> impl Iterator<Item = MessageId> {
+        self.messages.iter().map(|message| message.id)
     }
 
     pub fn publish(self, kafka: &Kafka) {
-        for (shard, number, bytes) in &self.messages {
+        for Sealed { id: MessageId { shard, number }, bytes } in &self.messages {
             kafka.publish(self.hop.topic(), shard.0.into(), &self.hop.event_id(*shard, *number), bytes, &[]);
         }
     }
@@ -53,7 +59,11 @@ pub async fn store(tx: &mut Session, hop: Hop, outgoing: Vec<Outgoing>) -> Resul
         return Ok(Stored { hop, messages: Vec::new() });
     }
     let mut heads: BTreeMap<Shard, u64> =
-        tx.query(LOCK, &[&hop.name(), &column(&outgoing, |message| message.shard)]).await?.into_iter().collect();
+        tx.map(LOCK, &[&hop.name(), &column(&outgoing, |message| message.shard)]).await?;
+    debug_assert!(
+        outgoing.iter().all(|message| message.token.is_some() == (hop == Hop::Intents)),
+        "only intents have a token"
+    );
     let stamps = column(&outgoing, |message| message.token);
     let seal = |message: Outgoing| {
         let head = heads.entry(message.shard).or_default();
@@ -67,7 +77,7 @@ pub async fn store(tx: &mut Session, hop: Hop, outgoing: Vec<Outgoing>) -> Resul
             accepted_at: message.accepted_at.micros(),
             body: message.body,
         };
-        (message.shard, *head, envelope.encode())
+        Sealed { id: MessageId { shard: message.shard, number: *head }, bytes: envelope.encode() }
     };
     let messages: Vec<_> = outgoing.into_iter().map(seal).collect();
     tx.execute(
@@ -75,11 +85,11 @@ pub async fn store(tx: &mut Session, hop: Hop, outgoing: Vec<Outgoing>) -> Resul
         &[
             &hop.name(),
             &MESSAGE_FORMAT,
-            &column(&messages, |message| message.0),
-            &column(&messages, |message| message.1),
+            &column(&messages, |message| message.id.shard),
+            &column(&messages, |message| message.id.number),
             &stamps,
-            &column(&messages, |message| digest(&message.2)),
-            &column(&messages, |message| message.2.as_slice()),
+            &column(&messages, |message| digest(&message.bytes)),
+            &column(&messages, |message| message.bytes.as_slice()),
             &column(heads.keys(), |shard| *shard),
             &column(heads.values(), |sent| *sent),
         ],
@@ -93,23 +103,23 @@ pub async fn backlog(session: &mut Session, hop: Hop) -> Result<BTreeMap<Shard, 
     const BACKLOG: &str = "
         SELECT shard, h.sent - c.applied FROM qd_hop_heads h JOIN qd_hop_cursors c USING (hop, shard)
         WHERE hop = $1 AND c.lane = '' AND h.sent > c.applied";
-    Ok(session.query(BACKLOG, &[&hop.name()]).await?.into_iter().collect())
+    session.map(BACKLOG, &[&hop.name()]).await
 }
 
 /// Reads stored messages by shard and number, in that order. Pruned ones are left out.
-pub async fn read(session: &mut Session, hop: Hop, wanted: &[(Shard, u64)]) -> Result<Vec<Message>> {
+pub async fn read(session: &mut Session, hop: Hop, wanted: &[MessageId]) -> Result<Vec<Message>> {
     const READ: &str = "
-        SELECT w.shard, w.number, coalesce(m.stamp, 0), m.bytes FROM unnest($2, $3) w (shard, number),
+        SELECT w.shard, w.number, coalesce(m.stamp, 0) AS token, m.bytes FROM unnest($2, $3) w (shard, number),
             LATERAL (SELECT stamp, bytes FROM qd_messages WHERE hop = $1 AND shard = w.shard AND number = w.number LIMIT 1) m
         ORDER BY 1, 2";
     if wanted.is_empty() {
         return Ok(Vec::new());
     }
-    let rows: Vec<(Shard, u64, FencingToken, Vec<u8>)> =
-        session.query(READ, &[&hop.name(), &column(wanted, |w| w.0), &column(wanted, |w| w.1)]).await?;
-    rows.into_iter()
-        .map(|(shard, number, token, bytes)| {
-            Ok(Message { shard, number, source: Source::Stored, token, envelope: Envelope::decode(&bytes)? })
-        })
-        .collect()
+    let message = |row: &Row| {
+        Ok(fields!(row => Message {
+            shard, number, token, source: Source::Stored, envelope: Envelope::decode(&row.get::<Vec<u8>>("bytes")?)?
+        }))
+    };
+    let (shards, numbers) = (column(wanted, |id| id.shard), column(wanted, |id| id.number));
+    session.query_with(READ, &[&hop.name(), &shards, &numbers], message).await
 }

@@ -8,14 +8,15 @@ use picket_trading::Shard;
 use tokio::time::Instant;
 
 use super::cursor::Cursors;
-use super::mailbox::{Copy, Mailbox};
+use super::mailbox::{Behind, Copy, Mailbox};
 use super::{Hop, Lane, Message, Source, digest, outbox};
 use crate::db::{Db, Session, column};
+use crate::hop::MessageId;
 use crate::kafka::{Kafka, Presence, Record, Subscription};
 use crate::lease::FencingToken;
 use crate::lull::Lull;
 use crate::worker::Fleet;
-use crate::{Result, Role, dead_letter};
+use crate::{Result, Role, dead_letter, row};
 
 /// How often the stored heads are compared with the cursors: with work about, and at rest.
 const SURVEY_INTERVALS: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(1)];
@@ -56,6 +57,13 @@ pub struct Discarded {
     /// Copies of messages that were applied before.
     pub repeats: u64,
     pub dead: u64,
+}
+
+/// What is stored after a shard's cursor.
+struct Listing {
+    /// How many of these messages the shard may take now.
+    room: u64,
+    digests: Vec<Vec<u8>>,
 }
 
 impl Receiver {
@@ -140,7 +148,7 @@ impl Receiver {
         let (mut messages, mut missing, mut repeats) = (Vec::new(), Vec::new(), 0);
         for (&shard, &cursor) in cursors {
             let Some(mailbox) = self.mailboxes.get_mut(&shard) else { continue };
-            let (room, digests) = listing.get(&shard).map_or((0, &[][..]), |(room, digests)| (*room, digests));
+            let (room, digests) = listing.get(&shard).map_or((0, &[][..]), |listing| (listing.room, &listing.digests));
             repeats += mailbox.pass(cursor);
             let last = cursor + digests.len() as u64;
             let is_false = |copy: &mut Copy| match digests.get((copy.envelope.number - cursor - 1) as usize) {
@@ -167,7 +175,7 @@ impl Receiver {
                         token: FencingToken(envelope.token),
                         envelope: envelope.clone(),
                     }),
-                    None if number <= overdue => missing.push((shard, number)),
+                    None if number <= overdue => missing.push(MessageId { shard, number }),
                     None => break,
                 }
             }
@@ -178,6 +186,7 @@ impl Receiver {
         self.count_repeats(repeats);
         messages.extend(outbox::read(session, self.hop, &missing).await?);
         messages.sort_by_key(|message| (message.shard, message.number));
+        debug_assert!(messages.iter().all(|message| message.number > cursors[&message.shard]), "none is applied twice");
         Ok(messages)
     }
 
@@ -320,11 +329,10 @@ impl Receiver {
                 WHEN shard IN (SELECT shard FROM qd_strategy_shard_leases WHERE fleet = $2 AND role = 'shadow') THEN $2 ELSE '' END";
         let mut found_work = false;
         if !self.mailboxes.is_empty() {
-            let rows: Vec<(Shard, u64, u64)> =
+            let rows: Vec<Behind> =
                 self.db.query(BEHIND, &[&self.hop.name(), &self.fleet.as_ref().map(Fleet::as_str)]).await?;
             found_work = !rows.is_empty();
-            let behind: BTreeMap<_, _> =
-                rows.into_iter().map(|(shard, sent, applied)| (shard, (sent, applied))).collect();
+            let behind: BTreeMap<_, _> = rows.into_iter().map(|behind| (behind.shard, behind)).collect();
             let now = Instant::now();
             for (shard, mailbox) in &mut self.mailboxes {
                 mailbox.observe(behind.get(shard).copied(), now);
@@ -334,24 +342,19 @@ impl Receiver {
         Ok(())
     }
 
-    /// For each shard: how many messages it may take now, and the digests of those after its cursor.
-    async fn list(
-        &self,
-        session: &mut Session,
-        lane: &Lane,
-        cursors: &Cursors,
-    ) -> Result<BTreeMap<Shard, (u64, Vec<Vec<u8>>)>> {
+    async fn list(&self, session: &mut Session, lane: &Lane, cursors: &Cursors) -> Result<BTreeMap<Shard, Listing>> {
         const LIST: &str = "
-            SELECT w.shard, m.number - w.applied, m.digest,
+            SELECT w.shard, m.number - w.applied AS place, m.digest,
                    coalesce((SELECT sent FROM qd_hop_heads WHERE hop = $5 AND shard = w.shard)
-                            - (SELECT applied FROM qd_hop_cursors WHERE hop = $5 AND lane = '' AND shard = w.shard), 0)
+                            - (SELECT applied FROM qd_hop_cursors WHERE hop = $5 AND lane = '' AND shard = w.shard), 0) AS backlog
             FROM unnest($2, $3) w (shard, applied),
                 LATERAL (SELECT number, digest FROM qd_messages
                          WHERE hop = $1 AND shard = w.shard AND number > w.applied ORDER BY number LIMIT $4) m
             ORDER BY 1, 2";
+        row! { struct Listed { shard: Shard, place: u64, digest: Vec<u8>, backlog: u64 } }
         // A shadow sends nothing on.
         let next = self.hop.next().filter(|_| *lane == Lane::Authority);
-        let rows: Vec<(Shard, u64, Vec<u8>, u64)> = session
+        let rows: Vec<Listed> = session
             .query(
                 LIST,
                 &[
@@ -364,9 +367,9 @@ impl Receiver {
             )
             .await?;
         let mut listing = BTreeMap::new();
-        for (shard, place, digest, backlog) in rows {
+        for Listed { shard, place, digest, backlog } in rows {
             let room = next.map_or(LISTED, Hop::window).saturating_sub(backlog);
-            let (_, digests) = listing.entry(shard).or_insert((room, Vec::new()));
+            let digests = &mut listing.entry(shard).or_insert(Listing { room, digests: Vec::new() }).digests;
             if place != digests.len() as u64 + 1 {
                 return Err(crate::Error::Inconsistent(format!(
                     "{} is not stored",

@@ -10,7 +10,7 @@ use picket_strategy::{
     Input, Job, LogLine, MemoryLibrary, Quarantine, RunOptions, Sandbox, SandboxError, Strikes, budget,
 };
 use picket_trading::{
-    AccountId, Bar, BarNumber, ChunkId, Command, Fill, Member, Money, Params, Rejection, ScriptHash, Start, Status,
+    AccountId, Bar, BarNumber, ChunkId, Command, Fill, Member, Money, OrderState, Params, Rejection, ScriptHash, Start,
     StreamId, SweepId, SymbolId, Terms, Time, Timeframe,
 };
 
@@ -179,8 +179,8 @@ impl Worker<'_> {
             let known: Vec<_> = runs.iter().map(|run| run.fills.len()).collect();
             for (account, report) in outcome.reports {
                 let run = &mut runs[account.0 as usize];
-                run.fills.extend(report.status.fill());
-                if let Status::Rejected(rejection) = report.status {
+                run.fills.extend(report.state.fill());
+                if let OrderState::Rejected(rejection) = report.state {
                     run.rejections += 1;
                     run.first_rejection.get_or_insert(rejection);
                 }

@@ -7,11 +7,10 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use picket_api::DrillResult;
 use picket_client::Client;
 use picket_drill::{Plan, Report};
 use picket_stack::Timing;
-use reqwest::Method;
-use serde_json::Value;
 
 use super::Interrupts;
 use crate::output::Output;
@@ -68,7 +67,7 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
     } else {
         let recorder = args.record.then(Client::from_env).transpose()?;
         if let Some(client) = &recorder {
-            client.get::<Value>(&["streams"]).await.context("the result could not be recorded")?;
+            client.streams().await.context("the result could not be recorded")?;
         }
         let report = interrupts.unless(picket_drill::run(&plan)).await.context("interrupted")??;
         output.show(&report, text::report)?;
@@ -87,8 +86,8 @@ async fn record(client: &Client, report: &Report) -> Result<()> {
         [run] => format!("seed {}, {faults} faults", run.seed),
         runs => format!("{} seeds, {faults} faults", runs.len()),
     };
-    let drill = picket_cutover::Drill { build: picket_cutover::this_build()?, passed: report.ok, summary };
-    client.send(client.request(Method::POST, &["cutover", "drills"]).json(&drill)).await?;
+    let drill = DrillResult { build: picket_evaluator::this_build()?, passed: report.ok, summary };
+    client.record_drill(&drill).await?;
     eprintln!("Recorded for build {}", drill.build);
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! `bars replay` against a running stack.
 
+use picket_api::Problem;
 use serde_json::{Value, json};
 
 use super::{spawn, stored};
@@ -53,7 +54,7 @@ async fn nothing_of_a_bad_file_is_loaded_unless_its_bad_rows_are_skipped() {
     let mut open = Bars::flat("B", &[1]).0;
     open[0]["time"] = json!(jiff::Timestamp::now().strftime("%FT%TZ").to_string());
     let refusal = stack.client().post::<Value>(&["bars"], &open).await.unwrap_err();
-    assert_eq!(refusal.downcast::<picket_client::Problem>().unwrap().code, "bar_not_closed");
+    assert_eq!(refusal.downcast::<Problem>().unwrap().code, "bar_not_closed");
 }
 
 #[tokio::test]

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use picket_platform::Settings;
 use picket_platform::db::{Db, Session};
-use picket_platform::hop::Hop;
 use picket_platform::hop::outbox::{self, Outgoing};
+use picket_platform::hop::{Hop, MessageId};
 use picket_platform::lease::{self, Lease};
 use picket_platform::worker::Worker;
 use picket_trading::Shard;
@@ -73,7 +73,9 @@ async fn a_takeover_cannot_slip_between_the_check_and_the_write() {
 
     assert!(new.token > old.token);
     assert!(!is_current(&mut db.begin().await.unwrap(), old).await);
-    let stored = outbox::read(&mut db.session().await.unwrap(), Hop::Intents, &[(SHARD, 1)]).await.unwrap();
+    let stored = outbox::read(&mut db.session().await.unwrap(), Hop::Intents, &[MessageId { shard: SHARD, number: 1 }])
+        .await
+        .unwrap();
     assert_eq!(stored[0].token, new.token, "intents committed during the wait must get the new stamp");
 }
 

@@ -9,7 +9,7 @@ use crate::support::*;
 async fn leases(run: &Workload, pid: u32) -> BTreeMap<i32, i64> {
     let query = "SELECT shard::integer, fencing_token FROM qd_strategy_shard_leases
                  WHERE owner IN (SELECT id FROM qd_workers WHERE pid = $1)";
-    run.db.query(query, &[&pid]).await.unwrap().into_iter().collect()
+    run.db.map(query, &[&pid]).await.unwrap()
 }
 
 fn one_steady_worker(options: Options) -> Options {

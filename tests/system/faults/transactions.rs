@@ -5,7 +5,7 @@ use std::time::Duration;
 use picket_platform::Error;
 use picket_platform::db::{Db, Session};
 use picket_platform::hop::outbox::{self, Outgoing};
-use picket_platform::hop::{Hop, Lane, Message, cursor};
+use picket_platform::hop::{Hop, Lane, Message, MessageId, cursor};
 use picket_stack::Proxy;
 use picket_trading::Shard;
 
@@ -22,7 +22,13 @@ async fn store(db: &Db, shard: Shard) -> Session {
 }
 
 async fn read(db: &Db) -> Vec<Message> {
-    outbox::read(&mut db.session().await.unwrap(), Hop::Trades, &[(SHARD, 1), (SHARD, 2)]).await.unwrap()
+    outbox::read(
+        &mut db.session().await.unwrap(),
+        Hop::Trades,
+        &[MessageId { shard: SHARD, number: 1 }, MessageId { shard: SHARD, number: 2 }],
+    )
+    .await
+    .unwrap()
 }
 
 /// A transaction that has moved the cursor past what is stored.

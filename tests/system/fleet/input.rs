@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use picket_client::Problem;
+use picket_api::Problem;
 use picket_platform::kafka::Topic;
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use serde_json::{Value, json};

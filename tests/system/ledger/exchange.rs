@@ -4,9 +4,10 @@
 use std::collections::BTreeMap;
 use std::ops::Deref;
 
-use picket_dispatcher::bars::{self, Limits, NewBar, Sender};
-use picket_dispatcher::roster::{self, NewSweep, Opening};
-use picket_ledger::leaderboard::{Entry, Reader, Standings};
+use picket_api::{NewBar, Opening, Ranking, Sender, Standings, Verification};
+use picket_dispatcher::bars::{self, Limits};
+use picket_dispatcher::roster::{self, NewMember, NewSweep};
+use picket_ledger::leaderboard::Reader;
 use picket_order_gateway::NewOrder;
 use picket_platform::db::Db;
 use picket_platform::hop::Hop;
@@ -17,7 +18,6 @@ use picket_proto::{Body, Trade, Trades};
 use picket_trading::{
     AccountId, Fill, Money, OrderNumber, OrderRequest, Param, Params, Shard, SymbolId, Terms, Time, TradeNumber,
 };
-use picket_verify::Verification;
 use redis::FromRedisValue;
 
 use crate::support::*;
@@ -80,8 +80,9 @@ impl Exchange {
 
     /// Adds strategies that pay charges, with the parameter `n` from 0 to below `count`.
     pub async fn sweep(&self, name: &str, source: &str, symbol: &str, count: i64) {
-        let members =
-            (0..count).map(|n| (format!("{name}-{n}"), Params::from([("n".into(), Param::Int(n))]))).collect();
+        let members = (0..count)
+            .map(|n| NewMember { name: format!("{name}-{n}"), params: Params::from([("n".into(), Param::Int(n))]) })
+            .collect();
         let terms = Terms { charge_ppm: 70, charge_flat: money("0.1"), ..Terms::default() };
         let opening = Opening { cash: money("100000"), terms, board: None };
         let (name, symbol, source, timeframe) = (name.into(), symbol.into(), source.into(), "1d".parse().unwrap());
@@ -160,13 +161,13 @@ impl Exchange {
     pub async fn expected(&self, board: Option<&str>) -> Vec<(AccountId, Money)> {
         const BOARD: &str = "
             SELECT id, (SELECT coalesce(sum(quantity * ((SELECT price FROM qd_marks WHERE symbol_id = t.symbol_id) - price) - charges), 0)
-                        FROM qd_trades t WHERE account_id = id)
+                        FROM qd_trades t WHERE account_id = id) AS net_pnl
             FROM qd_accounts WHERE NOT archived AND ($1 IS NULL OR board = $1) ORDER BY 2 DESC, 1";
-        self.db.query(BOARD, &[&board]).await.unwrap()
+        self.db.query_with(BOARD, &[&board], |row| Ok((row.get("id")?, row.get("net_pnl")?))).await.unwrap()
     }
 
     /// Waits until Redis itself has the present board, and returns it.
-    pub async fn ranked_in_redis(&self, board: Option<&str>) -> Vec<Entry> {
+    pub async fn ranked_in_redis(&self, board: Option<&str>) -> Vec<Ranking> {
         let (current, key) =
             (self.key("current").await, self.key(&format!("live:board:{}", board.unwrap_or(""))).await);
         let expected = self.expected(board).await;
@@ -182,7 +183,7 @@ impl Exchange {
     }
 }
 
-pub fn amounts(entries: &[Entry]) -> Vec<(AccountId, Money)> {
+pub fn amounts(entries: &[Ranking]) -> Vec<(AccountId, Money)> {
     entries.iter().map(|entry| (entry.account, entry.net_pnl)).collect()
 }
 

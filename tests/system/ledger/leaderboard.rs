@@ -1,7 +1,7 @@
 //! What the leaderboard shows, and what it costs to keep.
 
+use picket_api::{AccountKind, Ranking};
 use picket_dispatcher::steering::{Steer, steer};
-use picket_ledger::leaderboard::Entry;
 use picket_platform::hop::KEPT_MESSAGES;
 use picket_trading::Money;
 
@@ -10,7 +10,7 @@ use crate::support::*;
 
 const WRITTEN: &str = "picket_leaderboard_scores_written_total";
 
-fn names(entries: &[Entry]) -> Vec<&str> {
+fn names(entries: &[Ranking]) -> Vec<&str> {
     entries.iter().map(|entry| entry.name.as_str()).collect()
 }
 
@@ -26,8 +26,11 @@ async fn ranks_follow_fills_and_prices_and_are_the_same_from_either_store() {
     exchange.price("A", "89.5").await;
     let all = exchange.ranked_in_redis(None).await;
     assert_eq!(names(&all), ["c-0", "t-0", "t-2", "c-1", "t-1"]);
-    let (name, kind) = ("c-0".into(), "trader".into());
-    assert_eq!(all[0], Entry { rank: 1, account: c[0], name, kind, net_pnl: money("100"), r#return: 0.001, trades: 1 });
+    let (name, kind) = ("c-0".into(), AccountKind::Trader);
+    assert_eq!(
+        all[0],
+        Ranking { rank: 1, account: c[0], name, kind, net_pnl: money("100"), r#return: 0.001, trades: 1 }
+    );
     let cup = exchange.ranked_in_redis(Some("cup: *")).await;
     assert_eq!((names(&cup), cup[1].rank), (vec!["c-0", "c-1"], 2));
 
@@ -81,7 +84,7 @@ async fn only_what_changed_is_written_and_archived_accounts_leave() {
         [trade(accounts[0], 1, A, "1", "90"), trade(accounts[1], 1, B, "1", "90"), trade(strategy, 1, B, "1", "9")];
     exchange.send(&holders).await;
     eventually("they are booked", async || exchange.count("SELECT count(*) FROM qd_trades").await == 3).await;
-    assert_eq!(exchange.ranked_in_redis(None).await[0].kind, "strategy");
+    assert_eq!(exchange.ranked_in_redis(None).await[0].kind, AccountKind::Strategy);
 
     let before = exchange.metric(WRITTEN, &[]).await;
     exchange.price("A", "101").await;

@@ -1,15 +1,16 @@
 //! P&L, fills and equity curves.
 
-use picket_ledger::reads::{self, PositionRecord};
-use picket_order_gateway::{Answer, Desk, orders};
-use picket_trading::{AccountId, Money, Side, TradeNumber};
+use picket_api::{OrderId, PositionRecord};
+use picket_ledger::reads;
+use picket_order_gateway::{Desk, DeskReply, orders};
+use picket_trading::{AccountId, Money, OrderStatus, Side, TradeNumber};
 
 use super::exchange::{A, B, Exchange, money, purchase_of_a, trade};
 use crate::support::*;
 
-async fn buy(desk: &Desk, account: AccountId, quantity: &str) -> orders::OrderId {
+async fn buy(desk: &Desk, account: AccountId, quantity: &str) -> OrderId {
     match desk.place(account, purchase_of_a(quantity), None).await.unwrap() {
-        Answer::Order(order) => order.id,
+        DeskReply::Order(order) => order.id,
         other => panic!("{other:?}"),
     }
 }
@@ -88,12 +89,12 @@ async fn a_late_event_never_undoes_an_orders_status() {
 
     // With its old book back, the gateway takes the order for open, and reports on it again.
     exchange.run_sql("UPDATE qd_trader_books b SET book = old.book FROM old_books old").await;
-    let Answer::Order(order) = desk.cancel(id).await.unwrap() else { panic!("the order exists") };
-    assert_eq!(order.status, "filled");
+    let DeskReply::Order(order) = desk.cancel(id).await.unwrap() else { panic!("the order exists") };
+    assert_eq!(order.status, OrderStatus::Filled);
     exchange.price("A", "50").await;
     exchange.settled().await;
     let order = orders::find(&mut exchange.db.session().await.unwrap(), &[id]).await.unwrap().remove(&id).unwrap();
-    assert_eq!((order.status.as_str(), order.fill_price), ("filled", "101".parse().ok()));
+    assert_eq!((order.status, order.fill_price), (OrderStatus::Filled, "101".parse().ok()));
     assert_eq!(reads::pnl(&exchange.db, account).await.unwrap().cash, money("99293"));
 }
 

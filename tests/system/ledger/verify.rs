@@ -1,8 +1,8 @@
 //! `verify` passes true books, also under load, and names what is wrong with false ones.
 
+use picket_api::Verification;
 use picket_dispatcher::steering::{Steer, steer};
 use picket_order_gateway::Desk;
-use picket_verify::Verification;
 
 use super::exchange::{Exchange, purchase_of_a};
 use crate::support::*;

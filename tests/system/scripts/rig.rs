@@ -41,7 +41,7 @@ pub fn on_bar(body: &str) -> String {
 }
 
 pub fn fills(outcome: &Outcome) -> Vec<Fill> {
-    outcome.reports.iter().filter_map(|(_, report)| report.status.fill()).collect()
+    outcome.reports.iter().filter_map(|(_, report)| report.state.fill()).collect()
 }
 
 /// Each line as `bar: text`.

@@ -3,32 +3,14 @@
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
+use picket_api::{Issued, NewAccount, Profile};
 use picket_dispatcher::roster;
 use picket_order_gateway::open_book;
 use picket_trading::AccountId;
-use serde::Serialize;
-use utoipa::ToSchema;
 
-use super::opening::with_opening;
-use crate::directory::{self, Profile};
+use crate::http_error::{Answer, HttpError};
 use crate::input::{Body, Path};
-use crate::problem::{Answer, Problem};
-use crate::{App, tokens};
-
-with_opening! {
-    pub struct NewAccount {
-        #[schema(example = "alice", min_length = 1)]
-        name: String,
-    }
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Issued {
-    #[serde(flatten)]
-    account: Profile,
-    /// Shown only this once.
-    token: String,
-}
+use crate::{App, directory, tokens};
 
 /// Open an account for a trader or a bot
 #[utoipa::path(post, path = "/accounts", request_body = NewAccount, responses((status = CREATED, body = Issued)))]
@@ -52,7 +34,7 @@ pub async fn show(State(app): State<App>, Extension(account): Extension<AccountI
 async fn trader_named(app: &App, name: &str) -> Answer<AccountId> {
     let account = directory::account_named(&app.role.db, name).await?;
     match directory::strategy(&app.role.db, account).await? {
-        Some(_) => Err(Problem::conflict("not_a_trader", format!("{name:?} is a strategy, which has no token"))),
+        Some(_) => Err(HttpError::conflict("not_a_trader", format!("{name:?} is a strategy, which has no token"))),
         None => Ok(account),
     }
 }

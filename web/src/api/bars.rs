@@ -2,38 +2,27 @@
 
 use axum::Json;
 use axum::extract::State;
-use picket_dispatcher::bars::{self, NewBar, Sender, StreamSummary, Tally};
-use serde::Deserialize;
-use utoipa::IntoParams;
+use picket_api::{BarsQuery, NewBar, StreamSummary, Tally};
+use picket_dispatcher::bars;
 
-use super::schemas;
 use crate::App;
+use crate::http_error::Answer;
 use crate::input::{self, Body, Query};
 use crate::limits::BARS_PER_REQUEST;
-use crate::problem::Answer;
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct Origin {
-    /// The bars are history, however recent, and make no stream live.
-    #[serde(default)]
-    replay: bool,
-}
 
 /// Store closed bars
 ///
 /// All are stored or none. A bar that is already stored counts as repeated, so a request is safe to repeat.
-#[utoipa::path(post, path = "/bars", params(Origin), request_body = Vec<schemas::Bar>, responses((status = OK, body = schemas::Tally)))]
+#[utoipa::path(post, path = "/bars", params(BarsQuery), request_body = Vec<NewBar>, responses((status = OK, body = Tally)))]
 pub async fn store(
     State(app): State<App>,
-    Query(origin): Query<Origin>,
+    Query(query): Query<BarsQuery>,
     Body(bars): Body<Vec<NewBar>>,
 ) -> Answer<Json<Tally>> {
     if bars.len() > BARS_PER_REQUEST {
         return Err(input::too_large(format!("a request may hold {BARS_PER_REQUEST} bars, not {}", bars.len())));
     }
-    let sender = if origin.replay { Sender::Replay } else { Sender::Feed };
-    let tally = bars::store(&app.role.db, &bars, sender, app.bar_limits).await?;
+    let tally = bars::store(&app.role.db, &bars, query.sender(), app.bar_limits).await?;
     if tally.stored > 0 {
         app.role.kafka.wake_dispatcher();
     }
@@ -41,7 +30,7 @@ pub async fn store(
 }
 
 /// List the streams
-#[utoipa::path(get, path = "/streams", responses((status = OK, body = Vec<schemas::Stream>)))]
+#[utoipa::path(get, path = "/streams", responses((status = OK, body = Vec<StreamSummary>)))]
 pub async fn streams(State(app): State<App>) -> Answer<Json<Vec<StreamSummary>>> {
     Ok(Json(bars::streams(&app.role.db).await?))
 }

@@ -4,16 +4,14 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
-use picket_cutover::{self as cutover, Author, Conditions, Differences, Drill, Error, Gates, Move, Request, Share};
-use serde::Deserialize;
-use utoipa::ToSchema;
+use picket_api::{Author, Differences, DrillResult, GateWindow, Gates, Move, MoveTerms, Newest, Share};
+use picket_cutover::{self as cutover, Conditions, Error, MoveRequest};
 use utoipa_axum::routes;
 
-use super::operations::Newest;
 use super::{Routes, paging};
 use crate::App;
+use crate::http_error::{Answer, HttpError};
 use crate::input::{Body, Path, Query};
-use crate::problem::{Answer, Problem};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -28,7 +26,7 @@ pub fn routes() -> Routes {
         .routes(routes!(record_drill))
 }
 
-impl From<Error> for Problem {
+impl From<Error> for HttpError {
     fn from(error: Error) -> Self {
         match error {
             Error::UnknownFleet { .. } => Self::not_found(error.to_string()),
@@ -40,37 +38,14 @@ impl From<Error> for Problem {
     }
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct GateWindow {
-    /// How long the fleet must have kept up. The default is 600.
-    window_seconds: Option<u64>,
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct MoveTerms {
-    /// The share to reach. Only the route that sets a share takes it.
-    percent: Option<i64>,
-    /// Refuse unless the fleet now has this percentage.
-    from: Option<u64>,
-    /// Waive the gates, and the need for a live worker.
-    #[serde(default)]
-    force: bool,
-    #[serde(default)]
-    dry_run: bool,
-    window_seconds: Option<u64>,
-    by: Author,
-}
-
 fn window(seconds: Option<u64>) -> Duration {
     seconds.map_or(cutover::DEFAULT_WINDOW, Duration::from_secs)
 }
 
-async fn carry_out(app: &App, request: Request, terms: MoveTerms) -> Answer<Json<Move>> {
+async fn carry_out(app: &App, request: MoveRequest, terms: MoveTerms) -> Answer<Json<Move>> {
     let MoveTerms { percent, from, force, dry_run, window_seconds, by } = terms;
-    if percent.is_some() && !matches!(request, Request::Share { .. }) {
-        return Err(Problem::invalid("percent", "does not apply here"));
+    if percent.is_some() && !matches!(request, MoveRequest::Share { .. }) {
+        return Err(HttpError::invalid("percent", "does not apply here"));
     }
     let conditions = Conditions { force, dry_run, window: window(window_seconds), from };
     Ok(Json(cutover::carry_out(&app.role.db, &request, conditions, by).await?))
@@ -107,8 +82,8 @@ async fn set_share(
     Path(fleet): Path<String>,
     Body(terms): Body<MoveTerms>,
 ) -> Answer<Json<Move>> {
-    let percent = terms.percent.ok_or_else(|| Problem::invalid("percent", "is required"))?;
-    carry_out(&app, Request::Share { fleet, percent }, terms).await
+    let percent = terms.percent.ok_or_else(|| HttpError::invalid("percent", "is required"))?;
+    carry_out(&app, MoveRequest::Share { fleet, percent }, terms).await
 }
 
 /// Give back every shard that a fleet took from another
@@ -118,7 +93,7 @@ async fn withdraw(
     Path(fleet): Path<String>,
     Body(terms): Body<MoveTerms>,
 ) -> Answer<Json<Move>> {
-    carry_out(&app, Request::Withdraw { fleet }, terms).await
+    carry_out(&app, MoveRequest::Withdraw { fleet }, terms).await
 }
 
 /// Remove a fleet that has no shards and no workers
@@ -130,7 +105,7 @@ async fn retire(State(app): State<App>, Path(name): Path<String>, Body(by): Body
 /// Undo the last move of shards
 #[utoipa::path(post, path = "/cutover/rollback", request_body = MoveTerms, responses((status = OK, body = Move)))]
 async fn rollback(State(app): State<App>, Body(terms): Body<MoveTerms>) -> Answer<Json<Move>> {
-    carry_out(&app, Request::Rollback, terms).await
+    carry_out(&app, MoveRequest::Rollback, terms).await
 }
 
 /// List moves of shards, newest first
@@ -140,8 +115,8 @@ async fn moves(State(app): State<App>, Query(most): Query<Newest>) -> Answer<Jso
 }
 
 /// Record the result of a build's drill
-#[utoipa::path(post, path = "/cutover/drills", request_body = Drill, responses((status = OK, body = Drill)))]
-async fn record_drill(State(app): State<App>, Body(drill): Body<Drill>) -> Answer<Json<Drill>> {
+#[utoipa::path(post, path = "/cutover/drills", request_body = DrillResult, responses((status = OK, body = DrillResult)))]
+async fn record_drill(State(app): State<App>, Body(drill): Body<DrillResult>) -> Answer<Json<DrillResult>> {
     cutover::record_drill(&app.role.db, &drill).await?;
     Ok(Json(drill))
 }

@@ -1,13 +1,14 @@
 //! The OpenAPI document. What all of a group's operations share is added here, once.
 
 use axum::body::Bytes;
+use picket_api::{PREFIX, Problem};
 use utoipa::OpenApi as _;
 use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Object, OpenApi, Ref, Required, ResponseBuilder, SecurityRequirement, Type};
 
-use super::{PREFIX, Routes};
-use crate::problem::{self, Problem};
+use super::Routes;
+use crate::http_error;
 
 #[derive(utoipa::OpenApi)]
 #[openapi(
@@ -68,7 +69,7 @@ fn complete(operation: &mut Operation, method: &str, path: &str, audience: Audie
     }
     for (statuses, meaning) in [("4XX", "The request was refused"), ("503", "PostgreSQL is away; see Retry-After")] {
         let content = Content::new(Some(Ref::from_schema_name("Problem")));
-        let response = ResponseBuilder::new().description(meaning).content(problem::MEDIA_TYPE, content);
+        let response = ResponseBuilder::new().description(meaning).content(http_error::MEDIA_TYPE, content);
         operation.responses.responses.insert(statuses.into(), response.build().into());
     }
 }

@@ -8,13 +8,12 @@ use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use futures::{Stream, StreamExt};
+use picket_api::EventsQuery;
 use picket_order_gateway::orders::{self, AccountEvent};
-use serde::Deserialize;
-use utoipa::IntoParams;
 
 use crate::App;
+use crate::http_error::{Answer, HttpError};
 use crate::input::Query;
-use crate::problem::{Answer, Problem};
 use crate::tokens::Holder;
 
 const LAST_ID: &str = "Last-Event-ID";
@@ -22,36 +21,27 @@ const POLL_MICROS: i64 = 100_000;
 const RETRY_MICROS: i64 = 1_000_000;
 const EVENTS_AT_ONCE: u32 = 500;
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct Start {
-    /// Without `Last-Event-ID`, start now instead of at the account's first event.
-    #[serde(default)]
-    only_new: bool,
-}
-
 /// Follow the account's orders
 ///
 /// Each event holds an order as it was after a change. Ids count from 1 without gaps.
 #[utoipa::path(
     get, path = "/events",
-    params(Start, ("Last-Event-ID" = Option<u64>, Header, nullable = false, description = "Resume after this event.")),
+    params(EventsQuery, ("Last-Event-ID" = Option<u64>, Header, nullable = false, description = "Resume after this event.")),
     responses((status = OK, content_type = "text/event-stream", body = String))
 )]
 pub async fn stream(
     State(app): State<App>,
     Extension(holder): Extension<Holder>,
-    Query(start): Query<Start>,
+    Query(start): Query<EventsQuery>,
     headers: HeaderMap,
 ) -> Answer<Sse<impl Stream<Item = Result<Event, Infallible>>>> {
     let mut sent = match headers.get(LAST_ID).filter(|id| !id.is_empty()) {
         Some(id) => (id.to_str().ok().and_then(|id| id.parse().ok()).filter(|id| *id <= holder.last_event))
-            .ok_or_else(|| Problem::invalid(LAST_ID, format!("must be from 0 to {}", holder.last_event)))?,
+            .ok_or_else(|| HttpError::invalid(LAST_ID, format!("must be from 0 to {}", holder.last_event)))?,
         None if start.only_new => holder.last_event,
         None => 0,
     };
-    let open = app.gate.open_stream(holder.account)?;
+    let open = app.doorkeeper.open_stream(holder.account)?;
     let shutdown = app.role.shutdown.clone().cancelled_owned();
     let events = async_stream::stream! {
         let _open = open;
@@ -70,7 +60,7 @@ pub async fn stream(
 async fn next(app: &App, holder: Holder, sent: u64) -> Option<Vec<AccountEvent>> {
     let read = async || orders::events(&mut app.role.db.session().await?, holder.account, sent, EVENTS_AT_ONCE).await;
     loop {
-        let period = match app.gate.lookups.holder(holder.token).await {
+        let period = match app.doorkeeper.lookups.holder(holder.token).await {
             Ok(None) => return None,
             Ok(Some(current)) if current.last_event <= sent => POLL_MICROS,
             Ok(Some(_)) => match read().await {

@@ -4,23 +4,18 @@ use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
 use axum::{Extension, Json};
+use picket_api::{FillRecord, OrderQuery, OrderRecord, Paging, Pnl};
 use picket_figures::EquityPoint;
-use picket_ledger::reads::{self, FillRecord, Pnl};
-use picket_order_gateway::orders::{self, OrderRecord, Page};
-use picket_trading::{AccountId, OrderNumber, TradeNumber};
-use serde::Deserialize;
-use utoipa::IntoParams;
+use picket_ledger::reads;
+use picket_order_gateway::orders::{self, OrderPage};
+use picket_trading::{AccountId, OrderNumber, OrderStatus, TradeNumber};
+use strum::VariantArray;
 use utoipa_axum::routes;
 
-use super::paging::Paging;
-use super::{Routes, schemas};
+use super::{Routes, paging};
+use crate::http_error::{Answer, HttpError};
 use crate::input::{Path, Query};
-use crate::problem::{Answer, Problem};
 use crate::{App, directory};
-
-const STATUSES: [&str; 6] = ["open", "cancelling", "filled", "cancelled", "expired", "rejected"];
-
-type Account = Extension<AccountId>;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -43,72 +38,62 @@ pub async fn by_name(
 }
 
 /// Show cash, positions and P&L
-#[utoipa::path(get, path = "/pnl", responses((status = OK, body = schemas::Pnl)))]
-async fn pnl(State(app): State<App>, Extension(account): Account) -> Answer<Json<Pnl>> {
+#[utoipa::path(get, path = "/pnl", responses((status = OK, body = Pnl)))]
+async fn pnl(State(app): State<App>, Extension(account): Extension<AccountId>) -> Answer<Json<Pnl>> {
     Ok(Json(reads::pnl(&app.role.db, account).await?))
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-struct OrderQuery {
-    /// Statuses, with commas between them.
-    #[param(example = "open,cancelling", nullable = false)]
-    status: Option<String>,
-    /// The `id` of the last order of the page before.
-    #[param(pattern = "^([0-9]{1,15}-)?[0-9]{1,15}$", nullable = false)]
-    after: Option<String>,
-    #[param(minimum = 1, maximum = 10000, default = 100, nullable = false)]
-    limit: Option<u32>,
-    #[serde(default)]
-    newest_first: bool,
-}
-
 /// List orders
-#[utoipa::path(get, path = "/orders", params(OrderQuery), responses((status = OK, body = Vec<schemas::Order>)))]
+#[utoipa::path(get, path = "/orders", params(OrderQuery), responses((status = OK, body = Vec<OrderRecord>)))]
 async fn orders(
     State(app): State<App>,
-    Extension(account): Account,
+    Extension(account): Extension<AccountId>,
     Query(query): Query<OrderQuery>,
 ) -> Answer<Json<Vec<OrderRecord>>> {
     let OrderQuery { status, after, limit, newest_first } = query;
-    let statuses: Vec<_> = status.iter().flat_map(|list| list.split(',')).map(String::from).collect();
-    if statuses.iter().any(|status| !STATUSES.contains(&status.as_str())) {
-        return Err(Problem::invalid("status", format!("must list some of {}", STATUSES.join(", "))));
-    }
+    let statuses = status.iter().flat_map(|list| list.split(',')).map(str::parse).collect::<Result<_, _>>();
+    let statuses = statuses.map_err(|_| {
+        let known: Vec<_> = OrderStatus::VARIANTS.iter().map(|status| status.name()).collect();
+        HttpError::invalid("status", format!("must list some of {}", known.join(", ")))
+    })?;
     list(&app, account, statuses, Paging { after, limit, newest_first }).await
 }
 
 /// List rejected orders, each with its code and reason
-#[utoipa::path(get, path = "/rejections", params(Paging), responses((status = OK, body = Vec<schemas::Order>)))]
+#[utoipa::path(get, path = "/rejections", params(Paging), responses((status = OK, body = Vec<OrderRecord>)))]
 async fn rejections(
     State(app): State<App>,
-    Extension(account): Account,
-    Query(paging): Query<Paging>,
+    Extension(account): Extension<AccountId>,
+    Query(page): Query<Paging>,
 ) -> Answer<Json<Vec<OrderRecord>>> {
-    list(&app, account, vec!["rejected".into()], paging).await
+    list(&app, account, vec![OrderStatus::Rejected], page).await
 }
 
-async fn list(app: &App, account: AccountId, statuses: Vec<String>, paging: Paging) -> Answer<Json<Vec<OrderRecord>>> {
-    let (after, limit) = (paging.number()?.map(OrderNumber), paging.limit()?);
-    let page = Page { statuses, after, newest_first: paging.newest_first, limit };
+async fn list(
+    app: &App,
+    account: AccountId,
+    statuses: Vec<OrderStatus>,
+    page: Paging,
+) -> Answer<Json<Vec<OrderRecord>>> {
+    let (after, limit) = (paging::number(&page)?.map(OrderNumber), paging::limit(page.limit)?);
+    let page = OrderPage { statuses, after, newest_first: page.newest_first, limit };
     Ok(Json(orders::list(&mut app.role.db.session().await?, account, &page).await?))
 }
 
 /// List fills
-#[utoipa::path(get, path = "/fills", params(Paging), responses((status = OK, body = Vec<schemas::Fill>)))]
+#[utoipa::path(get, path = "/fills", params(Paging), responses((status = OK, body = Vec<FillRecord>)))]
 async fn fills(
     State(app): State<App>,
-    Extension(account): Account,
-    Query(paging): Query<Paging>,
+    Extension(account): Extension<AccountId>,
+    Query(page): Query<Paging>,
 ) -> Answer<Json<Vec<FillRecord>>> {
-    let (after, limit) = (paging.number()?.map(TradeNumber), paging.limit()?);
-    Ok(Json(reads::fills(&app.role.db, account, after, paging.newest_first, limit).await?))
+    let (after, limit) = (paging::number(&page)?.map(TradeNumber), paging::limit(page.limit)?);
+    Ok(Json(reads::fills(&app.role.db, account, after, page.newest_first, limit).await?))
 }
 
 /// Compute equity and drawdown at every close
-#[utoipa::path(get, path = "/equity", responses((status = OK, body = Vec<schemas::EquityPoint>)))]
-async fn equity(State(app): State<App>, Extension(account): Account) -> Answer<Json<Vec<EquityPoint>>> {
+#[utoipa::path(get, path = "/equity", responses((status = OK, body = Vec<EquityPoint>)))]
+async fn equity(State(app): State<App>, Extension(account): Extension<AccountId>) -> Answer<Json<Vec<EquityPoint>>> {
     let _slot = app.slots.curves.acquire().await;
     Ok(Json(reads::equity(&app.role.db, account).await?))
 }

@@ -7,11 +7,9 @@ mod document;
 mod events;
 mod history;
 mod leaderboard;
-mod opening;
 mod operations;
 mod orders;
 mod paging;
-pub mod schemas;
 mod steering;
 mod strategies;
 
@@ -20,14 +18,13 @@ use axum::extract::DefaultBodyLimit;
 use axum::http::header;
 use axum::middleware::from_fn_with_state;
 use axum::routing::get;
+use picket_api::PREFIX;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use self::document::Audience;
-use crate::problem::{self, Problem};
+use crate::http_error::{self, HttpError};
 use crate::{App, access, limits};
-
-pub const PREFIX: &str = "/api/v1";
 
 type Routes = OpenApiRouter<App>;
 
@@ -76,6 +73,6 @@ pub fn routes(app: &App) -> Router<App> {
     public
         .merge(private)
         .layer(DefaultBodyLimit::max(limits::BODY_BYTES))
-        .fallback(async || Problem::not_found(format!("there is no such route; {PREFIX}/openapi.json lists them")))
-        .method_not_allowed_fallback(problem::wrong_method)
+        .fallback(async || HttpError::not_found(format!("there is no such route; {PREFIX}/openapi.json lists them")))
+        .method_not_allowed_fallback(http_error::wrong_method)
 }

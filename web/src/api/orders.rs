@@ -1,115 +1,51 @@
 //! A trader places, reads and cancels orders.
 
-use std::num::NonZeroU32;
-
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::{Extension, Json};
-use picket_order_gateway::orders::{self, OrderId, OrderRecord};
-use picket_order_gateway::{self as gateway, NewOrder};
-use picket_trading::{AccountId, Bracket, OrderRequest, Price, Quantity, Side, SymbolId, Trail};
-use serde::Deserialize;
+use picket_api::{IDEMPOTENCY_KEY, OrderForm, OrderId, OrderRecord};
+use picket_order_gateway::{DeskReply, NewOrder, orders};
+use picket_trading::{AccountId, Bracket, OrderRequest, OrderStatus, OrderType, Quantity, SymbolId};
 use serde_json::Value;
-use utoipa::ToSchema;
 
-use super::schemas::{self, Amount};
 use crate::App;
+use crate::http_error::{Answer, HttpError};
 use crate::input::{Body, Path};
 use crate::limits::IDEMPOTENCY_KEY_BYTES;
-use crate::problem::{Answer, Problem};
 
-const KEY: &str = "Idempotency-Key";
-
-#[derive(Clone, Copy, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-enum OrderType {
-    Market,
-    Limit,
-    Stop,
-    #[serde(alias = "stop-limit")]
-    StopLimit,
-    #[serde(alias = "trailing-stop")]
-    TrailingStop,
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(example = json!({"symbol": "SPY", "side": "buy", "type": "limit", "quantity": "7", "limit_price": "99.5"}))]
-pub struct OrderForm {
-    symbol: String,
-    #[schema(value_type = schemas::Side)]
-    side: Side,
-    r#type: OrderType,
-    /// Above zero, with at most 8 decimals.
-    #[schema(value_type = Amount)]
-    quantity: Value,
-    /// For `limit` and `stop_limit` orders.
-    #[schema(value_type = Option<Amount>)]
-    limit_price: Option<Price>,
-    /// For `stop` and `stop_limit` orders.
-    #[schema(value_type = Option<Amount>)]
-    stop_price: Option<Price>,
-    /// The order expires after working this many bars. Without it, it is good till cancelled.
-    #[schema(value_type = Option<u32>, minimum = 1)]
-    bars: Option<NonZeroU32>,
-    /// Whether it is an exit. Without it, it is one if it fits the position.
-    reduce_only: Option<bool>,
-    /// Makes a stop at this price when the order fills.
-    #[schema(value_type = Option<Amount>)]
-    stop_loss: Option<Price>,
-    /// Makes a limit order at this price when the order fills.
-    #[schema(value_type = Option<Amount>)]
-    take_profit: Option<Price>,
-    /// A fraction: the distance of a `trailing_stop`, or of the one to make when the order fills.
-    #[schema(value_type = Option<Amount>)]
-    trail: Option<Trail>,
-}
-
-impl OrderForm {
-    fn check(self) -> Answer<NewOrder> {
-        use picket_trading::OrderType as Kind;
-        let (kind, has_limit, has_stop) = match self.r#type {
-            OrderType::Market => (Kind::Market, false, false),
-            OrderType::Limit => (Kind::Limit, true, false),
-            OrderType::Stop if self.stop_price.is_some() || self.trail.is_none() => (Kind::Stop, false, true),
-            OrderType::Stop | OrderType::TrailingStop => (Kind::TrailingStop, false, false),
-            OrderType::StopLimit => (Kind::StopLimit, true, true),
-        };
-        let quantity = self.side.signed(size(&self.quantity)?);
-        let mut fields = vec![
-            ("limit_price", self.limit_price.is_some(), has_limit),
-            ("stop_price", self.stop_price.is_some(), has_stop),
-        ];
-        let bracket = Bracket { stop_loss: self.stop_loss, take_profit: self.take_profit, trail: self.trail };
-        if kind == Kind::TrailingStop {
-            fields.extend([
-                ("trail", bracket.trail.is_some(), true),
-                ("stop_loss", bracket.stop_loss.is_some(), false),
-                ("take_profit", bracket.take_profit.is_some(), false),
-            ]);
-        }
-        if let Some((field, _, wanted)) = fields.into_iter().find(|(_, given, wanted)| given != wanted) {
-            let fault = if wanted { "is required in" } else { "does not belong in" };
-            return Err(Problem::invalid(field, format!("{fault} a {} order", kind.name())));
-        }
-        let Self { limit_price: limit, stop_price: stop, bars, reduce_only, .. } = self;
-        let request = OrderRequest {
-            limit,
-            stop,
-            bars,
-            reduce_only,
-            bracket,
-            ..OrderRequest::market(SymbolId::default(), quantity)
-        };
-        let request = request.as_trailing_stop().filter(|_| kind == Kind::TrailingStop).unwrap_or(request);
-        Ok(NewOrder { symbol: self.symbol, request })
+fn check(form: OrderForm) -> Answer<NewOrder> {
+    let is_trailing = form.r#type == OrderType::Stop && form.stop_price.is_none() && form.trail.is_some();
+    let kind = if is_trailing { OrderType::TrailingStop } else { form.r#type };
+    let has_limit = matches!(kind, OrderType::Limit | OrderType::StopLimit);
+    let has_stop = matches!(kind, OrderType::Stop | OrderType::StopLimit);
+    let quantity = form.side.signed(size(&form.quantity)?);
+    let mut fields = vec![
+        ("limit_price", form.limit_price.is_some(), has_limit),
+        ("stop_price", form.stop_price.is_some(), has_stop),
+    ];
+    let bracket = Bracket { stop_loss: form.stop_loss, take_profit: form.take_profit, trail: form.trail };
+    if kind == OrderType::TrailingStop {
+        fields.extend([
+            ("trail", bracket.trail.is_some(), true),
+            ("stop_loss", bracket.stop_loss.is_some(), false),
+            ("take_profit", bracket.take_profit.is_some(), false),
+        ]);
     }
+    if let Some((field, _, wanted)) = fields.into_iter().find(|(_, given, wanted)| given != wanted) {
+        let fault = if wanted { "is required in" } else { "does not belong in" };
+        return Err(HttpError::invalid(field, format!("{fault} a {} order", kind.name())));
+    }
+    let OrderForm { limit_price: limit, stop_price: stop, bars, reduce_only, .. } = form;
+    let request =
+        OrderRequest { limit, stop, bars, reduce_only, bracket, ..OrderRequest::market(SymbolId::default(), quantity) };
+    let request = request.as_trailing_stop().filter(|_| kind == OrderType::TrailingStop).unwrap_or(request);
+    Ok(NewOrder { symbol: form.symbol, request })
 }
 
 /// Refuses what would be rounded: the order would not be the one that was asked for.
 fn size(value: &Value) -> Answer<Quantity> {
     let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-    let invalid = |fault: String| Problem::invalid("quantity", format!("`{text:.60}` {fault}"));
+    let invalid = |fault: String| HttpError::invalid("quantity", format!("`{text:.60}` {fault}"));
     let size = text.parse::<Quantity>().map_err(|error| invalid(error.to_string()))?;
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((&text, "0"));
     let fraction = mantissa.split_once('.').map_or(0, |(_, fraction)| fraction.len());
@@ -126,10 +62,11 @@ fn size(value: &Value) -> Answer<Quantity> {
 fn idempotency_key(headers: &HeaderMap) -> Answer<Option<String>> {
     let read = |value: &axum::http::HeaderValue| {
         let key = value.to_str().ok().filter(|key| (1..=IDEMPOTENCY_KEY_BYTES).contains(&key.len()));
-        key.map(String::from)
-            .ok_or_else(|| Problem::invalid(KEY, format!("must be 1 to {IDEMPOTENCY_KEY_BYTES} ASCII characters")))
+        key.map(String::from).ok_or_else(|| {
+            HttpError::invalid(IDEMPOTENCY_KEY, format!("must be 1 to {IDEMPOTENCY_KEY_BYTES} ASCII characters"))
+        })
     };
-    headers.get(KEY).map(read).transpose()
+    headers.get(IDEMPOTENCY_KEY).map(read).transpose()
 }
 
 /// Place an order
@@ -139,7 +76,7 @@ fn idempotency_key(headers: &HeaderMap) -> Answer<Option<String>> {
     post, path = "/orders", request_body = OrderForm,
     params(("Idempotency-Key" = Option<String>, Header, nullable = false, min_length = 1, max_length = 255,
             description = "The same key and order give the first order again. Another order gets 409.")),
-    responses((status = CREATED, body = schemas::Order))
+    responses((status = CREATED, body = OrderRecord))
 )]
 pub async fn place(
     State(app): State<App>,
@@ -148,25 +85,26 @@ pub async fn place(
     Body(form): Body<OrderForm>,
 ) -> Answer<(StatusCode, Json<OrderRecord>)> {
     let symbol = form.symbol.clone();
-    match app.desk.place(account, form.check()?, idempotency_key(&headers)?).await? {
-        gateway::Answer::Order(order) if order.status == "rejected" => {
+    match app.desk.place(account, check(form)?, idempotency_key(&headers)?).await? {
+        DeskReply::Order(order) if order.status == OrderStatus::Rejected => {
             let (code, reason) = (order.code.as_deref().unwrap_or("rejected"), order.reason.clone());
-            Err(Problem::unprocessable(code, reason.unwrap_or_default()).with_order(order))
+            Err(HttpError::unprocessable(code, reason.unwrap_or_default()).with_order(order))
         }
-        gateway::Answer::Order(order) => Ok((StatusCode::CREATED, Json(*order))),
-        gateway::Answer::UnknownSymbol => {
+        DeskReply::Order(order) => Ok((StatusCode::CREATED, Json(*order))),
+        DeskReply::UnknownSymbol => {
             let detail = format!("symbol {:?} has no bars, so it has no price", format!("{symbol:.200}"));
-            Err(Problem::unprocessable("unknown_symbol", detail).at("symbol"))
+            Err(HttpError::unprocessable("unknown_symbol", detail).at("symbol"))
         }
-        gateway::Answer::KeyReused => {
-            Err(Problem::conflict("key_reused", format!("this {KEY} was already used for another order")).at(KEY))
+        DeskReply::KeyReused => {
+            Err(HttpError::conflict("key_reused", format!("this {IDEMPOTENCY_KEY} was already used for another order"))
+                .at(IDEMPOTENCY_KEY))
         }
-        gateway::Answer::NotFound => Err(Problem::internal(format!("account {account} has a token but no book"))),
+        DeskReply::NotFound => Err(HttpError::internal(format!("account {account} has a token but no book"))),
     }
 }
 
-fn no_order() -> Problem {
-    Problem::not_found("the account has no such order")
+fn no_order() -> HttpError {
+    HttpError::not_found("the account has no such order")
 }
 
 /// Another account's order is as unknown as one that does not exist.
@@ -175,7 +113,7 @@ fn own(account: AccountId, id: &str) -> Answer<OrderId> {
 }
 
 /// Show an order
-#[utoipa::path(get, path = "/orders/{id}", params(("id" = String, Path)), responses((status = OK, body = schemas::Order)))]
+#[utoipa::path(get, path = "/orders/{id}", params(("id" = String, Path)), responses((status = OK, body = OrderRecord)))]
 pub async fn show(
     State(app): State<App>,
     Extension(account): Extension<AccountId>,
@@ -189,21 +127,21 @@ pub async fn show(
 ///
 /// An order that was resting when the current bar opened answers `cancelling`, and that bar may still fill it.
 /// One that has filled, expired or been rejected, or that closes out the account, gets 409.
-#[utoipa::path(delete, path = "/orders/{id}", params(("id" = String, Path)), responses((status = OK, body = schemas::Order)))]
+#[utoipa::path(delete, path = "/orders/{id}", params(("id" = String, Path)), responses((status = OK, body = OrderRecord)))]
 pub async fn cancel(
     State(app): State<App>,
     Extension(account): Extension<AccountId>,
     Path(id): Path<String>,
 ) -> Answer<Json<OrderRecord>> {
-    let gateway::Answer::Order(order) = app.desk.cancel(own(account, &id)?).await? else {
+    let DeskReply::Order(order) = app.desk.cancel(own(account, &id)?).await? else {
         return Err(no_order());
     };
-    let refusal = match order.status.as_str() {
-        "cancelled" | "cancelling" => return Ok(Json(*order)),
-        "open" => {
-            Problem::conflict("closing_out", format!("order {id} closes out the account and cannot be cancelled"))
+    let refusal = match order.status {
+        OrderStatus::Cancelled | OrderStatus::Cancelling => return Ok(Json(*order)),
+        OrderStatus::Open => {
+            HttpError::conflict("closing_out", format!("order {id} closes out the account and cannot be cancelled"))
         }
-        status => Problem::conflict("not_open", format!("order {id} is {status}, so it cannot be cancelled")),
+        status => HttpError::conflict("not_open", format!("order {id} is {status}, so it cannot be cancelled")),
     };
     Err(refusal.with_order(order))
 }

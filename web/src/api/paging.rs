@@ -1,44 +1,27 @@
-//! Lists are arrays, paged by a cursor. A page with fewer rows than asked for is the last.
+//! Reading which page of a list is wanted.
 
-use serde::Deserialize;
-use utoipa::IntoParams;
+use picket_api::{PAGE_ROWS, Paging};
+use picket_trading::AccountId;
 
-use crate::problem::{Answer, Problem};
+use crate::directory::Bookmark;
+use crate::http_error::{Answer, HttpError};
 use crate::{input, limits};
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct Paging {
-    /// The `id` of the last row of the page before, or its `number` if it has no id.
-    #[param(pattern = "^([0-9]{1,15}-)?[0-9]{1,15}$", nullable = false)]
-    pub after: Option<String>,
-    #[param(minimum = 1, maximum = 10000, default = 100, nullable = false)]
-    pub limit: Option<u32>,
-    #[serde(default)]
-    pub newest_first: bool,
-}
-
 pub fn limit(limit: Option<u32>) -> Answer<u32> {
-    input::count("limit", limit.unwrap_or(limits::DEFAULT_PAGE_ROWS), limits::PAGE_ROWS)
+    input::count("limit", limit.unwrap_or(limits::DEFAULT_PAGE_ROWS), PAGE_ROWS)
 }
 
-impl Paging {
-    pub fn limit(&self) -> Answer<u32> {
-        limit(self.limit)
-    }
+/// Its account is 0 if the cursor names none.
+pub fn cursor(page: &Paging) -> Answer<Option<Bookmark>> {
+    let read = |text: &str| {
+        let (account, number) = text.split_once('-').unwrap_or(("0", text));
+        let part = |part: &str| u64::try_from(part.parse::<i64>().ok()?).ok();
+        let bookmark = part(account).zip(part(number)).map(|(id, number)| Bookmark { account: AccountId(id), number });
+        bookmark.ok_or_else(|| HttpError::invalid("after", "must be a row's id or number"))
+    };
+    page.after.as_deref().map(read).transpose()
+}
 
-    /// The account that the cursor names, or 0, and its number.
-    pub fn cursor(&self) -> Answer<Option<(u64, u64)>> {
-        let read = |text: &str| {
-            let (account, number) = text.split_once('-').unwrap_or(("0", text));
-            let part = |part: &str| u64::try_from(part.parse::<i64>().ok()?).ok();
-            part(account).zip(part(number)).ok_or_else(|| Problem::invalid("after", "must be a row's id or number"))
-        };
-        self.after.as_deref().map(read).transpose()
-    }
-
-    pub fn number(&self) -> Answer<Option<u64>> {
-        Ok(self.cursor()?.map(|(_, number)| number))
-    }
+pub fn number(page: &Paging) -> Answer<Option<u64>> {
+    Ok(cursor(page)?.map(|bookmark| bookmark.number))
 }

@@ -2,15 +2,12 @@
 
 use axum::Json;
 use axum::extract::State;
-use picket_dispatcher::steering::{self, Steer, Steered};
+use picket_api::{Steered, Stop, Update};
+use picket_dispatcher::steering::{self, Steer};
 use picket_trading::Time;
-use serde::Deserialize;
-use serde_json::{Map, Value};
-use utoipa::ToSchema;
 
-use super::schemas::{self, Instant};
+use crate::http_error::{Answer, HttpError};
 use crate::input::{Body, Path};
-use crate::problem::{Answer, Problem};
 use crate::{App, directory, scripts};
 
 /// PostgreSQL cannot store some earlier times. This is the year 1.
@@ -23,27 +20,19 @@ async fn steer(app: &App, name: &str, steer: Steer) -> Answer<Json<Steered>> {
 /// Stop calling the script
 ///
 /// Open orders keep working.
-#[utoipa::path(post, path = "/strategies/{name}/pause", responses((status = OK, body = schemas::Steered)))]
+#[utoipa::path(post, path = "/strategies/{name}/pause", responses((status = OK, body = Steered)))]
 pub async fn pause(State(app): State<App>, Path(name): Path<String>) -> Answer<Json<Steered>> {
     steer(&app, &name, Steer::Pause).await
 }
 
 /// Carry on after a pause or a quarantine
-#[utoipa::path(post, path = "/strategies/{name}/resume", responses((status = OK, body = schemas::Steered)))]
+#[utoipa::path(post, path = "/strategies/{name}/resume", responses((status = OK, body = Steered)))]
 pub async fn resume(State(app): State<App>, Path(name): Path<String>) -> Answer<Json<Steered>> {
     steer(&app, &name, Steer::Resume).await
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Stop {
-    /// Also close the position, at the next open.
-    #[serde(default)]
-    flatten: bool,
-}
-
 /// Stop for good, and cancel open orders
-#[utoipa::path(post, path = "/strategies/{name}/stop", request_body = Option<Stop>, responses((status = OK, body = schemas::Steered)))]
+#[utoipa::path(post, path = "/strategies/{name}/stop", request_body = Option<Stop>, responses((status = OK, body = Steered)))]
 pub async fn stop(
     State(app): State<App>,
     Path(name): Path<String>,
@@ -53,29 +42,13 @@ pub async fn stop(
 }
 
 /// Take stopped strategies off every list, and free their names
-#[utoipa::path(post, path = "/strategies/{name}/archive", responses((status = OK, body = schemas::Steered)))]
+#[utoipa::path(post, path = "/strategies/{name}/archive", responses((status = OK, body = Steered)))]
 pub async fn archive(State(app): State<App>, Path(name): Path<String>) -> Answer<Json<Steered>> {
     steer(&app, &name, Steer::Archive).await
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Update {
-    /// Without it, the script stays.
-    source: Option<String>,
-    /// Shown in error messages.
-    file_name: Option<String>,
-    /// Parameters that are not named here keep their values, if the script still has them.
-    #[serde(default)]
-    #[schema(value_type = Object)]
-    params: Map<String, Value>,
-    /// Wait for the first bar that opens at or after this time.
-    #[schema(value_type = Option<Instant>)]
-    from: Option<Time>,
-}
-
 /// Swap the script or its parameters, keeping account and state
-#[utoipa::path(post, path = "/strategies/{name}/update", request_body = Update, responses((status = OK, body = schemas::Steered)))]
+#[utoipa::path(post, path = "/strategies/{name}/update", request_body = Update, responses((status = OK, body = Steered)))]
 pub async fn update(
     State(app): State<App>,
     Path(name): Path<String>,
@@ -83,9 +56,9 @@ pub async fn update(
 ) -> Answer<Json<Steered>> {
     let Update { source, file_name, params, from } = update;
     if source.is_none() && params.is_empty() {
-        return Err(Problem::invalid("source", "or params must be given"));
+        return Err(HttpError::invalid("source", "or params must be given"));
     } else if from.is_some_and(|from| from < EARLIEST) {
-        return Err(Problem::invalid("from", format!("must not be before {EARLIEST}")));
+        return Err(HttpError::invalid("from", format!("must not be before {EARLIEST}")));
     }
     let mut targets = steering::targets(&mut app.role.db.session().await?, &name).await?;
     // If all are stopped, the dispatcher says so.
@@ -97,7 +70,7 @@ pub async fn update(
         None if targets.iter().any(|target| target.script != targets[0].script) => {
             let detail =
                 format!("the strategies of {name:?} run different scripts; give a script, or name one strategy");
-            return Err(Problem::conflict("mixed_scripts", detail));
+            return Err(HttpError::conflict("mixed_scripts", detail));
         }
         None => directory::source(&app.role.db, targets[0].account).await?,
     };

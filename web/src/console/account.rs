@@ -4,30 +4,30 @@ use axum::Extension;
 use axum::extract::State;
 use axum::response::{Redirect, Response};
 use maud::{Markup, html};
+use picket_api::{FillRecord, OrderRecord, Pnl, PositionRecord, Profile, StrategyRecord, StrategyStatus};
 use picket_dispatcher::steering::Steer;
 use picket_figures::EquityPoint;
 use picket_figures::display::{self, moment};
-use picket_ledger::reads::{self, FillRecord, Pnl, PositionRecord};
-use picket_order_gateway::orders::{self, OrderRecord};
+use picket_ledger::reads;
+use picket_order_gateway::orders;
 use picket_platform::Result;
 use picket_platform::db::Db;
-use picket_trading::AccountId;
+use picket_trading::{AccountId, OrderStatus};
 use serde::Deserialize;
 
 use super::charts;
-use super::layout::{self, Page, amount, badge, card, count, gain, price, prose, table, text, tile, when};
+use super::layout::{self, Mood, Page, amount, badge, card, count, gain, price, prose, table, text, tile, when};
 use super::session::Visitor;
-use crate::App;
-use crate::directory::{self, Profile, Strategy};
+use crate::http_error::{Answer, HttpError};
 use crate::input::{Form, Path};
-use crate::problem::{Answer, Problem};
+use crate::{App, directory};
 
 const SHOWN_ROWS: u32 = 10;
 const SHOWN_LOG_LINES: u32 = 100;
 const REFRESH_MS: u32 = 2_000;
 
-fn unknown() -> Problem {
-    Problem::not_found("there is no such account, or it is not yours")
+fn unknown() -> HttpError {
+    HttpError::not_found("there is no such account, or it is not yours")
 }
 
 pub async fn page(State(app): State<App>, visitor: Extension<Visitor>, Path(id): Path<AccountId>) -> Answer<Response> {
@@ -44,7 +44,8 @@ pub async fn page(State(app): State<App>, visitor: Extension<Visitor>, Path(id):
     let (curve, fills) = (reads::equity(db, id).await?, reads::fills(db, id, None, true, charts::SHOWN_BARS).await?);
     let prices = charts::traded(db, id, &fills).await?;
     drop(slot);
-    let (orders, rejections) = (latest_orders(db, id, &[]).await?, latest_orders(db, id, &["rejected"]).await?);
+    let (orders, rejections) =
+        (latest_orders(db, id, &[]).await?, latest_orders(db, id, &[OrderStatus::Rejected]).await?);
     let script = match &strategy {
         Some(strategy) => script(db, strategy).await?,
         None => html! {},
@@ -65,25 +66,20 @@ pub async fn page(State(app): State<App>, visitor: Extension<Visitor>, Path(id):
     Ok(Page::new(&profile.name, &visitor).at(&layout::account_path(id)).refreshed(Some(REFRESH_MS)).render(content))
 }
 
-async fn latest_orders(db: &Db, id: AccountId, statuses: &[&str]) -> Result<Vec<OrderRecord>> {
-    let statuses = statuses.iter().map(ToString::to_string).collect();
-    orders::list(
-        &mut db.session().await?,
-        id,
-        &orders::Page { statuses, after: None, newest_first: true, limit: SHOWN_ROWS },
-    )
-    .await
+async fn latest_orders(db: &Db, id: AccountId, statuses: &[OrderStatus]) -> Result<Vec<OrderRecord>> {
+    let page = orders::OrderPage { statuses: statuses.into(), after: None, newest_first: true, limit: SHOWN_ROWS };
+    orders::list(&mut db.session().await?, id, &page).await
 }
 
-fn heading(profile: &Profile, strategy: Option<&Strategy>, pnl: &Pnl, visitor: &Visitor) -> Markup {
+fn heading(profile: &Profile, strategy: Option<&StrategyRecord>, pnl: &Pnl, visitor: &Visitor) -> Markup {
     let terms = profile.terms;
     html! {
         div.heading {
             div {
                 h1 {
                     span.name { (profile.name) } " "
-                    (badge(strategy.map_or("trader", |strategy| &strategy.status)))
-                    @if pnl.closed_out { " " (badge("closed out")) }
+                    (strategy.map_or(badge(profile.kind, Mood::Plain), |strategy| layout::strategy_badge(strategy.status)))
+                    @if pnl.closed_out { " " (badge("closed out", Mood::Bad)) }
                 }
                 p.facts {
                     @if let Some(strategy) = strategy { span { (strategy.symbol) " " (strategy.timeframe) } }
@@ -95,7 +91,7 @@ fn heading(profile: &Profile, strategy: Option<&Strategy>, pnl: &Pnl, visitor: &
                     span { "shard " (profile.shard) }
                 }
             }
-            @if let Some(strategy) = strategy.filter(|strategy| strategy.status != "stopped") { (actions(strategy, visitor)) }
+            @if let Some(strategy) = strategy.filter(|strategy| strategy.status != StrategyStatus::Stopped) { (actions(strategy, visitor)) }
         }
         div { @if let Some((strategy, reason)) = strategy.and_then(|strategy| Some((strategy, strategy.reason.as_ref()?))) {
             p.alert {
@@ -106,11 +102,11 @@ fn heading(profile: &Profile, strategy: Option<&Strategy>, pnl: &Pnl, visitor: &
     }
 }
 
-fn actions(strategy: &Strategy, visitor: &Visitor) -> Markup {
+fn actions(strategy: &StrategyRecord, visitor: &Visitor) -> Markup {
     html! {
         form.actions method="post" action=(layout::account_path(strategy.id)) {
             (layout::secret(visitor))
-            @if strategy.status == "running" { button name="steer" value="pause" { "Pause" } } @else { button.primary name="steer" value="resume" { "Resume" } }
+            @if strategy.status == StrategyStatus::Running { button name="steer" value="pause" { "Pause" } } @else { button.primary name="steer" value="resume" { "Resume" } }
             details {
                 summary.button { "Stop…" }
                 div.card.confirm {
@@ -155,7 +151,7 @@ fn order_words(order: &OrderRecord) -> Markup {
         @if let Some(limit) = order.limit_price { ", limit " (price(limit)) }
         @if let Some(stop) = order.stop_loss { ", stop loss " (price(stop)) }
         @if let Some(target) = order.take_profit { ", take profit " (price(target)) }
-        @if let Some(trail) = order.trail { ", trail " (picket_figures::display::percent(trail.to_f64())) }
+        @if let Some(trail) = order.trail { ", trail " (display::percent(trail.to_f64())) }
         @if order.reduce_only { " (exit)" }
     }
 }
@@ -169,7 +165,7 @@ fn order_list(orders: &[OrderRecord]) -> Markup {
         [
             when(order.placed_at),
             order_words(order),
-            html! { (badge(&order.status)) @if let Some(code) = &order.code { " " span.note title=[&order.reason] { (code.replace('_', " ")) } } },
+            html! { (layout::order_badge(order.status)) @if let Some(code) = &order.code { " " span.note title=[&order.reason] { (code.replace('_', " ")) } } },
             html! { @if let Some(at) = order.fill_price { (order.filled_quantity) " at " (price(at)) } },
         ]
     };
@@ -207,7 +203,7 @@ fn rejection_list(orders: &[OrderRecord]) -> Markup {
     card("Rejections", latest(), table(["Placed", "Order"], orders.iter().map(row), html! { "No order was rejected." }))
 }
 
-async fn script(db: &Db, strategy: &Strategy) -> Result<Markup> {
+async fn script(db: &Db, strategy: &StrategyRecord) -> Result<Markup> {
     let source = directory::source(db, strategy.id).await?;
     let lines = directory::logs(db, &strategy.name, None, true, SHOWN_LOG_LINES).await?;
     let log = html! {

@@ -7,8 +7,8 @@ use axum::response::IntoResponse;
 use picket_report::chart;
 use sha2::{Digest, Sha256};
 
+use crate::http_error::{Answer, HttpError};
 use crate::input::Path;
-use crate::problem::{Answer, Problem};
 
 const ASSETS: [(&str, &str, &[&str]); 3] = [
     ("console.css", "text/css; charset=utf-8", &[chart::STYLE, include_str!("assets/console.css")]),
@@ -24,7 +24,9 @@ pub fn url(name: &str) -> String {
 }
 
 pub async fn serve(Path(name): Path<String>) -> Answer<impl IntoResponse> {
-    let (_, media_type, parts) =
-        ASSETS.into_iter().find(|asset| asset.0 == name).ok_or_else(|| Problem::not_found("there is no such file"))?;
+    let (_, media_type, parts) = ASSETS
+        .into_iter()
+        .find(|asset| asset.0 == name)
+        .ok_or_else(|| HttpError::not_found("there is no such file"))?;
     Ok(([(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, "max-age=86400")], parts.concat()))
 }

@@ -1,10 +1,10 @@
 //! An account's charts: equity, drawdown, and the prices that it traded at.
 
 use maud::{Markup, html};
+use picket_api::FillRecord;
 use picket_figures::EquityPoint;
-use picket_ledger::reads::FillRecord;
-use picket_platform::Result;
 use picket_platform::db::Db;
+use picket_platform::{Result, row};
 use picket_report::chart::{self, Line, Tone};
 use picket_trading::{AccountId, Fill, Money, Price, SymbolId, Time};
 
@@ -32,16 +32,17 @@ pub async fn traded(db: &Db, account: AccountId, fills: &[FillRecord]) -> Result
              traded AS (SELECT m.stream_id, (SELECT number FROM qd_bars WHERE stream_id = m.stream_id AND time >= $4 ORDER BY time LIMIT 1) - 50
                         FROM qd_positions p JOIN qd_marks m USING (symbol_id)
                         WHERE p.account_id = $1 AND NOT EXISTS (SELECT FROM own) ORDER BY p.trades DESC, symbol_id LIMIT $2)
-        SELECT y.name, b.time, b.close
+        SELECT y.name AS symbol, b.time, b.close
         FROM (TABLE own UNION ALL TABLE traded) w JOIN qd_streams s ON s.id = w.stream_id JOIN qd_symbols y ON y.id = s.symbol_id,
              LATERAL (SELECT * FROM qd_bars WHERE stream_id = s.id AND number >= greatest(w.first_bar, s.length - $3) OFFSET 0) b
         ORDER BY y.name, b.number";
+    row! { struct Closing { symbol: String, time: Time, close: Price } }
     let first_fill = fills.iter().map(|fill| fill.time).min();
-    let rows: Vec<(String, Time, Price)> =
+    let rows: Vec<Closing> =
         db.snapshot().await?.query(CLOSES, &[&account, &SHOWN_SYMBOLS, &SHOWN_BARS, &first_fill]).await?;
-    let one = |rows: &[(String, Time, Price)]| {
-        let (symbol, start, _) = &rows[0];
-        let closes: Vec<_> = rows.iter().map(|(_, time, close)| (*time, close.to_f64())).collect();
+    let one = |rows: &[Closing]| {
+        let Closing { symbol, time: start, .. } = &rows[0];
+        let closes: Vec<_> = rows.iter().map(|row| (row.time, row.close.to_f64())).collect();
         let shown = fills.iter().rev().filter(|fill| fill.symbol == *symbol && fill.time >= *start);
         let fill = |&FillRecord { number, order_id, time, side, quantity, price, charges, .. }: &FillRecord| Fill {
             number,
@@ -59,5 +60,5 @@ pub async fn traded(db: &Db, account: AccountId, fills: &[FillRecord]) -> Result
             chart::trades("Closing prices and trades", 260, &closes, &shown.map(fill).collect::<Vec<_>>()),
         )
     };
-    Ok(html! { @for rows in rows.chunk_by(|one, other| one.0 == other.0) { (one(rows)) } })
+    Ok(html! { @for rows in rows.chunk_by(|one, other| one.symbol == other.symbol) { (one(rows)) } })
 }

@@ -1,14 +1,15 @@
 //! The fleet page's part on upgrades: shares, gates and a shadow's differences.
 
 use maud::{Markup, html};
-use picket_cutover::{DEFAULT_WINDOW, Difference, Gate, Share};
+use picket_api::{Difference, Gate, Share};
+use picket_cutover::DEFAULT_WINDOW;
 use picket_figures::display::moment;
 use picket_platform::db::Db;
 use picket_platform::worker::Fleet;
 use picket_trading::Shard;
 
-use super::layout::{badge, card, count, prose, sentence, table, text};
-use crate::problem::{Answer, Problem};
+use super::layout::{Mood, badge, card, count, prose, sentence, table, text};
+use crate::http_error::{Answer, HttpError};
 
 const SHOWN_DIFFERENCES: u32 = 10;
 
@@ -32,7 +33,7 @@ pub async fn section(db: &Db) -> Answer<Markup> {
     let mut cards = vec![card("Cutover", html! {}, table(headings, shares.iter().map(row), html! {}))];
     // A fleet with every shard has nothing left to prove.
     for share in shares.iter().filter(|share| share.shards < Shard::COUNT as u64) {
-        cards.push(evidence(db, &share.fleet.parse().map_err(Problem::internal)?).await?);
+        cards.push(evidence(db, &share.fleet.parse().map_err(HttpError::internal)?).await?);
     }
     Ok(html! { @for card in cards { (card) } })
 }
@@ -42,7 +43,7 @@ async fn evidence(db: &Db, fleet: &Fleet) -> Answer<Markup> {
     let found = picket_cutover::differences(db, fleet, SHOWN_DIFFERENCES).await?;
     let gate = |gate: &Gate| {
         [
-            badge(if gate.ok { "pass" } else { "fail" }),
+            if gate.ok { badge("pass", Mood::Good) } else { badge("fail", Mood::Bad) },
             html! { (prose(&gate.name)) div.note { (sentence(&gate.evidence)) } },
         ]
     };

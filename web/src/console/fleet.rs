@@ -7,43 +7,49 @@ use axum::Extension;
 use axum::extract::State;
 use axum::response::Response;
 use maud::{Markup, html};
-use picket_dispatcher::bars::StreamSummary;
+use picket_api::{FleetProgress, StrategyRecord, StreamSummary, SystemStatus, WorkerProgress};
 use picket_figures::display::{moment, number};
-use picket_platform::progress::{FleetProgress, WorkerProgress};
+use picket_platform::row;
 use picket_report::chart::{self, Line, Tone};
 use picket_trading::Shard;
 
 use super::cutover;
-use super::layout::{self, Page, badge, card, count, prose, table, text, tile};
+use super::layout::{self, Mood, Page, badge, card, count, prose, table, text, tile};
 use super::session::Visitor;
-use crate::App;
-use crate::directory::Strategy;
-use crate::problem::Answer;
-use crate::status::{self, Status};
+use crate::http_error::Answer;
+use crate::{App, status};
 
 /// As many as the style sheet has.
 const COLOURS: usize = 8;
 const SHOWN_STREAMS: usize = 10;
 const REFRESH_MS: u32 = 1_000;
 
-/// A shard, its authoritative fleet, the holder of that lease, and the batches that wait.
-type Lease = (Shard, String, Option<String>, u64);
+row! {
+    struct Cell {
+        shard: Shard,
+        /// The authoritative one.
+        fleet: String,
+        owner: Option<String>,
+        /// Batches.
+        waiting: u64,
+    }
+}
 
 pub async fn page(State(app): State<App>, visitor: Extension<Visitor>) -> Answer<Response> {
     const LEASES: &str = "
-        SELECT l.shard, l.fleet, l.owner, h.sent - c.applied
+        SELECT l.shard, l.fleet, l.owner, h.sent - c.applied AS waiting
         FROM qd_strategy_shard_leases l JOIN qd_hop_heads h USING (shard) JOIN qd_hop_cursors c USING (hop, shard)
         WHERE l.role = 'authoritative' AND hop = 'batches' AND c.lane = '' ORDER BY l.shard";
     visitor.require_operator()?;
     let db = &app.role.db;
-    let (leases, status): (Vec<Lease>, _) = (db.query(LEASES, &[]).await?, status::read(db).await?);
+    let (leases, status): (Vec<Cell>, _) = (db.query(LEASES, &[]).await?, status::read(db).await?);
     let workers: Vec<_> =
         status.fleets.iter().flat_map(|fleet| fleet.workers.iter().map(move |worker| (fleet, worker))).collect();
-    let marks = Marks::of(workers.iter().map(|(_, worker)| worker.id.as_str()));
+    let swatches = Swatches::of(workers.iter().map(|(_, worker)| worker.id.as_str()));
     let cutover = cutover::section(db).await?;
     let worker = |&(fleet, worker): &(&FleetProgress, &WorkerProgress)| {
         [
-            html! { (marks.swatch(&worker.id)) " " (worker.host) span.note { " pid " (worker.pid) } },
+            html! { (swatches.swatch(&worker.id)) " " (worker.host) span.note { " pid " (worker.pid) } },
             text(&fleet.name),
             text(worker.shards),
         ]
@@ -54,7 +60,7 @@ pub async fn page(State(app): State<App>, visitor: Extension<Visitor>) -> Answer
         div.heading { div { h1 { "Fleet" } p { "Each of the " (Shard::COUNT) " shards has one owner at a time. Stop a worker to watch the others take over." } } }
         div #live {
             (tiles(&status, workers.len()))
-            (shard_map(&leases, &marks))
+            (shard_map(&leases, &swatches))
             div { @for fleet in &status.fleets { (progress(&app, fleet)) } }
             div.pair {
                 (card("Workers", html! {}, table(["Worker", "Fleet", ">Leases"], workers.iter().map(worker), no_workers)))
@@ -69,24 +75,24 @@ pub async fn page(State(app): State<App>, visitor: Extension<Visitor>) -> Answer
 
 /// A letter and a colour for each live worker. They follow from its id, so that they seldom change
 /// when another worker comes or goes.
-struct Marks<'a>(BTreeMap<&'a str, usize>);
+struct Swatches<'a>(BTreeMap<&'a str, usize>);
 
-impl<'a> Marks<'a> {
+impl<'a> Swatches<'a> {
     fn of(workers: impl Iterator<Item = &'a str>) -> Self {
-        let mut marks = BTreeMap::new();
+        let mut swatches = BTreeMap::new();
         for id in workers {
             let wish = BuildHasherDefault::<DefaultHasher>::default().hash_one(id) as usize % COLOURS;
             let mut candidates = (wish..COLOURS).chain(0..);
-            let free = candidates.find(|mark| !marks.values().any(|taken| taken == mark));
-            marks.insert(id, free.expect("the candidates never end"));
+            let free = candidates.find(|swatch| !swatches.values().any(|taken| taken == swatch));
+            swatches.insert(id, free.expect("the candidates never end"));
         }
-        Self(marks)
+        Self(swatches)
     }
 
     /// The class and the letter.
     fn get(&self, worker: Option<&str>) -> Option<(String, String)> {
-        let mark = *self.0.get(worker?)?;
-        Some((format!("owner-{}", mark % COLOURS), ('A'..='Z').nth(mark).map_or(mark.to_string(), String::from)))
+        let swatch = *self.0.get(worker?)?;
+        Some((format!("owner-{}", swatch % COLOURS), ('A'..='Z').nth(swatch).map_or(swatch.to_string(), String::from)))
     }
 
     fn swatch(&self, worker: &str) -> Markup {
@@ -94,7 +100,7 @@ impl<'a> Marks<'a> {
     }
 }
 
-fn tiles(status: &Status, workers: usize) -> Markup {
+fn tiles(status: &SystemStatus, workers: usize) -> Markup {
     let alarm = |value: u64| html! { span.tone-loss[value > 0] { (count(value)) } };
     html! {
         dl.tiles.six {
@@ -108,12 +114,12 @@ fn tiles(status: &Status, workers: usize) -> Markup {
     }
 }
 
-fn shard_map(leases: &[Lease], marks: &Marks<'_>) -> Markup {
-    let cell = |(shard, fleet, owner, waiting): &Lease| {
-        let mark = marks.get(owner.as_deref());
-        let owner = owner.as_deref().filter(|_| mark.is_some());
+fn shard_map(leases: &[Cell], swatches: &Swatches<'_>) -> Markup {
+    let cell = |Cell { shard, fleet, owner, waiting }: &Cell| {
+        let swatch = swatches.get(owner.as_deref());
+        let owner = owner.as_deref().filter(|_| swatch.is_some());
         let title = format!("Shard {shard}: {} of fleet {fleet}, {waiting} waiting", owner.unwrap_or("no worker"));
-        let (class, letter) = mark.unwrap_or(("unowned".into(), "!".into()));
+        let (class, letter) = swatch.unwrap_or(("unowned".into(), "!".into()));
         html! { li.shard.(class).waiting[*waiting > 0] title=(title) aria-label=(title) data-owner=[owner] { (letter) } }
     };
     let legend = html! { "by owner · " span.dot {} " has batches waiting · " span.shard.unowned { "!" } " no owner" };
@@ -145,15 +151,15 @@ fn streams(streams: &[StreamSummary]) -> Markup {
     shown.sort_by_key(|stream| !stream.stale);
     let row = |stream: &StreamSummary| {
         let state = if stream.stale {
-            "stale"
+            badge("stale", Mood::Bad)
         } else if stream.live {
-            "live"
+            badge("live", Mood::Good)
         } else {
-            "historic"
+            badge("historic", Mood::Plain)
         };
         [
             html! { (stream.symbol) " " span.note { (stream.timeframe) } },
-            badge(state),
+            state,
             text(stream.last.map(moment).unwrap_or_default()),
             text(count(stream.bars)),
         ]
@@ -167,8 +173,8 @@ fn streams(streams: &[StreamSummary]) -> Markup {
     )
 }
 
-fn quarantines(status: &Status) -> Markup {
-    let row = |strategy: &Strategy| {
+fn quarantines(status: &SystemStatus) -> Markup {
+    let row = |strategy: &StrategyRecord| {
         [
             html! { a.name href=(layout::account_path(strategy.id)) { (strategy.name) } },
             prose(strategy.reason.as_deref().unwrap_or_default()),

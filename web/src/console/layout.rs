@@ -2,9 +2,11 @@
 
 use axum::response::{Html, IntoResponse, Response};
 use maud::{Markup, html};
+use picket_api::StrategyStatus;
 use picket_figures::display;
 use picket_report::chart::Tone;
-use picket_trading::{AccountId, Money, Price, Time};
+use picket_trading::{AccountId, Money, OrderStatus, Price, Time};
+use strum::Display;
 
 use super::assets;
 use super::session::Visitor;
@@ -140,14 +142,37 @@ pub fn signed(value: f64, shown: Markup) -> Markup {
     html! { span class=[(value != 0.0).then(|| Tone::of(value).class())] { @if value > 0.0 { "+" } (shown) } }
 }
 
-pub fn badge(status: &str) -> Markup {
+#[derive(Clone, Copy, Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Mood {
+    Good,
+    Waiting,
+    Bad,
+    Plain,
+}
+
+pub fn badge(label: impl std::fmt::Display, mood: Mood) -> Markup {
+    html! { span.badge.(mood) { (label.to_string()) } }
+}
+
+pub fn order_badge(status: OrderStatus) -> Markup {
     let mood = match status {
-        "running" | "filled" | "live" | "pass" => "good",
-        "open" | "cancelling" | "paused" => "waiting",
-        "quarantined" | "rejected" | "stale" | "fail" | "closed out" => "bad",
-        _ => "plain",
+        OrderStatus::Filled => Mood::Good,
+        OrderStatus::Open | OrderStatus::Cancelling => Mood::Waiting,
+        OrderStatus::Rejected => Mood::Bad,
+        OrderStatus::Cancelled | OrderStatus::Expired => Mood::Plain,
     };
-    html! { span.badge.(mood) { (status) } }
+    badge(status, mood)
+}
+
+pub fn strategy_badge(status: StrategyStatus) -> Markup {
+    let mood = match status {
+        StrategyStatus::Running => Mood::Good,
+        StrategyStatus::Paused => Mood::Waiting,
+        StrategyStatus::Quarantined => Mood::Bad,
+        StrategyStatus::Stopped => Mood::Plain,
+    };
+    badge(status, mood)
 }
 
 /// A message of the API, with a capital, a full stop, and its backticks as code.

@@ -5,19 +5,17 @@ use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::Response;
 use maud::{Markup, html};
+use picket_api::{AccountKind, Ranking, Standings};
 use picket_figures::display;
-use picket_ledger::leaderboard::{Entry, Standings};
-use picket_platform::Result;
 use picket_report::chart;
-use picket_trading::AccountId;
 use serde::{Deserialize, Serialize};
 
-use super::layout::{self, Page, count, text};
+use super::layout::{self, Mood, Page, count, text};
 use super::session::Visitor;
 use super::sparklines;
 use crate::App;
+use crate::http_error::Answer;
 use crate::input::Query;
-use crate::problem::Answer;
 
 const ROWS: u32 = 25;
 const SHOWN_BOARDS: u32 = 12;
@@ -63,7 +61,7 @@ pub async fn page(
     let _slot = app.slots.public_pages.acquire().await;
     let standings = match view.search.is_empty() {
         true => app.leaderboard.page(view.board(), view.offset(), ROWS).await?,
-        false => search(&app, &view).await?,
+        false => app.leaderboard.search(view.board(), &view.search, view.offset(), ROWS).await?,
     };
     let accounts: Vec<_> = standings.entries.iter().map(|entry| entry.account).collect();
     let courses = sparklines::read(&app.role.db, &accounts).await?;
@@ -76,12 +74,12 @@ pub async fn page(
     boards.sort();
     boards.dedup();
 
-    let row = |entry: &Entry| {
+    let row = |entry: &Ranking| {
         [
             html! { span.rank.podium[entry.rank <= 3] { (count(entry.rank)) } },
             html! {
                 @if visitor.may_see(entry.account) { a.name href=(layout::account_path(entry.account)) { (entry.name) } } @else { span.name { (entry.name) } }
-                @if entry.kind == "trader" { " " (layout::badge("trader")) }
+                @if entry.kind == AccountKind::Trader { " " (layout::badge(entry.kind, Mood::Plain)) }
             },
             chart::sparkline(courses.get(&entry.account).map_or(&[], Vec::as_slice)),
             layout::gain(entry.net_pnl),
@@ -118,24 +116,6 @@ pub async fn page(
         .at("/")
         .refreshed(view.search.is_empty().then_some(REFRESH_MS))
         .render(content))
-}
-
-/// The accounts whose names hold the text, best first, each with its rank on the whole board.
-async fn search(app: &App, view: &View) -> Result<Standings> {
-    const MATCHES: &str = r#"
-        WITH mark AS MATERIALIZED (SELECT symbol_id, price FROM qd_marks)
-        SELECT a.id, count(*) OVER ()
-        FROM qd_accounts a LEFT JOIN LATERAL (SELECT * FROM qd_positions WHERE account_id = a.id OFFSET 0) p ON true
-             LEFT JOIN mark USING (symbol_id)
-        WHERE NOT archived AND ($2 IS NULL OR board = $2) AND strpos(lower(name COLLATE "default"), lower($1)) > 0
-        GROUP BY a.id ORDER BY coalesce(sum(realised - cost - charges + qd_value(quantity, price)), 0) DESC, a.id OFFSET $3 LIMIT $4"#;
-    let matches: Vec<(AccountId, u64)> =
-        app.role.db.snapshot().await?.query(MATCHES, &[&view.search, &view.board(), &view.offset(), &ROWS]).await?;
-    let mut entries = Vec::new();
-    for (account, _) in &matches {
-        entries.extend(app.leaderboard.rank(view.board(), *account).await?);
-    }
-    Ok(Standings { total: matches.first().map_or(0, |first| first.1), entries })
 }
 
 fn nothing(view: &View) -> Markup {

@@ -23,7 +23,7 @@ use maud::html;
 use self::layout::Page;
 use self::session::Visitor;
 use crate::access::{Peer, forbidden};
-use crate::problem::{Answer, Problem};
+use crate::http_error::{Answer, HttpError};
 use crate::{App, limits};
 
 pub fn routes(app: &App) -> Router<App> {
@@ -33,8 +33,8 @@ pub fn routes(app: &App) -> Router<App> {
         .route("/fleet", get(fleet::page))
         .route("/sign-in", get(sign_in::by_link).post(sign_in::by_form))
         .route("/sign-out", post(sign_in::sign_out))
-        .fallback(async || Problem::not_found("there is no such page"))
-        .method_not_allowed_fallback(crate::problem::wrong_method)
+        .fallback(async || HttpError::not_found("there is no such page"))
+        .method_not_allowed_fallback(crate::http_error::wrong_method)
         .layer(DefaultBodyLimit::max(limits::BODY_BYTES))
         .layer(from_fn_with_state(app.clone(), visit))
         .route("/assets/{name}", get(assets::serve))
@@ -53,15 +53,15 @@ async fn visit(State(app): State<App>, peer: Peer, mut request: Request, next: N
         }
         Err(problem) => (Visitor::default(), problem.into_response()),
     };
-    match response.extensions().get::<Problem>().filter(|_| wants_page) {
+    match response.extensions().get::<HttpError>().filter(|_| wants_page) {
         None => response,
-        Some(problem) if problem.status() == StatusCode::UNAUTHORIZED => {
+        Some(error) if error.status() == StatusCode::UNAUTHORIZED => {
             Redirect::to(&format!("/sign-in?next={path}")).into_response()
         }
-        Some(problem) => {
+        Some(error @ HttpError(problem)) => {
             let content = html! { section.card.notice { h1 { (problem.title) } p { (layout::sentence(&problem.detail)) } a.button href="/" { "Go to the leaderboard" } } };
-            let mut page = Page::new(problem.title, &visitor).render(content);
-            *page.status_mut() = problem.status();
+            let mut page = Page::new(&problem.title, &visitor).render(content);
+            *page.status_mut() = error.status();
             page
         }
     }

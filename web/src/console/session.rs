@@ -14,7 +14,7 @@ use picket_trading::AccountId;
 
 use crate::App;
 use crate::access::{Caller, forbidden};
-use crate::problem::{Answer, Problem};
+use crate::http_error::{Answer, HttpError};
 use crate::tokens::TokenHash;
 
 const LIFETIME_SECONDS: i64 = 7 * 86_400;
@@ -31,7 +31,7 @@ impl Visitor {
     pub async fn of(app: &App, headers: &HeaderMap, peer: SocketAddr) -> Answer<Self> {
         let jar = CookieJar::from_headers(headers);
         let cookie = jar.get(&cookie_name(headers)).map(|cookie| cookie.value());
-        let caller = app.gate.identify(cookie.and_then(|cookie| token_of(app, cookie)), peer).await?;
+        let caller = app.doorkeeper.identify(cookie.and_then(|cookie| token_of(app, cookie)), peer).await?;
         let form_secret = cookie.filter(|_| caller.is_some()).map(|cookie| sign(app, &format!("form {cookie}")));
         Ok(Self { caller, form_secret: form_secret.unwrap_or_default() })
     }
@@ -49,7 +49,7 @@ impl Visitor {
     }
 
     pub fn require_sign_in(&self) -> Answer<()> {
-        self.caller.map(drop).ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", "sign in first"))
+        self.caller.map(drop).ok_or_else(|| HttpError::new(StatusCode::UNAUTHORIZED, "unauthorized", "sign in first"))
     }
 
     pub fn require_operator(&self) -> Answer<()> {
@@ -97,7 +97,7 @@ fn token_of(app: &App, cookie: &str) -> Option<TokenHash> {
         return None;
     }
     if subject == OPERATOR {
-        Some(app.gate.operator)
+        Some(app.doorkeeper.operator)
     } else {
         hex::decode(subject).ok()?.try_into().ok().map(TokenHash)
     }
@@ -108,7 +108,7 @@ fn now_seconds() -> i64 {
 }
 
 fn sign(app: &App, text: &str) -> String {
-    let signature = PKey::hmac(&app.gate.operator.0)
+    let signature = PKey::hmac(&app.doorkeeper.operator.0)
         .and_then(|key| Signer::new(MessageDigest::sha256(), &key)?.sign_oneshot_to_vec(text.as_bytes()));
     hex::encode(signature.expect("OpenSSL has HMAC-SHA-256"))
 }

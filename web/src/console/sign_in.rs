@@ -11,8 +11,8 @@ use super::layout::Page;
 use super::session::{self, Visitor};
 use crate::App;
 use crate::access::{Caller, Peer};
+use crate::http_error::Answer;
 use crate::input::{Form, Query};
-use crate::problem::Answer;
 use crate::tokens::TokenHash;
 
 #[derive(Deserialize)]
@@ -41,7 +41,7 @@ pub async fn by_form(
     Form(attempt): Form<Attempt>,
 ) -> Answer<Response> {
     let Some(token) = attempt.token else { return Ok(form(&visitor, &attempt.next, false)) };
-    let Some(caller) = app.gate.identify(Some(TokenHash::of(token.trim())), *peer).await? else {
+    let Some(caller) = app.doorkeeper.identify(Some(TokenHash::of(token.trim())), *peer).await? else {
         return Ok((StatusCode::FORBIDDEN, form(&visitor, &attempt.next, true)).into_response());
     };
     // Only pages of our own, so that the link cannot send anyone elsewhere.

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use picket_figures::{Close, equity_curve};
-use picket_platform::Result;
-use picket_platform::db::{Db, column};
+use picket_platform::db::{Db, Row, column};
+use picket_platform::{Result, fields, row};
 use picket_trading::{AccountId, Fill, Money, Quantity, SymbolId};
 
 pub const BARS: u64 = 250;
@@ -12,28 +12,28 @@ const FILLS: u64 = 500;
 
 /// Equity at each of the last closes, less a constant. An account that never traded has no entry.
 pub async fn read(db: &Db, accounts: &[AccountId]) -> Result<BTreeMap<AccountId, Vec<f64>>> {
-    const HELD: &str = "SELECT account_id, symbol_id, quantity FROM qd_positions WHERE account_id = ANY($1)";
+    const HELD: &str =
+        "SELECT account_id AS account, symbol_id AS symbol, quantity FROM qd_positions WHERE account_id = ANY($1)";
     const CLOSES: &str = "
-        SELECT m.symbol_id, qd_close_time(b.time, m.timeframe), b.time, b.close
+        SELECT m.symbol_id AS symbol, qd_close_time(b.time, m.timeframe) AS closed_at, b.time, b.close AS price
         FROM qd_marks m, LATERAL (SELECT * FROM qd_bars WHERE stream_id = m.stream_id AND number >= m.length - $2 ORDER BY number) b
         WHERE m.symbol_id = ANY($1) ORDER BY 2";
     const RECENT: &str = "
-        SELECT w.id, t.number, t.order_number, t.symbol_id, t.time, t.quantity, t.price, t.charges
+        SELECT w.id AS account, t.number, t.order_number, t.symbol_id, t.time, t.quantity, t.price, t.charges
         FROM unnest($1) w (id), LATERAL (SELECT * FROM qd_trades WHERE account_id = w.id ORDER BY number DESC LIMIT $2) t
         ORDER BY t.time, t.number";
+    row! { struct Owned { account: AccountId, symbol: SymbolId, quantity: Quantity } }
+    row! { struct Recent { account: AccountId, fill: Fill } }
     let mut snapshot = db.snapshot().await?;
-    let held: Vec<(AccountId, SymbolId, Quantity)> = snapshot.query(HELD, &[&accounts]).await?;
-    let closes = snapshot.query(CLOSES, &[&column(&held, |held| held.1), &BARS]).await?.into_iter();
-    let closes: Vec<_> =
-        closes.map(|(symbol, closed_at, time, price)| Close { symbol, time, closed_at, price }).collect();
+    let held: Vec<Owned> = snapshot.query(HELD, &[&accounts]).await?;
+    let close = |row: &Row| Ok(fields!(row => Close { symbol, time, closed_at, price }));
+    let closes = snapshot.query_with(CLOSES, &[&column(&held, |held| held.symbol), &BARS], close).await?;
     let mut recent = BTreeMap::<AccountId, Vec<Fill>>::new();
-    for (account, number, order, symbol, time, quantity, price, charges) in
-        snapshot.query(RECENT, &[&accounts, &FILLS]).await?
-    {
-        recent.entry(account).or_default().push(Fill { number, order, symbol, time, quantity, price, charges });
+    for Recent { account, fill } in snapshot.query(RECENT, &[&accounts, &FILLS]).await? {
+        recent.entry(account).or_default().push(fill);
     }
     let course = |(account, fills): (AccountId, Vec<Fill>)| {
-        let held = held.iter().filter(|held| held.0 == account).map(|&(_, symbol, quantity)| (symbol, quantity));
+        let held = held.iter().filter(|held| held.account == account).map(|held| (held.symbol, held.quantity));
         (account, course(held.collect(), &fills, &closes))
     };
     Ok(recent.into_iter().map(course).collect())

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use picket_platform::progress::{self, FleetProgress};
-use picket_platform::{Result, Role};
+use picket_api::FleetProgress;
+use picket_platform::{Result, Role, progress};
 use picket_report::chart::Point;
 use picket_trading::Time;
 

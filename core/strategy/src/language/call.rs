@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{anyhow, bail, ensure};
 use jiff::tz::TimeZone;
-use picket_trading::{Account, Intent, Report};
+use picket_trading::{Account, Intent, OrderReport};
 use starlark::any::ProvidesStaticType;
 use starlark::eval::Evaluator;
 
@@ -42,7 +42,7 @@ pub struct Effects {
     /// The account after the intents, if there are any.
     pub account: Option<Box<Account>>,
     pub intents: Vec<Intent>,
-    pub reports: Vec<Report>,
+    pub reports: Vec<OrderReport>,
     pub logs: Vec<String>,
     /// `ctx.state`, if it changed, and its preview.
     pub memory: Option<(Vec<u8>, Option<String>)>,

@@ -5,7 +5,7 @@
 use std::num::NonZeroU32;
 
 use anyhow::{anyhow, ensure};
-use picket_trading::{Account, Action, Bracket, OrderNumber, OrderRequest, Price, Quantity, Status, Trail};
+use picket_trading::{Account, Action, Bracket, OrderNumber, OrderRequest, OrderState, Price, Quantity, Trail};
 use starlark::environment::GlobalsBuilder;
 use starlark::eval::Evaluator;
 use starlark::starlark_module;
@@ -38,7 +38,7 @@ impl Call<'_> {
 
     fn place(&mut self, request: OrderRequest) -> anyhow::Result<Placed> {
         self.act(Action::Place(request))?;
-        let accepted = self.effects.reports.last().filter(|report| report.status == Status::Open);
+        let accepted = self.effects.reports.last().filter(|report| report.state == OrderState::Open);
         Ok(NoneOr::from_option(accepted.map(|report| report.number.0)))
     }
 

@@ -60,10 +60,10 @@ fn of_a_stop_and_a_target_the_open_decides_and_otherwise_the_stop_fills() {
 fn an_exit_needs_no_funds_and_reserves_none() {
     let mut table = Table::new(1_000);
     for request in [market(10), order(-10, Some(110), None), order(-10, None, Some(95))] {
-        assert_eq!(table.place(request), Status::Open);
+        assert_eq!(table.place(request), OrderState::Open);
     }
     assert_eq!(table.bar([100; 4]), ["1 filled 10 at 100"]);
-    assert_eq!(table.place(market(-20)), Status::Open);
+    assert_eq!(table.place(market(-20)), OrderState::Open);
     assert_eq!(
         table.bar([100, 100, 90, 90]),
         ["4 filled -20 at 100", "2 cancelled position_closed", "3 cancelled position_closed"]
@@ -148,7 +148,7 @@ fn a_bracket_on_a_reduction_guards_what_is_left() {
 #[test]
 fn a_bracket_on_the_wrong_side_is_rejected() {
     for request in [guarded(market(1), 101, 110), guarded(market(1), 90, 99), guarded(market(-1), 90, 110)] {
-        assert_eq!(Table::new(1_000).place(request), Status::Rejected(Rejection::ExitOnWrongSide));
+        assert_eq!(Table::new(1_000).place(request), OrderState::Rejected(Rejection::ExitOnWrongSide));
     }
 }
 

@@ -1,13 +1,13 @@
 use super::*;
 
-const UNAFFORDABLE: Status = Status::Rejected(Rejection::InsufficientEquity);
+const UNAFFORDABLE: OrderState = OrderState::Rejected(Rejection::InsufficientEquity);
 
 #[test]
 fn an_open_order_reserves_its_funds_until_it_is_cancelled() {
     let mut table = Table::new(1_000);
-    assert_eq!([table.place(market(7)), table.place(market(7))], [Status::Open, UNAFFORDABLE]);
+    assert_eq!([table.place(market(7)), table.place(market(7))], [OrderState::Open, UNAFFORDABLE]);
     table.account.cancel(OrderNumber(1), &mut Vec::new());
-    assert_eq!(table.place(market(10)), Status::Open);
+    assert_eq!(table.place(market(10)), OrderState::Open);
 }
 
 #[test]
@@ -16,7 +16,7 @@ fn exposure_adds_longs_and_shorts_over_all_symbols() {
     table.place(market(-6));
     table.bar([100; 4]);
     let other = |quantity| OrderRequest { symbol: SymbolId(2), ..market(quantity) };
-    assert_eq!([table.place(other(5)), table.place(other(4))], [UNAFFORDABLE, Status::Open]);
+    assert_eq!([table.place(other(5)), table.place(other(4))], [UNAFFORDABLE, OrderState::Open]);
 }
 
 #[test]
@@ -29,7 +29,7 @@ fn a_reversal_needs_funds_only_for_the_new_side() {
     let mut table = Table::new(1_000);
     table.place(market(10));
     table.bar([100; 4]);
-    assert_eq!([table.place(market(-21)), table.place(market(-20))], [UNAFFORDABLE, Status::Open]);
+    assert_eq!([table.place(market(-21)), table.place(market(-20))], [UNAFFORDABLE, OrderState::Open]);
     assert_eq!(table.bar([100; 4]), ["3 filled -20 at 100"]);
 }
 
@@ -61,19 +61,19 @@ fn an_account_without_equity_is_closed_out_at_the_next_open() {
     assert!(table.bar([199; 4]).is_empty());
     assert_eq!(table.bar([200; 4]), ["2 cancelled closed_out", "3 open"]);
     assert_eq!(table.account.cancel(OrderNumber(3), &mut Vec::new()), CancelAnswer::Forced);
-    assert_eq!(table.place(market(1)), Status::Rejected(Rejection::ClosedOut));
+    assert_eq!(table.place(market(1)), OrderState::Rejected(Rejection::ClosedOut));
     assert_eq!(table.bar([210; 4]), ["3 filled 10 at 210"]);
 }
 
 #[test]
 fn limits_have_their_own_rejections() {
     let mut table = Table::new(1_000_000);
-    assert_eq!(table.place(market(0)), Status::Rejected(Rejection::ZeroQuantity));
-    assert_eq!(table.place(market(100_000_000_000_000_000)), Status::Rejected(Rejection::TooLarge));
+    assert_eq!(table.place(market(0)), OrderState::Rejected(Rejection::ZeroQuantity));
+    assert_eq!(table.place(market(100_000_000_000_000_000)), OrderState::Rejected(Rejection::TooLarge));
     for _ in 0..MAX_OPEN_ORDERS {
-        assert_eq!(table.place(market(1)), Status::Open);
+        assert_eq!(table.place(market(1)), OrderState::Open);
     }
-    assert_eq!(table.place(market(1)), Status::Rejected(Rejection::TooManyOpenOrders));
+    assert_eq!(table.place(market(1)), OrderState::Rejected(Rejection::TooManyOpenOrders));
 }
 
 #[test]
@@ -88,7 +88,7 @@ fn winning_the_largest_move_again_and_again_never_overflows() {
         status
     });
     let statuses: Vec<_> = statuses.collect();
-    assert_eq!((statuses[0], statuses[19]), (Status::Open, Status::Rejected(Rejection::TooLarge)));
+    assert_eq!((statuses[0], statuses[19]), (OrderState::Open, OrderState::Rejected(Rejection::TooLarge)));
 }
 
 #[test]

@@ -52,8 +52,8 @@ impl Table {
         }
     }
 
-    fn place(&mut self, request: OrderRequest) -> Status {
-        self.account.place(self.account.interpret(request), self.closed_at, &|_| self.mark).status
+    fn place(&mut self, request: OrderRequest) -> OrderState {
+        self.account.place(self.account.interpret(request), self.closed_at, &|_| self.mark).state
     }
 
     fn held(&self) -> Quantity {
@@ -64,7 +64,7 @@ impl Table {
         self.exact_bar(prices.map(price)).iter().map(describe).collect()
     }
 
-    fn exact_bar(&mut self, [open, high, low, close]: [Price; 4]) -> Vec<Report> {
+    fn exact_bar(&mut self, [open, high, low, close]: [Price; 4]) -> Vec<OrderReport> {
         let bar = Bar { time: self.closed_at, open, high, low, close, volume: Quantity::ZERO };
         bar.check().unwrap();
         let mut reports = Vec::new();
@@ -76,8 +76,8 @@ impl Table {
 }
 
 /// Such as `2 cancelled insufficient_equity 5 at 200`.
-fn describe(report: &Report) -> String {
-    let reason = report.status.reason().map(|code| format!(" {code}")).unwrap_or_default();
-    let fill = report.status.fill().map(|fill| format!(" {} at {}", fill.quantity, fill.price)).unwrap_or_default();
-    format!("{} {}{reason}{fill}", report.number, report.status.name())
+fn describe(report: &OrderReport) -> String {
+    let reason = report.state.reason().map(|code| format!(" {code}")).unwrap_or_default();
+    let fill = report.state.fill().map(|fill| format!(" {} at {}", fill.quantity, fill.price)).unwrap_or_default();
+    format!("{} {}{reason}{fill}", report.number, report.state.status())
 }

@@ -79,7 +79,7 @@ proptest! {
         for (orders, bar) in turns {
             orders.into_iter().for_each(|request| _ = table.place(request));
             for report in table.exact_bar(bar.map(price)) {
-                let Some(fill) = report.status.fill() else { continue };
+                let Some(fill) = report.state.fill() else { continue };
                 prop_assert!(price(bar[2]) <= fill.price && fill.price <= price(bar[1]));
                 let reduces = report.request.opposes(held) && fill.quantity.abs() <= held.abs();
                 prop_assert!(reduces || !report.request.is_exit(), "{report:?} met {held}");
@@ -106,7 +106,7 @@ proptest! {
         let (target, before) = (Quantity::whole(target), table.held());
         table.place(OrderRequest::market(SYMBOL, target - table.account.expected_position(SYMBOL)));
         let reports = table.exact_bar(bar.map(price));
-        let fills = reports.iter().filter_map(|report| Some((report.request.is_market(), report.status.fill()?.quantity)));
+        let fills = reports.iter().filter_map(|report| Some((report.request.is_market(), report.state.fill()?.quantity)));
         let at_market: Quantity = fills.take_while(|(is_market, _)| *is_market).map(|(_, quantity)| quantity).sum();
         prop_assert_eq!(before + at_market, target);
     }
@@ -130,10 +130,10 @@ proptest! {
         let expected = table.account.expected_position(SYMBOL);
         if !expected.is_zero() && !table.account.is_closed_out() {
             let request = OrderRequest { stop: Some(price(stop)), ..OrderRequest::market(SYMBOL, -expected) };
-            prop_assert_eq!(table.place(request), Status::Open);
+            prop_assert_eq!(table.place(request), OrderState::Open);
             let own = table.account.last_order();
             let mut reports = table.exact_bar([price(gap); 4]).into_iter().filter(|report| report.number == own);
-            prop_assert!(reports.all(|report| report.status.reason() != Some("insufficient_equity")));
+            prop_assert!(reports.all(|report| report.state.reason() != Some("insufficient_equity")));
         }
     }
 
@@ -148,7 +148,7 @@ proptest! {
         for (orders, bar) in turns {
             orders.into_iter().for_each(|request| _ = table.place(request));
             for report in table.exact_bar(bar) {
-                let Some(fill) = report.status.fill() else { continue };
+                let Some(fill) = report.state.fill() else { continue };
                 prop_assert!(bar[2] <= fill.price && fill.price <= bar[1]);
                 prop_assert!(report.request.limit.is_none_or(|limit| fill.quantity * fill.price <= fill.quantity * limit));
                 held += fill.quantity;

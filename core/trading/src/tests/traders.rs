@@ -10,7 +10,7 @@ impl Table {
     }
 
     fn trade(&mut self, request: OrderRequest, second: i64) {
-        assert_eq!(self.account.place_in_bar(request, self.arrival(second), &|_| self.mark).status, Status::Open);
+        assert_eq!(self.account.place_in_bar(request, self.arrival(second), &|_| self.mark).state, OrderState::Open);
     }
 
     fn withdraw(&mut self, second: i64) -> CancelAnswer {

@@ -2,10 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use picket_api::Move;
 use picket_stack::Role;
-use picket_trading::Time;
-use serde::Deserialize;
 
 use super::{Hit, processes};
 use crate::report::{Departure, Takeover};
@@ -13,12 +12,6 @@ use crate::seconds;
 use crate::trial::{Trial, until};
 
 const FLEET: &str = "next";
-
-#[derive(Deserialize)]
-struct Move {
-    at: Time,
-    shards: Vec<i16>,
-}
 
 /// The takeover is the slower of the two moves.
 pub async fn there_and_back(trial: &Trial) -> Result<Hit> {
@@ -37,10 +30,11 @@ async fn shift(trial: &Trial, command: &[&str], winner: &str) -> Result<(usize, 
     const FIRST: &str = "
         SELECT min(completed_at) FROM qd_event_inbox
         WHERE lane = '' AND shard = ANY($1::smallint[]) AND fleet = $2 AND completed_at > $3";
-    let moved: Move = serde_json::from_value(trial.stack.execute_json(command).await?).context("no shard moved")?;
+    let moved: Move = trial.stack.execute_json(command).await?;
+    let shards: Vec<_> = moved.shards.iter().map(|shard| i16::from(*shard)).collect();
     let at = SystemTime::UNIX_EPOCH + Duration::from_micros(moved.at.micros().try_into()?);
     let first: SystemTime = until("the other fleet to complete a batch", async || {
-        Ok(trial.sql().await?.query_one(FIRST, &[&moved.shards, &winner, &at]).await?.get(0))
+        Ok(trial.sql().await?.query_one(FIRST, &[&shards, &winner, &at]).await?.get(0))
     })
     .await?;
     Ok((moved.shards.len(), seconds(first.duration_since(at)?)))

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use picket_stack::{Effect, Point, Process};
 
 use super::Hit;
-use super::processes::{self, Holding};
+use super::processes::{self, Tenure};
 use crate::schedule::Victim;
 use crate::trial::{Trial, rise, within};
 
@@ -63,7 +63,7 @@ pub async fn delay_intents(trial: &Trial, worker: &Process) -> Result<Hit> {
         SELECT count(*) FROM qd_hop_heads JOIN qd_hop_cursors USING (hop, shard)
         WHERE hop = 'intents' AND sent > applied + 1 AND shard = ANY($1::smallint[])";
     let before = trial.stale_tokens().await;
-    let holding = Holding::of(trial, worker).await?;
+    let holding = Tenure::of(trial, worker).await?;
     let gateway = trial.stack.proxy("order-gateway");
     // Just after a commit it holds no lock that the takeover needs.
     gateway.arm(Point::AfterCommit, Effect::Stall, "UPDATE qd_hop_cursors");

@@ -16,8 +16,11 @@ const HOPS: [Hop; 3] = [Hop::Batches, Hop::Intents, Hop::Trades];
 /// Publishes in the roles' stead.
 struct Impostor(FutureProducer);
 
-/// A stored message: its shard, number and bytes.
-type Stored = (i16, i64, Vec<u8>);
+struct Stored {
+    shard: i16,
+    number: i64,
+    bytes: Vec<u8>,
+}
 
 impl Impostor {
     fn new(trial: &Trial) -> Result<Self> {
@@ -28,7 +31,7 @@ impl Impostor {
     async fn send(&self, hop: Hop, messages: &[Stored]) -> Result<()> {
         let topic = hop.topic();
         let mut deliveries = Vec::new();
-        for (shard, _, bytes) in messages {
+        for Stored { shard, bytes, .. } in messages {
             let partition = i32::from(*shard) % topic.partitions().cast_signed();
             let record = FutureRecord::<(), _>::to(topic.name()).partition(partition).payload(bytes);
             deliveries.push(self.0.send_result(record).map_err(|(error, _)| error)?);
@@ -48,7 +51,10 @@ async fn stored(trial: &Trial, hop: Hop, condition: &str) -> Result<Vec<Stored>>
          WHERE hop = $1::text AND lane = '' AND {condition} ORDER BY number DESC"
     );
     let rows = trial.sql().await?.query(&query, &[&hop.name()]).await?;
-    Ok(rows.iter().map(|row| (row.get(0), row.get(1), row.get(2))).collect())
+    Ok(rows
+        .iter()
+        .map(|row| Stored { shard: row.get("shard"), number: row.get("number"), bytes: row.get("bytes") })
+        .collect())
 }
 
 async fn count(trial: &Trial, hop: Hop, outcome: &str) -> Result<u64> {
@@ -107,7 +113,7 @@ pub async fn reorder(trial: &Trial) -> Result<Hit> {
     until("several messages of one shard to wait", async || {
         for hop in HOPS {
             let mut waiting = stored(trial, hop, "number > applied AND sent > applied + 1").await?;
-            waiting.retain(|(shard, number, _)| sent.insert((hop.name(), *shard, *number)));
+            waiting.retain(|Stored { shard, number, .. }| sent.insert((hop.name(), *shard, *number)));
             impostor.send(hop, &waiting).await?;
         }
         Ok((!sent.is_empty() && started.elapsed() > LEAST).then_some(()))
@@ -121,7 +127,7 @@ pub async fn garbage(trial: &Trial) -> Result<Hit> {
     let impostor = Impostor::new(trial)?;
     let litter = async {
         for hop in HOPS {
-            impostor.send(hop, &[(0, 0, b"\xff\xffno message at all".into())]).await?;
+            impostor.send(hop, &[Stored { shard: 0, number: 0, bytes: b"\xff\xffno message at all".into() }]).await?;
         }
         Ok(())
     };

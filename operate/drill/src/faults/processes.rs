@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
+use picket_api::Standings;
 use picket_stack::{Process, Role, procfs};
 
 use super::{Hit, backlog};
@@ -12,20 +13,21 @@ use crate::seconds;
 use crate::trial::{Trial, rise, until};
 
 /// The shards with strategies that a worker holds, just before it is struck.
-pub struct Holding {
+pub struct Tenure {
     pub shards: Vec<i16>,
     owner: String,
     since: SystemTime,
 }
 
-impl Holding {
+impl Tenure {
     pub async fn of(trial: &Trial, worker: &Process) -> Result<Self> {
         const HELD: &str = "
-            SELECT owner, array_agg(shard::smallint) FROM qd_strategy_shard_leases l JOIN qd_workers w ON w.id = l.owner
+            SELECT owner, array_agg(shard::smallint) AS shards
+            FROM qd_strategy_shard_leases l JOIN qd_workers w ON w.id = l.owner
             WHERE w.pid = $1 AND role = 'authoritative' AND shard IN (SELECT shard FROM qd_subscriptions) GROUP BY owner";
         let pid = worker.pid().context("the worker has exited")?.cast_signed();
         let row = trial.sql().await?.query_opt(HELD, &[&pid]).await?.context("the worker held no busy shard")?;
-        Ok(Self { owner: row.get(0), shards: row.get(1), since: SystemTime::now() })
+        Ok(Self { owner: row.get("owner"), shards: row.get("shards"), since: SystemTime::now() })
     }
 
     /// Waits until the worker has none of these shards.
@@ -53,7 +55,7 @@ impl Holding {
 }
 
 pub async fn kill_worker(trial: &Trial, worker: &Process) -> Result<Hit> {
-    let holding = Holding::of(trial, worker).await?;
+    let holding = Tenure::of(trial, worker).await?;
     worker.kill().await;
     let hit = holding.taken_over(trial, Departure::Kill).await?;
     worker.start();
@@ -61,7 +63,7 @@ pub async fn kill_worker(trial: &Trial, worker: &Process) -> Result<Hit> {
 }
 
 pub async fn freeze(trial: &Trial, worker: &Process) -> Result<Hit> {
-    let holding = Holding::of(trial, worker).await?;
+    let holding = Tenure::of(trial, worker).await?;
     worker.freeze();
     let hit = holding.taken_over(trial, Departure::Freeze).await?;
     worker.thaw();
@@ -96,7 +98,7 @@ pub async fn scale(trial: &Trial, old: &Process) -> Result<Hit> {
     let (new, _) = tokio::try_join!(trial.stack.add(Role::worker()), trial.stack.add(Role::worker()))?;
     trial.recovered().await?;
     trial.scrape().await;
-    let holding = Holding::of(trial, old).await?;
+    let holding = Tenure::of(trial, old).await?;
     let (stopped, hit) = tokio::join!(stop(old), holding.taken_over(trial, Departure::Stop));
     stopped?;
     stop(&new).await?;
@@ -144,7 +146,11 @@ pub async fn wipe_redis(trial: &Trial) -> Result<Hit> {
     let before = rise("a leaderboard in Redis", 0, ranked).await?;
     let server = trial.stack.process("redis");
     server.kill().await;
-    trial.stack.execute_json(&["leaderboard"]).await.context("there is no leaderboard while Redis is away")?;
+    trial
+        .stack
+        .execute_json::<Standings>(&["leaderboard"])
+        .await
+        .context("there is no leaderboard while Redis is away")?;
     tokio::time::sleep(DOWN_FOR).await;
     server.start();
     server.ready().await?;

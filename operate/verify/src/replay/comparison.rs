@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use picket_platform::Result;
 use picket_platform::db::{Session, column};
 use picket_platform::orders::StoredOrder;
-use picket_trading::{AccountId, Fill, OrderNumber, Report, Status};
+use picket_platform::{Result, row};
+use picket_trading::{AccountId, Fill, OrderNumber, OrderReport, OrderState};
 
 use crate::faults::{Faults, Finding, same};
 use crate::records::{self, InFlight};
 
 const SOURCES: [&str; 2] = ["the replay", "what is stored"];
 
-type Reports = BTreeMap<(AccountId, OrderNumber), Report>;
+type Reports = BTreeMap<(AccountId, OrderNumber), OrderReport>;
 
 pub(super) struct Comparison<'a> {
     in_flight: &'a InFlight,
@@ -31,7 +31,7 @@ impl<'a> Comparison<'a> {
         Self { in_flight, orders, reports: Reports::new(), differences: BTreeMap::new() }
     }
 
-    pub fn take(&mut self, reports: Vec<(AccountId, Report)>) {
+    pub fn take(&mut self, reports: Vec<(AccountId, OrderReport)>) {
         for (account, report) in reports {
             if let Some(orders) = self.orders.get_mut(&account) {
                 *orders = report.number.0.max(*orders);
@@ -41,21 +41,21 @@ impl<'a> Comparison<'a> {
     }
 
     pub async fn compare_ended(&mut self, snapshot: &mut Session) -> Result<()> {
-        let ended = self.reports.extract_if(.., |_, report| report.status != Status::Open).collect();
+        let ended = self.reports.extract_if(.., |_, report| report.state != OrderState::Open).collect();
         self.compare(snapshot, ended).await
     }
 
     /// Compares the orders that are still open, and looks for stored ones that the replay did not make.
     pub async fn finish(mut self, snapshot: &mut Session, faults: &mut Faults) -> Result<()> {
         const STRATEGIES: &str = "
-            SELECT w.id, (SELECT name FROM qd_accounts WHERE id = w.id),
-                   coalesce((SELECT number FROM qd_orders WHERE account_id = w.id ORDER BY number DESC LIMIT 1), 0)
+            SELECT w.id AS account, (SELECT name FROM qd_accounts WHERE id = w.id),
+                   coalesce((SELECT number FROM qd_orders WHERE account_id = w.id ORDER BY number DESC LIMIT 1), 0) AS stored
             FROM unnest($1) w (id)";
+        row! { struct Counted { account: AccountId, name: String, stored: u64 } }
         let open = std::mem::take(&mut self.reports);
         self.compare(snapshot, open).await?;
-        let rows: Vec<(AccountId, String, u64)> =
-            snapshot.query(STRATEGIES, &[&column(self.orders.keys(), |id| *id)]).await?;
-        for (account, name, stored) in rows {
+        let rows: Vec<Counted> = snapshot.query(STRATEGIES, &[&column(self.orders.keys(), |id| *id)]).await?;
+        for Counted { account, name, stored } in rows {
             let finding = self.differences.remove(&account).map_or(Ok(()), Err);
             faults.note(&name, finding.and(same("the number of orders", SOURCES, self.orders[&account], stored)));
         }
@@ -69,17 +69,18 @@ impl<'a> Comparison<'a> {
                  LATERAL (SELECT * FROM {table} WHERE account_id = w.account_id AND number = w.number LIMIT 1) r"
             )
         };
-        let (accounts, numbers) = (column(reports.keys(), |id| id.0), column(reports.keys(), |id| id.1));
+        let (accounts, numbers) =
+            (column(reports.keys(), |(account, _)| *account), column(reports.keys(), |(_, number)| *number));
         let orders = StoredOrder::select(snapshot, &by_key("qd_orders"), &[&accounts, &numbers]).await?;
         let orders: BTreeMap<_, _> = orders.into_iter().map(|order| ((order.account, order.number), order)).collect();
 
-        let filled = reports.iter().filter_map(|((account, _), report)| Some((*account, report.status.fill()?.number)));
+        let filled = reports.iter().filter_map(|((account, _), report)| Some((*account, report.state.fill()?.number)));
         let (accounts, numbers): (Vec<_>, Vec<_>) = filled.unzip();
         let trades = records::trades(snapshot, &by_key("qd_trades"), &[&accounts, &numbers]).await?;
-        let fills: BTreeMap<_, _> = trades.iter().map(|(account, t)| ((*account, t.fill.number), &t.fill)).collect();
+        let fills: BTreeMap<_, _> = trades.iter().map(|t| ((t.account, t.fill.number), &t.fill)).collect();
 
         for (id @ (account, _), report) in &reports {
-            let stored_fill = report.status.fill().and_then(|fill| {
+            let stored_fill = report.state.fill().and_then(|fill| {
                 let booked = fills.get(&(*account, fill.number)).copied();
                 booked.or_else(|| self.in_flight.of(*account).iter().find(|sent| sent.number == fill.number))
             });
@@ -91,7 +92,7 @@ impl<'a> Comparison<'a> {
     }
 }
 
-fn difference(account: AccountId, report: &Report, order: Option<&StoredOrder>, fill: Option<&Fill>) -> Finding {
+fn difference(account: AccountId, report: &OrderReport, order: Option<&StoredOrder>, fill: Option<&Fill>) -> Finding {
     let (number, replayed) = (report.number, StoredOrder::of(account, report));
     let order = order.ok_or_else(|| format!("order {number} {replayed} of the replay is not stored"))?;
     same(format_args!("order {number}"), SOURCES, &replayed, order)?;
@@ -101,7 +102,7 @@ fn difference(account: AccountId, report: &Report, order: Option<&StoredOrder>, 
             fill.quantity, fill.price, fill.time, fill.order, fill.charges
         )
     };
-    match (report.status.fill(), fill) {
+    match (report.state.fill(), fill) {
         (Some(replayed), None) => {
             Err(format!("trade {} {} of the replay is not stored", replayed.number, describe(&replayed)))
         }

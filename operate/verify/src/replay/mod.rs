@@ -6,16 +6,16 @@ mod rerun;
 
 use std::path::PathBuf;
 
-use picket_evaluator::StoredLibrary;
+use picket_api::Check;
 use picket_platform::db::{Db, Session};
 use picket_platform::hop::{Hop, Horizon};
-use picket_strategy::{RunOptions, Sandbox, Strikes};
+use picket_runner::{Error, Runner};
+use picket_strategy::{RunOptions, Strikes};
 use picket_trading::ChunkId;
 
 use self::comparison::Comparison;
 use crate::faults::Faults;
 use crate::records::InFlight;
-use crate::{Check, Error};
 
 /// These two bound the memory: so many chunks are rerun together, and their orders are compared
 /// and dropped after so many script calls.
@@ -33,7 +33,7 @@ pub(crate) async fn run(
 ) -> Result<(Check, u64), Error> {
     let horizon = Horizon::read(snapshot, Hop::Intents).await?;
     let last_chunk: u64 = snapshot.one("SELECT last_chunk FROM qd_feed", &[]).await?;
-    let mut sandbox = Sandbox::new(program);
+    let runner = Runner::new(db, program);
     let (mut faults, mut evaluations, mut compared, mut rejoined, mut based) = (Faults::default(), 0, 0, 0, 0);
 
     for first in (0..=last_chunk).step_by(CHUNKS_AT_ONCE as usize) {
@@ -45,11 +45,8 @@ pub(crate) async fn run(
         while !reruns.is_empty() {
             let bars = EVALUATIONS_AT_ONCE / reruns.iter().map(|rerun| rerun.members as u64).sum::<u64>().max(1);
             let jobs: Vec<_> = reruns.iter_mut().map(|rerun| rerun.next_job(bars)).collect();
-            let mut library = StoredLibrary::new(db);
-            let run = move || (sandbox.run(&jobs, &mut library, OPTIONS, &mut Strikes::default()), sandbox);
-            let outcomes;
-            (outcomes, sandbox) = tokio::task::spawn_blocking(run).await.expect("the sandbox does not panic");
-            for (rerun, outcome) in reruns.iter_mut().zip(outcomes?) {
+            let (results, _) = runner.run(jobs, OPTIONS, Strikes::default()).await?;
+            for (rerun, (_, outcome)) in reruns.iter_mut().zip(results) {
                 rerun.state = outcome.state.or(rerun.state.take());
                 evaluations += outcome.evaluations;
                 comparison.take(outcome.reports);

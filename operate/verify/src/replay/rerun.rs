@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-use picket_evaluator::{inputs, verdicts};
 use picket_platform::db::Session;
 use picket_platform::hop::Horizon;
-use picket_platform::{Error, Result};
+use picket_platform::{Error, Result, row};
 use picket_proto::{Body, ChunkCommand};
+use picket_runner::{inputs, verdicts};
 use picket_strategy::{ChunkState, Job, Verdict};
 use picket_trading::{AccountId, BarNumber, ChunkId, Command, OrderNumber, StreamId};
 
@@ -44,13 +44,26 @@ impl Rerun {
     }
 }
 
+row! {
+    /// A command or a base: something that a chunk had in a batch, before a bar.
+    struct Milestone {
+        chunk: ChunkId,
+        stream: StreamId,
+        batch: u64,
+        from_bar: BarNumber,
+        format: u16,
+        bytes: Vec<u8>,
+    }
+}
+
 /// Those of `chunks` whose start or base lies within the horizon.
 pub(super) async fn read(snapshot: &mut Session, chunks: Range<ChunkId>, horizon: &Horizon) -> Result<Vec<Rerun>> {
     const COMMANDS: &str = "
-        SELECT chunk_id, stream_id, batch, from_bar, format, command FROM qd_commands
+        SELECT chunk_id AS chunk, stream_id AS stream, batch, from_bar, format, command AS bytes FROM qd_commands
         WHERE chunk_id >= $1 AND chunk_id < $2 AND batch IS NOT NULL ORDER BY chunk_id, batch, from_bar, id";
     const BASES: &str = "
-        SELECT chunk_id, (SELECT stream_id FROM qd_commands WHERE chunk_id = b.chunk_id LIMIT 1), batch, next_bar, format, state
+        SELECT chunk_id AS chunk, (SELECT stream_id FROM qd_commands WHERE chunk_id = b.chunk_id LIMIT 1) AS stream,
+               batch, next_bar AS from_bar, format, state AS bytes
         FROM qd_bases b WHERE chunk_id >= $1 AND chunk_id < $2";
     let begin = |chunk: ChunkId, stream, first, state, comparable: BTreeMap<_, _>| {
         let (bars, members) = (first..*horizon.bars.get(&(chunk.shard(), stream))?, comparable.len());
@@ -58,21 +71,19 @@ pub(super) async fn read(snapshot: &mut Session, chunks: Range<ChunkId>, horizon
         Some((chunk, Rerun { chunk, stream, bars, commands, verdicts, state, members, comparable }))
     };
     let (mut reruns, mut based_after) = (BTreeMap::new(), BTreeMap::new());
-    let bases: Vec<(ChunkId, StreamId, u64, BarNumber, u16, Vec<u8>)> =
-        snapshot.query(BASES, &[&chunks.start, &chunks.end]).await?;
-    for (chunk, stream, batch, next_bar, format, bytes) in bases {
+    let bases = snapshot.query(BASES, &[&chunks.start, &chunks.end]).await?;
+    for Milestone { chunk, stream, batch, from_bar, format, bytes } in bases {
         based_after.insert(chunk, batch);
         if batch <= horizon.batches[&chunk.shard()] {
             let unreadable = |error| Error::Inconsistent(format!("the base of chunk {chunk} cannot be read: {error}"));
             let state = ChunkState::read(format, bytes).map_err(unreadable)?;
             let orders =
                 state.members().map_err(unreadable)?.into_iter().map(|it| (it.account, it.last_order)).collect();
-            reruns.extend(begin(chunk, stream, next_bar, Some(state), orders));
+            reruns.extend(begin(chunk, stream, from_bar, Some(state), orders));
         }
     }
-    let rows: Vec<(ChunkId, StreamId, u64, BarNumber, u16, Vec<u8>)> =
-        snapshot.query(COMMANDS, &[&chunks.start, &chunks.end]).await?;
-    for (chunk, stream, batch, from_bar, format, bytes) in rows {
+    let rows = snapshot.query(COMMANDS, &[&chunks.start, &chunks.end]).await?;
+    for Milestone { chunk, stream, batch, from_bar, format, bytes } in rows {
         if batch > horizon.batches[&chunk.shard()] || Some(&batch) <= based_after.get(&chunk) {
             continue;
         }
@@ -88,8 +99,7 @@ pub(super) async fn read(snapshot: &mut Session, chunks: Range<ChunkId>, horizon
         }
         rerun.commands.push_back(ChunkCommand { chunk, from_bar, command });
     }
-    let mut verdicts =
-        verdicts(snapshot, &reruns.keys().map(|chunk| (*chunk, BarNumber::FIRST)).collect::<Vec<_>>()).await?;
+    let mut verdicts = verdicts(snapshot, &reruns.keys().map(|chunk| (*chunk, BarNumber::FIRST)).collect()).await?;
     Ok(reruns
         .into_values()
         .map(|rerun| Rerun { verdicts: verdicts.remove(&rerun.chunk).unwrap_or_default(), ..rerun })

@@ -26,7 +26,7 @@ const DEFAULT_RETRY_SECONDS: u64 = 60;
 /// An answer that asking again will not change, such as an unknown symbol.
 #[derive(Debug, thiserror::Error)]
 #[error("Binance refused {symbol} with {status}: {reason}")]
-pub struct Refusal {
+pub struct Rebuff {
     symbol: String,
     status: StatusCode,
     reason: String,
@@ -39,7 +39,7 @@ pub struct Binance {
     interval: String,
 }
 
-pub struct Subscription(WebSocketStream<MaybeTlsStream<TcpStream>>);
+pub struct KlineStream(WebSocketStream<MaybeTlsStream<TcpStream>>);
 
 #[derive(Deserialize)]
 struct Kline {
@@ -55,9 +55,9 @@ struct Kline {
     v: Quantity,
 }
 
-type Row = (i64, Price, Price, Price, Price, Quantity);
+type KlineRow = (i64, Price, Price, Price, Price, Quantity);
 
-fn bar((millis, open, high, low, close, volume): Row) -> Bar {
+fn bar((millis, open, high, low, close, volume): KlineRow) -> Bar {
     Bar { time: Time::from_micros(millis.saturating_mul(1_000)), open, high, low, close, volume }
 }
 
@@ -73,14 +73,14 @@ impl Binance {
         Ok(Self { http, stream_url, rest_url, interval: timeframe.to_string() })
     }
 
-    pub async fn subscribe(&self, symbols: impl Iterator<Item = &String>) -> Result<Subscription> {
+    pub async fn subscribe(&self, symbols: impl Iterator<Item = &String>) -> Result<KlineStream> {
         let names: Vec<_> =
             symbols.map(|symbol| format!("{}@kline_{}", symbol.to_lowercase(), self.interval)).collect();
         let mut url = endpoint(&self.stream_url, "stream");
         url.set_query(Some(&format!("streams={}", names.join("/"))));
         let connect =
             async { anyhow::Ok(timeout(REQUEST_TIMEOUT, tokio_tungstenite::connect_async(url.as_str())).await??) };
-        Ok(Subscription(connect.await.with_context(|| format!("cannot connect to {}", self.stream_url))?.0))
+        Ok(KlineStream(connect.await.with_context(|| format!("cannot connect to {}", self.stream_url))?.0))
     }
 
     /// One page, oldest first, from `start` or else up to now. The newest kline may still be open.
@@ -102,7 +102,7 @@ impl Binance {
             } else if status.is_client_error() && status != StatusCode::REQUEST_TIMEOUT {
                 let body: serde_json::Value = response.json().await.unwrap_or_default();
                 let reason = body["msg"].as_str().unwrap_or("no reason given").into();
-                bail!(Refusal { symbol: symbol.into(), status, reason });
+                bail!(Rebuff { symbol: symbol.into(), status, reason });
             } else {
                 let rows: Vec<Vec<serde_json::Value>> = response.error_for_status()?.json().await?;
                 let parse = |row: Vec<_>| serde_json::from_value(row.into_iter().take(6).collect()).map(bar);
@@ -112,7 +112,7 @@ impl Binance {
     }
 }
 
-impl Subscription {
+impl KlineStream {
     /// The next kline that has closed, with its symbol. Reading also answers the server's pings.
     pub async fn closed_bar(&mut self) -> Result<(String, Bar)> {
         loop {

@@ -4,22 +4,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use backon::{ExponentialBuilder, Retryable};
-use picket_client::{Client, Problem};
-use picket_dispatcher::bars::{NewBar, Sender};
+use picket_api::{NewBar, Problem, Sender, StreamSummary, Tally};
+use picket_client::Client;
 use picket_trading::{Time, Timeframe};
-use reqwest::Method;
-use serde::{Deserialize, Serialize};
 
 /// How long an outage may last before a call gives up.
 const PATIENCE: Duration = Duration::from_secs(60);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
-
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Tally {
-    pub stored: u64,
-    /// Bars that the stream already had.
-    pub repeated: u64,
-}
 
 /// Whether the same request may succeed later.
 pub fn is_outage(error: &anyhow::Error) -> bool {
@@ -35,26 +26,16 @@ pub async fn patiently<T, F: Future<Output = Result<T>>>(call: impl FnMut() -> F
     call.retry(backoff).when(is_outage).await
 }
 
-/// Safe to repeat: a bar that is already stored changes nothing.
 pub async fn post(client: &Client, bars: &[NewBar], sender: Sender) -> Result<Tally> {
-    let request = || client.request(Method::POST, &["bars"]).query(&[("replay", sender == Sender::Replay)]);
-    patiently(|| client.json(request().timeout(REQUEST_TIMEOUT).json(bars))).await
+    let client = client.with_timeout(REQUEST_TIMEOUT);
+    patiently(|| client.store_bars(bars, sender)).await
 }
 
-#[derive(Deserialize)]
-#[serde(transparent)]
-pub struct Streams(Vec<Stream>);
-
-#[derive(Deserialize)]
-struct Stream {
-    symbol: String,
-    timeframe: Timeframe,
-    last: Option<Time>,
-}
+pub struct Streams(Vec<StreamSummary>);
 
 impl Streams {
     pub async fn fetch(client: &Client) -> Result<Self> {
-        client.get(&["streams"]).await
+        client.streams().await.map(Self)
     }
 
     /// The open time of the stream's newest bar.

@@ -5,7 +5,7 @@ use std::io::Read;
 
 use picket_platform::db::{Db, Session};
 use picket_platform::worker::Worker;
-use picket_platform::{Error, Result};
+use picket_platform::{Error, Result, row};
 use sha2::{Digest, Sha256};
 
 /// The running image, even after an upgrade has replaced the file.
@@ -18,11 +18,13 @@ const ID_BYTES: usize = 8;
 /// Rows of departed workers kept per fleet.
 const KEPT_WORKERS: i64 = 1_000;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Build {
-    pub id: String,
-    pub state_format: u16,
-    pub message_format: u16,
+row! {
+    #[derive(Debug, Clone, PartialEq, Eq)]
+    pub struct Build {
+        pub id: String,
+        pub state_format: u16,
+        pub message_format: u16,
+    }
 }
 
 /// Identifies the running binary by the linker's hash of it. Only a binary without one is read whole.
@@ -49,7 +51,7 @@ fn identify(mut binary: impl Read) -> std::io::Result<String> {
 
 impl Build {
     /// Records that `worker` runs this build, and forgets the differences of builds that are gone.
-    pub async fn register(&self, db: &Db, worker: &Worker) -> Result<()> {
+    pub(crate) async fn register(&self, db: &Db, worker: &Worker) -> Result<()> {
         const REGISTER: &str = "
             INSERT INTO qd_worker_builds (worker, fleet, build, state_format, message_format)
             VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING";
@@ -68,12 +70,11 @@ impl Build {
 }
 
 /// The distinct builds of a fleet's live workers.
-pub(crate) async fn live(session: &mut Session, fleet: &str) -> Result<Vec<Build>> {
+pub async fn live_builds(session: &mut Session, fleet: &str) -> Result<Vec<Build>> {
     const LIVE: &str = "
-        SELECT DISTINCT build, state_format, message_format FROM qd_worker_builds b JOIN qd_workers w ON w.id = b.worker
+        SELECT DISTINCT build AS id, state_format, message_format FROM qd_worker_builds b JOIN qd_workers w ON w.id = b.worker
         WHERE b.fleet = $1 AND w.expires_at > clock_timestamp() ORDER BY build";
-    let rows = session.query(LIVE, &[&fleet]).await?.into_iter();
-    Ok(rows.map(|(id, state_format, message_format)| Build { id, state_format, message_format }).collect())
+    session.query(LIVE, &[&fleet]).await
 }
 
 #[cfg(test)]

@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use indicatif::ProgressBar;
+use picket_api::{NewBar, Sender, Tally};
 use picket_client::Client;
-use picket_dispatcher::bars::{NewBar, Sender};
 use picket_trading::{Bar, Timeframe, WrittenTime};
 use tokio::time::Instant;
 
-use super::upload::{self, Streams, Tally};
+use super::upload::{self, Streams};
 
 const BARS_PER_REQUEST: usize = 2_000;
 /// After a stall, a paced replay makes up at most this much time in a burst.
@@ -24,18 +23,15 @@ pub struct Replay<'a> {
     pub written: &'a [WrittenTime],
     /// Bars a second, above zero. Without it, as fast as the fleet takes them.
     pub rate: Option<f64>,
-    /// Draws a progress bar, if standard error is a terminal.
-    pub progress: bool,
 }
 
 impl Replay<'_> {
     /// Returns when every bar is stored. Bars that the stream already has are sent again, unpaced,
-    /// so that the server refuses a file that disagrees with them.
-    pub async fn run(&self, client: &Client) -> Result<Tally> {
+    /// so that the server refuses a file that disagrees with them. `progress` is told how many have been sent.
+    pub async fn run(&self, client: &Client, progress: impl Fn(usize)) -> Result<Tally> {
         let last = Streams::fetch(client).await?.last(self.symbol, self.timeframe);
         let known = self.bars.partition_point(|bar| Some(bar.time) <= last);
-        let progress =
-            if self.progress { super::progress_bar(self.bars.len() as u64, "bars") } else { ProgressBar::hidden() };
+
         let (mut tally, mut sent, mut due) = (Tally::default(), 0, Instant::now());
         while sent < self.bars.len() {
             let count = match self.rate {
@@ -57,11 +53,28 @@ impl Replay<'_> {
             tally.stored += answer.stored;
             tally.repeated += answer.repeated;
             sent += bars.len();
-            progress.set_position(sent as u64);
+            progress(sent);
             if sent == known {
                 due = Instant::now();
             }
         }
         Ok(tally)
     }
+}
+
+/// Format 1 had no calendar month, so a monthly file that it stored carries on in its `4w` stream.
+pub async fn stream_for(
+    client: &Client,
+    symbol: &str,
+    timeframe: Timeframe,
+    written: &[WrittenTime],
+) -> Result<Timeframe> {
+    if timeframe != Timeframe::MONTH {
+        return Ok(timeframe);
+    }
+    let (streams, four_weeks) = (Streams::fetch(client).await?, "4w".parse()?);
+    let is_of_file = |last| written.iter().any(|time| time.instant == last || time.day() == last);
+    let carries_on =
+        streams.last(symbol, Timeframe::MONTH).is_none() && streams.last(symbol, four_weeks).is_some_and(is_of_file);
+    Ok(if carries_on { four_weeks } else { Timeframe::MONTH })
 }

@@ -2,15 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use picket_platform::Result;
-use picket_platform::db::Db;
-use picket_platform::lease::FencingToken;
-use picket_platform::worker::Fleet;
+use crate::Result;
+use crate::db::Db;
+use crate::lease::FencingToken;
+use crate::worker::Fleet;
 
 /// How often a service looks for probes.
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a probe waits for its answers.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(8);
+const PATIENCE: Duration = Duration::from_secs(8);
 const ANSWER_POLL: Duration = Duration::from_millis(50);
 
 /// A service's watch for probes.
@@ -66,7 +66,7 @@ impl Probes {
 }
 
 /// Returns when a worker of `fleet` and a gateway have answered, or have had their time.
-pub(crate) async fn send(db: &Db, fleet: &Fleet) -> Result<i64> {
+pub async fn send(db: &Db, fleet: &Fleet) -> Result<i64> {
     const ASK: &str = "
         WITH pruned AS (DELETE FROM qd_fence_probes WHERE asked_at < now() - interval '10 minutes')
         INSERT INTO qd_fence_probes (fleet) VALUES ($1) RETURNING id";

@@ -3,40 +3,31 @@
 use axum::Json;
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use picket_api::{OrderRecord, Problem};
 use picket_dispatcher::Refusal;
 use picket_order_gateway::DeskError;
-use picket_order_gateway::orders::OrderRecord;
 use picket_platform::Error;
-use serde::Serialize;
-use utoipa::ToSchema;
-
-use crate::api::schemas;
+use picket_trading::TermsError;
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
 
-pub type Answer<T> = Result<T, Problem>;
+pub type Answer<T> = Result<T, HttpError>;
 
-#[derive(Debug, Clone, Serialize, ToSchema)]
-pub struct Problem {
-    pub status: u16,
-    /// The cause, for programs.
-    pub code: Box<str>,
-    pub title: &'static str,
-    /// The cause, for people.
-    pub detail: String,
-    /// The field, query parameter or header at fault.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub field: Option<Box<str>>,
-    /// The order that was rejected, or that can no longer be cancelled.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<schemas::Order>)]
-    pub order: Option<Box<OrderRecord>>,
-}
+/// A refusal on its way to the caller.
+#[derive(Debug, Clone)]
+pub struct HttpError(pub Box<Problem>);
 
-impl Problem {
+impl HttpError {
     pub fn new(status: StatusCode, code: &str, detail: impl Into<String>) -> Self {
-        let title = status.canonical_reason().unwrap_or_default();
-        Self { status: status.as_u16(), code: code.into(), title, detail: detail.into(), field: None, order: None }
+        let (code, title) = (code.into(), status.canonical_reason().unwrap_or_default().into());
+        Self(Box::new(Problem {
+            status: status.as_u16(),
+            code,
+            title,
+            detail: detail.into(),
+            field: None,
+            order: None,
+        }))
     }
 
     pub fn not_found(detail: impl Into<String>) -> Self {
@@ -66,27 +57,29 @@ impl Problem {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", "the request failed; the API's log has the cause")
     }
 
-    pub fn at(self, field: &str) -> Self {
-        Self { field: Some(field.into()), ..self }
+    pub fn at(mut self, field: &str) -> Self {
+        self.0.field = Some(field.into());
+        self
     }
 
-    pub fn with_order(self, order: Box<OrderRecord>) -> Self {
-        Self { order: Some(order), ..self }
+    pub fn with_order(mut self, order: Box<OrderRecord>) -> Self {
+        self.0.order = Some(order);
+        self
     }
 
     pub fn status(&self) -> StatusCode {
-        StatusCode::from_u16(self.status).expect("it came from a status")
+        StatusCode::from_u16(self.0.status).expect("it came from a status")
     }
 }
 
-pub async fn wrong_method(method: Method) -> Problem {
-    Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", format!("this route takes no {method}"))
+pub async fn wrong_method(method: Method) -> HttpError {
+    HttpError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", format!("this route takes no {method}"))
 }
 
-impl IntoResponse for Problem {
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
         let status = self.status();
-        let mut response = (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(&self)).into_response();
+        let mut response = (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(&self.0)).into_response();
         response.headers_mut().extend(match status {
             StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, 1.into())),
@@ -98,7 +91,7 @@ impl IntoResponse for Problem {
     }
 }
 
-impl From<&Error> for Problem {
+impl From<&Error> for HttpError {
     fn from(error: &Error) -> Self {
         /// SQLSTATE classes of lost connections, rollbacks, full disks, locks, shutdowns and standbys.
         const PASSING: [&str; 8] = ["08", "25", "28", "40", "53", "55", "57", "58"];
@@ -116,18 +109,18 @@ impl From<&Error> for Problem {
     }
 }
 
-impl From<Error> for Problem {
+impl From<Error> for HttpError {
     fn from(error: Error) -> Self {
         (&error).into()
     }
 }
 
-impl From<Refusal> for Problem {
+impl From<Refusal> for HttpError {
     fn from(refusal: Refusal) -> Self {
         match refusal {
             Refusal::Invalid { code, detail } => {
                 let field = ["name", "symbol", "board"].into_iter().find(|field| detail.starts_with(field));
-                Self { field: field.map(Into::into), ..Self::unprocessable(code, detail) }
+                field.into_iter().fold(Self::unprocessable(code, detail), Self::at)
             }
             Refusal::Conflict { code, detail } => Self::conflict(code, detail),
             Refusal::NotFound(detail) => Self::not_found(detail),
@@ -137,7 +130,7 @@ impl From<Refusal> for Problem {
     }
 }
 
-impl From<DeskError> for Problem {
+impl From<DeskError> for HttpError {
     fn from(error: DeskError) -> Self {
         match error {
             DeskError::Busy => Self::slow_down("busy", error.to_string()),
@@ -146,11 +139,17 @@ impl From<DeskError> for Problem {
     }
 }
 
-impl From<picket_verify::Error> for Problem {
-    fn from(error: picket_verify::Error) -> Self {
+impl From<picket_runner::Error> for HttpError {
+    fn from(error: picket_runner::Error) -> Self {
         match error {
-            picket_verify::Error::Platform(error) => error.into(),
-            picket_verify::Error::Sandbox(error) => Self::internal(error),
+            picket_runner::Error::Platform(error) => error.into(),
+            picket_runner::Error::Sandbox(error) => Self::internal(error),
         }
+    }
+}
+
+impl From<TermsError> for HttpError {
+    fn from(error: TermsError) -> Self {
+        Self::unprocessable("invalid_field", error.to_string()).at(error.field)
     }
 }

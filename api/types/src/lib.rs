@@ -1,0 +1,41 @@
+//! The HTTP API's requests and answers. The services make these, the server documents them, and
+//! the client reads them. A doc comment on a type or a field appears in the OpenAPI document.
+
+mod accounts;
+mod amount;
+mod bars;
+mod books;
+mod cutover;
+mod leaderboard;
+mod name;
+mod opening;
+mod operations;
+mod orders;
+mod paging;
+mod problem;
+mod steering;
+mod strategies;
+
+pub use self::accounts::{AccountKind, Issued, NewAccount, Profile};
+pub use self::bars::{BarsQuery, NewBar, Sender, StreamSummary, Tally};
+pub use self::books::{
+    Check, Counts, FillRecord, Pnl, PositionRecord, PostTrade, SymbolTotal, Verification, VerifyQuery,
+};
+pub use self::cutover::{
+    Author, Difference, Differences, DrillResult, Gate, GateWindow, Gates, Move, MoveKind, MoveTerms, Share,
+};
+pub use self::leaderboard::{RankQuery, Ranking, Standings, StandingsQuery};
+pub use self::name::{NameError, check_name};
+pub use self::opening::Opening;
+pub use self::operations::{DeadLetter, FleetProgress, OpenedLetter, Settled, SystemStatus, WorkerProgress};
+pub use self::orders::{EventsQuery, OrderForm, OrderId, OrderQuery, OrderRecord};
+pub use self::paging::{Newest, PAGE_ROWS, Paging};
+pub use self::problem::Problem;
+pub use self::steering::{Steered, Stop, Update};
+pub use self::strategies::{
+    Added, LogRecord, NewStrategy, Shown, StrategyDetail, StrategyQuery, StrategyRecord, StrategyStatus, SweepStatus,
+    SweepSummary, WarmUp,
+};
+
+pub const PREFIX: &str = "/api/v1";
+pub const IDEMPOTENCY_KEY: &str = "Idempotency-Key";

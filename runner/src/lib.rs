@@ -1,0 +1,88 @@
+//! Runs chunks in the sandbox, on the scripts, bars and verdicts that PostgreSQL holds. Workers and
+//! `verify --replay` both go through here.
+
+mod library;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use picket_platform::db::{Db, Session, column};
+use picket_platform::row;
+use picket_proto::ChunkCommand;
+use picket_strategy::{Input, Job, Outcome, RunOptions, Sandbox, Strikes, Verdict};
+use picket_trading::{AccountId, BarNumber, ChunkId, Command};
+
+use self::library::StoredLibrary;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Platform(#[from] picket_platform::Error),
+    #[error(transparent)]
+    Sandbox(#[from] picket_strategy::SandboxError),
+}
+
+/// Runs the sandbox off the async threads.
+pub struct Runner {
+    sandbox: Arc<Mutex<Sandbox>>,
+    library: StoredLibrary,
+}
+
+impl Runner {
+    /// `program` is the binary to start as the sandbox.
+    pub fn new(db: &Db, program: PathBuf) -> Self {
+        Self { sandbox: Arc::new(Mutex::new(Sandbox::new(program))), library: StoredLibrary::new(db) }
+    }
+
+    /// Returns each job with its outcome, and the strikes as they stand afterwards.
+    pub async fn run(
+        &self,
+        jobs: Vec<Job>,
+        options: RunOptions,
+        mut strikes: Strikes,
+    ) -> Result<(Vec<(Job, Outcome)>, Strikes), Error> {
+        let (sandbox, mut library) = (self.sandbox.clone(), self.library.clone());
+        let run = move || {
+            let outcomes = sandbox.lock().expect("no holder panics").run(&jobs, &mut library, options, &mut strikes)?;
+            Ok((jobs.into_iter().zip(outcomes).collect(), strikes))
+        };
+        tokio::task::spawn_blocking(run).await.expect("the sandbox does not panic")
+    }
+}
+
+/// One chunk's inputs: `bars`, with its commands in their places.
+pub fn inputs<'a>(bars: Range<BarNumber>, commands: impl IntoIterator<Item = &'a ChunkCommand>) -> Vec<Input> {
+    let (mut inputs, mut next) = (Vec::new(), bars.start);
+    for ChunkCommand { from_bar, command, .. } in commands {
+        debug_assert!((next..=bars.end).contains(from_bar), "commands come in order, among their bars");
+        // A chunk sees no bar from before its start.
+        if next < *from_bar && !matches!(command, Command::Start(_)) {
+            inputs.push(Input::Bars(next..*from_bar));
+        }
+        next = *from_bar;
+        inputs.push(Input::Command { from_bar: *from_bar, command: command.clone() });
+    }
+    if next < bars.end {
+        inputs.push(Input::Bars(next..bars.end));
+    }
+    inputs
+}
+
+/// The verdicts that a rerun of these chunks must obey, each from its bar on.
+pub async fn verdicts(
+    session: &mut Session,
+    from: &BTreeMap<ChunkId, BarNumber>,
+) -> picket_platform::Result<BTreeMap<ChunkId, Vec<Verdict>>> {
+    const VERDICTS: &str = "
+        SELECT q.chunk_id AS chunk, q.account_id AS account, q.bar, q.reason FROM unnest($1, $2) w (chunk_id, first_bar)
+        JOIN qd_quarantines q ON q.chunk_id = w.chunk_id AND q.bar >= w.first_bar AND q.verdict ORDER BY q.bar, q.account_id";
+    row! { struct Issued { chunk: ChunkId, account: AccountId, bar: BarNumber, reason: String } }
+    let (chunks, bars) = (column(from.keys(), |chunk| *chunk), column(from.values(), |bar| *bar));
+    let mut verdicts = BTreeMap::<ChunkId, Vec<_>>::new();
+    for Issued { chunk, account, bar, reason } in session.query(VERDICTS, &[&chunks, &bars]).await? {
+        verdicts.entry(chunk).or_default().push(Verdict { account, bar, reason });
+    }
+    Ok(verdicts)
+}
