@@ -59,7 +59,7 @@ pub enum Command {
 pub fn run(command: Command, output: Output) -> Result<()> {
     match command {
         Command::New { name } => new(&name, output),
-        Command::Check { file } => output.show(&check(&file)?, Trial::describe),
+        Command::Check { file } => output.show(&check(&file)?, TryOut::describe),
     }
 }
 
@@ -78,7 +78,7 @@ fn new(name: &str, output: Output) -> Result<()> {
 }
 
 #[derive(Serialize)]
-struct Trial {
+struct TryOut {
     file: String,
     /// Each with its default.
     params: Vec<String>,
@@ -93,7 +93,7 @@ struct Trial {
     logs: Vec<String>,
 }
 
-fn check(path: &Path) -> Result<Trial> {
+fn check(path: &Path) -> Result<TryOut> {
     let (file, source, program) = (path.display().to_string(), read_script(path)?, std::env::current_exe()?);
     let script = Sandbox::new(program.clone()).compile(&file, &source)??;
     let sample = picket_bar_files::series(SP500.file)?;
@@ -119,7 +119,7 @@ fn check(path: &Path) -> Result<Trial> {
             sample.bars.len()
         );
     }
-    Ok(Trial {
+    Ok(TryOut {
         file,
         params: script.defaults.iter().map(|(name, value)| format!("{name}={value}")).collect(),
         symbol: SP500.symbol,
@@ -137,7 +137,7 @@ fn last_printed(logs: &[String]) -> String {
     if logs.is_empty() { String::new() } else { format!("\n\nLast printed:\n{}", logs.join("\n")) }
 }
 
-impl Trial {
+impl TryOut {
     fn describe(&self) -> String {
         let Self { file, symbol, bars, .. } = self;
         let pnl = picket_figures::display::amount(self.net_pnl);

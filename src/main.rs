@@ -1,4 +1,5 @@
 //! The command line. Each group of commands lives in its own module.
+#![cfg_attr(test, allow(unused_crate_dependencies, reason = "the dev-dependencies are the system tests'"))]
 
 mod authoring;
 mod backtest;
@@ -48,7 +49,7 @@ enum Command {
     Bars(bars::Command),
     /// Write, start and steer strategies
     #[command(subcommand)]
-    Strategy(Strategy),
+    Strategy(StrategyCommand),
     #[command(flatten)]
     Remote(remote::Command),
     #[command(flatten)]
@@ -63,7 +64,7 @@ enum Command {
 }
 
 #[derive(Subcommand)]
-enum Strategy {
+enum StrategyCommand {
     #[command(flatten)]
     Authoring(authoring::Command),
     #[command(flatten)]
@@ -115,8 +116,8 @@ async fn run(command: Command, output: Output) -> Result<()> {
         Command::Local(command) => local::run(command, output).await,
         Command::Backtest(args) => backtest::run(args, output),
         Command::Bars(command) => bars::run(command, output).await,
-        Command::Strategy(Strategy::Authoring(command)) => authoring::run(command, output),
-        Command::Strategy(Strategy::Fleet(command)) => strategy::run(command, output).await,
+        Command::Strategy(StrategyCommand::Authoring(command)) => authoring::run(command, output),
+        Command::Strategy(StrategyCommand::Fleet(command)) => strategy::run(command, output).await,
         Command::Remote(command) => remote::run(command, output).await,
         Command::Cutover(command) => cutover::run(command, output).await,
         Command::Role(command) => roles::run(command, output).await,

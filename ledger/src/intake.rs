@@ -39,6 +39,7 @@ impl Intake {
         let (mut trades, mut origins) = (Vec::new(), Vec::new());
         for message in &messages {
             let body = message.body::<Trades>()?;
+
             trades.extend(body.trades.into_iter().map(|trade| (message.shard, trade)));
             origins.extend(body.origins.into_iter().map(|origin| (message.shard, origin)));
         }

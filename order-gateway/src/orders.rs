@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use picket_api::{OrderId, OrderRecord};
-use picket_platform::db::{Param, Session, column};
+use picket_platform::db::{Session, SqlParam, column};
 use picket_platform::orders::StoredOrder;
 use picket_platform::{Result, row};
 use picket_trading::{
@@ -40,7 +40,7 @@ fn record(order: StoredOrder, symbol: String) -> OrderRecord {
     }
 }
 
-async fn select(session: &mut Session, source: &str, params: &[&dyn Param]) -> Result<Vec<OrderRecord>> {
+async fn select(session: &mut Session, source: &str, params: &[&dyn SqlParam]) -> Result<Vec<OrderRecord>> {
     const SYMBOLS: &str = "SELECT id, name FROM qd_symbols WHERE id = ANY($1)";
     let mut orders = StoredOrder::select(session, source, params).await?;
     if orders.is_empty() {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use picket_platform::db::{Param, Row, Session, column};
+use picket_platform::db::{Row, Session, SqlParam, column};
 use picket_platform::{Result, fields};
 use picket_proto::Body;
 use picket_trading::{Account, AccountId, Money, SymbolId, Terms};
@@ -37,7 +37,7 @@ pub(crate) async fn lock_exposed(tx: &mut Session, symbols: &[SymbolId]) -> Resu
     lock_where(tx, "symbols && $1", &symbols).await
 }
 
-async fn lock_where(tx: &mut Session, condition: &str, param: &dyn Param) -> Result<TraderBooks> {
+async fn lock_where(tx: &mut Session, condition: &str, param: &dyn SqlParam) -> Result<TraderBooks> {
     let sql = format!(
         "SELECT account_id, last_event, format, book FROM qd_trader_books WHERE {condition} ORDER BY account_id FOR NO KEY UPDATE"
     );

@@ -13,6 +13,10 @@ pub(crate) fn message(shard: Shard, intents: &[Message], entries: &[OrderChange]
         .iter()
         .filter_map(|entry| Some(Trade { account: entry.account, fill: entry.report.state.fill()? }))
         .collect();
+    debug_assert!(
+        trades.is_sorted_by(|one: &Trade, next| one.account != next.account || one.fill.number < next.fill.number),
+        "the ledger books an account's trades only in their order"
+    );
     let origins = intents.iter().map(|message| Origin { batch: message.number, token: message.token.0 }).collect();
     let accepted_at = intents.first().map_or_else(picket_platform::now, Message::accepted_at);
     (!trades.is_empty()).then(|| Outgoing {

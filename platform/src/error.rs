@@ -18,6 +18,8 @@ pub enum Error {
     SchemaNewer { found: i32, known: i32 },
     #[error("the database has schema version {found} and this build needs {known}; run `picket migrate`")]
     SchemaOlder { found: i32, known: i32 },
+    #[error("{0}")]
+    Migration(String),
     #[error("a stored message cannot be read: {0}")]
     Decode(String),
     /// Stored data breaks a rule of the protocol. The work is retried, never skipped.

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use picket_trading::{AccountId, Bracket, OrderNumber, OrderReport, OrderRequest, OrderStatus, Price, Quantity, Time};
 
-use crate::db::{FromRow, Param, Row, Session};
+use crate::db::{FromRow, Row, Session, SqlParam};
 use crate::{Result, fields};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -28,7 +28,7 @@ impl StoredOrder {
     }
 
     /// `source` is what follows `FROM`, and has the columns of `qd_orders` as `r`.
-    pub async fn select(session: &mut Session, source: &str, params: &[&dyn Param]) -> Result<Vec<Self>> {
+    pub async fn select(session: &mut Session, source: &str, params: &[&dyn SqlParam]) -> Result<Vec<Self>> {
         let sql = format!(
             "SELECT r.account_id, r.number, placed_at, symbol_id, quantity, limit_price, stop_price, trail, bars, reduce_only,
                     stop_loss, take_profit, exit_trail, parent, status, reason, filled_quantity, fill_price, idempotency_key

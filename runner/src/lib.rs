@@ -78,10 +78,10 @@ pub async fn verdicts(
     const VERDICTS: &str = "
         SELECT q.chunk_id AS chunk, q.account_id AS account, q.bar, q.reason FROM unnest($1, $2) w (chunk_id, first_bar)
         JOIN qd_quarantines q ON q.chunk_id = w.chunk_id AND q.bar >= w.first_bar AND q.verdict ORDER BY q.bar, q.account_id";
-    row! { struct Issued { chunk: ChunkId, account: AccountId, bar: BarNumber, reason: String } }
+    row! { struct StoredVerdict { chunk: ChunkId, account: AccountId, bar: BarNumber, reason: String } }
     let (chunks, bars) = (column(from.keys(), |chunk| *chunk), column(from.values(), |bar| *bar));
     let mut verdicts = BTreeMap::<ChunkId, Vec<_>>::new();
-    for Issued { chunk, account, bar, reason } in session.query(VERDICTS, &[&chunks, &bars]).await? {
+    for StoredVerdict { chunk, account, bar, reason } in session.query(VERDICTS, &[&chunks, &bars]).await? {
         verdicts.entry(chunk).or_default().push(Verdict { account, bar, reason });
     }
     Ok(verdicts)

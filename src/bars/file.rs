@@ -4,7 +4,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
-use picket_bar_files::{BarFile, ColumnList, DateOrder, DecimalMark, Encoding, Finding, Options, Series, StatedBar};
+use picket_bar_files::{
+    BarFile, ColumnList, DateOrder, DecimalMark, Encoding, Finding, ReadOptions, Series, StatedBar,
+};
 use picket_trading::{Timeframe, time_zone};
 
 use crate::output::{Output, printable, table};
@@ -48,7 +50,7 @@ impl FileArgs {
     fn read(&self, path: &Path) -> Result<BarFile> {
         let Self { timeframe, date_order, decimal, encoding, widen, .. } = *self;
         let (columns, zone) = (self.columns.clone(), self.timezone.clone());
-        let options = Options { columns, date_order, decimal, timeframe, zone, encoding, widen };
+        let options = ReadOptions { columns, date_order, decimal, timeframe, zone, encoding, widen };
         let mut file = picket_bar_files::read_path(path, &options).with_context(|| cannot_load(path))?;
         if let Some((last, timeframe)) = file.written.last().zip(file.timeframe)
             && last.end(timeframe) > picket_platform::now()

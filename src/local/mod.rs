@@ -37,7 +37,7 @@ pub enum Command {
     #[command(
         after_help = "Examples:\n  picket bench\n  picket bench --strategies 1000000 --paced 5 --burst 0 --takeover"
     )]
-    Bench(picket_bench::Plan),
+    Bench(picket_bench::BenchPlan),
     /// Run the embedded broker, which keeps nothing on disk
     #[command(hide = true, after_help = "Example:\n  picket broker --listen 0.0.0.0:9092 --advertise kafka:9092")]
     Broker {

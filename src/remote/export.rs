@@ -18,7 +18,7 @@ use crate::output::{Output, cells};
     after_help = "Examples:\n  picket export fills idea-5 > fills.csv\n  picket export equity alice --output equity.csv"
 )]
 pub struct Args {
-    what: Records,
+    what: Export,
     /// A strategy or a trader. Without it, the account that PICKET_TOKEN belongs to
     #[arg(value_parser = super::name)]
     name: Option<String>,
@@ -28,7 +28,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Records {
+enum Export {
     Fills,
     Orders,
     Equity,
@@ -38,9 +38,9 @@ pub async fn run(args: Args, client: &Client, output: Output) -> Result<()> {
     let name = args.name.as_deref();
     // All is fetched first, so that a failure leaves an earlier file as it was.
     let bytes = match args.what {
-        Records::Fills => render(&client.fills(name).await?, output, FILL, fill),
-        Records::Orders => render(&client.orders(name).await?, output, ORDER, order),
-        Records::Equity => render(&client.equity(name).await?, output, POINT, point),
+        Export::Fills => render(&client.fills(name).await?, output, FILL, fill),
+        Export::Orders => render(&client.orders(name).await?, output, ORDER, order),
+        Export::Equity => render(&client.equity(name).await?, output, POINT, point),
     }?;
     match args.output {
         Some(file) => std::fs::write(&file, bytes).with_context(|| format!("cannot write {}", file.display())),

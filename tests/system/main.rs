@@ -1,4 +1,5 @@
 //! Tests that run the real binary against real PostgreSQL, Redis and the Kafka protocol.
+#![allow(unused_crate_dependencies, reason = "it shares the binary's; scripts/layout.py checks its own")]
 
 mod api;
 mod backtest;

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use picket_api::{LogRecord, Profile, StrategyRecord, StrategyStatus};
-use picket_platform::db::{Db, Param, Row, Session};
+use picket_platform::db::{Db, Row, Session, SqlParam};
 use picket_platform::{Error, Result, fields, row};
 use picket_trading::AccountId;
 use serde_json::{Map, Value};
@@ -63,7 +63,7 @@ pub async fn halted(db: &Db, limit: u32) -> Result<(u64, Vec<StrategyRecord>)> {
     Ok((count, select(db, "id = ANY($1)", &[&accounts]).await?))
 }
 
-async fn select(db: &Db, accounts: &str, params: &[&dyn Param]) -> Result<Vec<StrategyRecord>> {
+async fn select(db: &Db, accounts: &str, params: &[&dyn SqlParam]) -> Result<Vec<StrategyRecord>> {
     let sql = format!(
         "SELECT a.id, a.name, w.name AS sweep, y.name AS symbol, t.timeframe, w.first_bar, s.params::text,
                 v.status, v.reason, v.line, v.quarantined_at

@@ -10,7 +10,7 @@ use crate::http_error::{Answer, HttpError};
 use crate::limits::{BODY_BYTES, BODY_TIME, OPERATOR_BODY_BYTES};
 
 /// A JSON body. An empty one counts as `{}`.
-pub struct Body<T>(pub T);
+pub struct JsonBody<T>(pub T);
 
 pub struct Form<T>(pub T);
 
@@ -18,7 +18,7 @@ pub struct Query<T>(pub T);
 
 pub struct Path<T>(pub T);
 
-impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for JsonBody<T> {
     type Rejection = HttpError;
 
     async fn from_request(request: Request, state: &S) -> Answer<Self> {

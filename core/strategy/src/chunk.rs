@@ -46,7 +46,7 @@ pub struct Strategy {
     pub memory: bytes::Bytes,
     /// Those that no completed call has seen yet.
     pub fills: Vec<Fill>,
-    pub refusals: Vec<Refusal>,
+    pub refusals: Vec<RefusedOrder>,
     /// How many bars its script needs. Worked out on its first bar, and again after an update.
     pub warm_up: Option<u32>,
     /// Set while the stream has fewer bars than these, which its last call needed.
@@ -55,7 +55,7 @@ pub struct Strategy {
 
 /// An order, or the rest of one, that the account would not take.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Refusal {
+pub struct RefusedOrder {
     pub order: OrderNumber,
     pub quantity: Quantity,
     pub reason: Rejection,
@@ -85,7 +85,7 @@ impl Strategy {
             _ => return,
         };
         let quantity = report.request.quantity - fill.map_or(Quantity::ZERO, |fill| fill.quantity);
-        self.refusals.push(Refusal { order: report.number, quantity, reason });
+        self.refusals.push(RefusedOrder { order: report.number, quantity, reason });
     }
 }
 

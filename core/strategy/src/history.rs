@@ -13,14 +13,14 @@ const MAX_PAGES: usize = 32_768;
 
 /// The page's first bars, without gaps.
 #[derive(Default)]
-struct Page {
+struct BarPage {
     bars: Vec<StreamBar>,
     used: u64,
 }
 
 pub struct History {
     library: Box<dyn Library>,
-    pages: BTreeMap<(StreamId, u64), Page>,
+    pages: BTreeMap<(StreamId, u64), BarPage>,
     /// Counts reads, to tell which pages were used last.
     reads: u64,
     joined: Vec<StreamBar>,

@@ -1,5 +1,6 @@
 //! A sweep: every combination of some parameters' values. The backtest and the API expand it alike.
 
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use picket_trading::Quantity;
@@ -42,7 +43,7 @@ pub enum SweepError {
 
 impl Sweep {
     pub fn new(axes: Vec<Axis>) -> Result<Self, SweepError> {
-        let mut names = std::collections::HashSet::new();
+        let mut names = BTreeSet::new();
         for Axis { name, values, .. } in &axes {
             if !names.insert(name) {
                 return Err(SweepError::Repeated(name.clone()));
@@ -105,7 +106,7 @@ impl FromStr for Axis {
             }
             swept |= expand(item, &mut values)?;
         }
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = BTreeSet::new();
         if let Some(repeat) = values.iter().find(|value| !seen.insert(value.as_str())) {
             return Err(format!("{repeat} occurs twice"));
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Arrival, Bar, Cancellation, Fill, Money, Order, OrderNumber, OrderReport, OrderRequest, OrderState, Position,
-    Price, Quantity, Rejection, SymbolId, Terms, Time, Timeframe, TradeNumber,
+    Price, Quantity, Rejection, Side, SymbolId, Terms, Time, Timeframe, TradeNumber,
 };
 
 pub const MAX_OPEN_ORDERS: usize = 500;
@@ -218,7 +218,31 @@ impl Account {
         }
         let order = self.accept(request, placed, marks(request.symbol));
         order.arrival = arrival;
-        order.report(OrderState::Open)
+        let report = order.report(OrderState::Open);
+        self.assert_sound();
+        report
+    }
+
+    /// What every change must leave true.
+    fn assert_sound(&self) {
+        debug_assert!(
+            self.orders.is_sorted_by(|older, newer| older.number < newer.number),
+            "orders are found by bisection"
+        );
+        debug_assert!(
+            self.orders.last().is_none_or(|newest| newest.number <= self.last_order),
+            "no number is used twice"
+        );
+        debug_assert!(self.last_trade.0 <= self.last_order.0, "an order has at most one fill");
+        debug_assert!(self.positions.iter().all(|(_, held)| !held.quantity.is_zero()), "a flat position is not kept");
+        debug_assert!(
+            self.closed_out || self.orders.len() <= MAX_OPEN_ORDERS,
+            "a bracket's exits have their places reserved"
+        );
+        debug_assert!(
+            !self.closed_out || self.orders.iter().all(|order| order.request.is_market()),
+            "only the closing orders outlive a close-out"
+        );
     }
 
     /// A trailing stop starts from `price`.
@@ -313,6 +337,7 @@ impl Account {
         {
             self.close_out(last.closed_at, &closes, reports);
         }
+        self.assert_sound();
     }
 
     /// Ends an open order with as much of a fill as its position or the funds allow.
@@ -348,6 +373,14 @@ impl Account {
     fn fill(&mut self, order: &Order, time: Time, quantity: Quantity, price: Price) -> Fill {
         let symbol = order.request.symbol;
         let mut position = self.position(symbol);
+        debug_assert!(
+            Side::of(quantity) == order.request.side() && quantity.abs() <= order.request.quantity.abs(),
+            "a fill is a part of its order"
+        );
+        debug_assert!(
+            !order.request.is_exit() || position.reduced_by(quantity) == quantity.abs(),
+            "an exit only reduces"
+        );
         position.apply(quantity, price);
         self.positions.retain(|(held, _)| *held != symbol);
         if !position.quantity.is_zero() {

@@ -26,17 +26,17 @@ enum State {
 
 /// What a fill would do to the position, in the order in which those at one price are applied.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Effect {
+enum Impact {
     Reduces,
     Reverses,
     Increases,
 }
 
-fn effect(request: &OrderRequest, held: Quantity) -> Effect {
+fn effect(request: &OrderRequest, held: Quantity) -> Impact {
     match request.opposes(held) {
-        true if request.quantity.abs() <= held.abs() => Effect::Reduces,
-        true => Effect::Reverses,
-        false => Effect::Increases,
+        true if request.quantity.abs() <= held.abs() => Impact::Reduces,
+        true => Impact::Reverses,
+        false => Impact::Increases,
     }
 }
 
@@ -166,7 +166,7 @@ impl Account {
             let mut older =
                 older.filter(|other| other.request().is_market() && other.request().symbol == one.request().symbol);
             older.all(|other| {
-                effect(one) == Effect::Reduces && effect(&other) == Effect::Increases && !other.request().is_exit()
+                effect(one) == Impact::Reduces && effect(&other) == Impact::Increases && !other.request().is_exit()
             })
         };
         let mut best: Option<(_, Fillable<'a>)> = None;

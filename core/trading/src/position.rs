@@ -35,6 +35,10 @@ impl Position {
         }
         self.quantity += quantity;
         self.cost += quantity * price + realised;
+        debug_assert!(
+            self.cost.is_zero() || self.cost.units().signum() == self.quantity.units().signum(),
+            "the cost has the sign of the quantity, so a flat position has none"
+        );
         realised
     }
 

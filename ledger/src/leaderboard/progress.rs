@@ -7,7 +7,7 @@ use picket_platform::{Result, row};
 
 row! {
     #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-    pub(super) struct Progress {
+    pub(super) struct Watermark {
         /// Of the feed. It rises with prices and accounts.
         pub revision: u64,
         /// Messages of trades that the ledger has booked.
@@ -15,7 +15,7 @@ row! {
     }
 }
 
-impl Progress {
+impl Watermark {
     pub async fn read(db: &Db) -> Result<Self> {
         const READ: &str = "SELECT (SELECT revision FROM qd_feed), sum(applied)::bigint AS booked FROM qd_hop_cursors WHERE hop = 'trades'";
         db.one(READ, &[]).await
@@ -31,7 +31,7 @@ impl Progress {
     }
 }
 
-impl fmt::Display for Progress {
+impl fmt::Display for Watermark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.revision, self.booked)
     }

@@ -11,7 +11,7 @@ use redis::Script;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::link::Link;
-use super::progress::Progress;
+use super::progress::Watermark;
 use super::{Place, member, sql};
 
 const TIMEOUT: Duration = Duration::from_millis(500);
@@ -77,9 +77,9 @@ impl Reader {
     /// Whether a read would show all that has been booked, at the latest prices. It does whenever
     /// PostgreSQL answers it.
     pub async fn is_current(&self) -> Result<bool> {
-        let stored = Progress::read(&self.db).await?;
+        let stored = Watermark::read(&self.db).await?;
         let shown: Option<String> = self.link.call(&CURRENT.key(self.link.prefix().await?)).await.unwrap_or(None);
-        Ok(shown.as_deref().and_then(Progress::parse).is_none_or(|shown| shown.covers(stored)))
+        Ok(shown.as_deref().and_then(Watermark::parse).is_none_or(|shown| shown.covers(stored)))
     }
 
     async fn in_redis(&self, board: Option<&str>, wanted: &[u64]) -> Result<Option<(u64, Vec<Place>)>> {

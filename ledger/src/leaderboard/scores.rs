@@ -10,7 +10,7 @@ use picket_platform::{Result, market, row};
 use picket_proto::{Trade, Trades};
 use picket_trading::{AccountId, Money, Position, Price, Quantity, SymbolId};
 
-use super::progress::Progress;
+use super::progress::Watermark;
 
 const ACCOUNTS_AT_ONCE: u64 = 20_000;
 const MESSAGES_AT_ONCE: usize = 256;
@@ -54,8 +54,8 @@ pub(super) struct Scores {
 }
 
 impl Scores {
-    pub fn progress(&self) -> Progress {
-        Progress { revision: self.revision, booked: self.cursors.values().sum() }
+    pub fn progress(&self) -> Watermark {
+        Watermark { revision: self.revision, booked: self.cursors.values().sum() }
     }
 
     /// Consumes the scores, so that half-updated ones cannot outlive a failure.

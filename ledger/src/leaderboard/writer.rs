@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::election::Election;
 use super::link::Link;
 use super::member;
-use super::progress::Progress;
+use super::progress::Watermark;
 use super::scores::{Score, Scores};
 
 /// How soon a change is noticed: just after another, and after a lull.
@@ -103,7 +103,7 @@ impl Writer<'_> {
         let (Some(confirmed), Some(shown)) = (self.confirmed, self.scores.as_ref().map(Scores::progress)) else {
             return if rested { self.refresh().await } else { Ok(()) };
         };
-        if rested && Progress::read(&self.db).await? != shown {
+        if rested && Watermark::read(&self.db).await? != shown {
             self.refresh().await
         } else if confirmed.elapsed() >= CHECK_INTERVAL {
             self.publish(LIVE).await

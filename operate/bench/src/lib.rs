@@ -17,14 +17,14 @@ use serde::Serialize;
 use self::latency::Watch;
 use self::load::Walks;
 use self::meter::Meter;
-pub use self::report::{Idle, Paced, Phase, Report, Spread};
+pub use self::report::{BenchReport, Idle, Paced, Spread, Stage};
 
 /// Fed before anything is measured: the first bars fill caches and open every position.
 const WARM_UP_BARS: u64 = 3;
 const LOOK_PAUSE: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Clone, Serialize, clap::Args)]
-pub struct Plan {
+pub struct BenchPlan {
     #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
     pub strategies: u32,
     /// Streams that share the strategies. Their bars close together
@@ -55,7 +55,7 @@ pub struct Plan {
     pub traders: usize,
 }
 
-pub async fn run(plan: Plan, program: PathBuf) -> Result<Report> {
+pub async fn run(plan: BenchPlan, program: PathBuf) -> Result<BenchReport> {
     ensure!(plan.streams <= plan.strategies, "each stream needs a strategy");
     ensure!(!plan.takeover || plan.workers > 1, "a takeover needs two workers");
     let dir = tempfile::Builder::new().prefix("picket-bench-").tempdir()?;
@@ -65,7 +65,7 @@ pub async fn run(plan: Plan, program: PathBuf) -> Result<Report> {
     report
 }
 
-async fn measure(stack: &Stack, plan: Plan) -> Result<Report> {
+async fn measure(stack: &Stack, plan: BenchPlan) -> Result<BenchReport> {
     let client = stack.client();
     let meter = Meter::start(stack).await?;
     let watch = Watch::new(stack).await?;
@@ -87,7 +87,7 @@ async fn measure(stack: &Stack, plan: Plan) -> Result<Report> {
         eprintln!("Sending {} bars, one every {interval:?}", plan.paced);
         let before = meter.read().await?;
         let delays = watch.paced(&client, &mut walks, plan.paced, interval).await?;
-        let phase = Phase::between(&before, &meter.read().await?);
+        let phase = Stage::between(&before, &meter.read().await?);
         let [completed, ledger] = [0, 1].map(|stage| Spread::of(delays.iter().map(|delay| delay[stage])));
         paced = Some(Paced { interval_ms: interval.as_millis() as u64, completed, ledger, phase });
     }
@@ -98,7 +98,7 @@ async fn measure(stack: &Stack, plan: Plan) -> Result<Report> {
         let before = meter.read().await?;
         walks.send(&client, plan.burst).await?;
         watch.through(walks.sent(), LOOK_PAUSE).await?;
-        burst = Some(Phase::between(&before, &meter.read().await?));
+        burst = Some(Stage::between(&before, &meter.read().await?));
     }
     let peaks = meter.peaks();
 
@@ -108,7 +108,7 @@ async fn measure(stack: &Stack, plan: Plan) -> Result<Report> {
         eprintln!("Resting for {} s", plan.idle);
         let before = meter.read().await?;
         tokio::time::sleep(Duration::from_secs(plan.idle)).await;
-        idle = Some(Idle::of(Phase::between(&before, &meter.read().await?)));
+        idle = Some(Idle::of(Stage::between(&before, &meter.read().await?)));
     }
     let traders = match plan.traders {
         0 => None,
@@ -128,7 +128,7 @@ async fn measure(stack: &Stack, plan: Plan) -> Result<Report> {
     watch.through(walks.sent(), LOOK_PAUSE).await?;
     let verification = client.verify(&VerifyQuery { replay: false }).await?;
     let grown = peaks.get("evaluator").copied().unwrap_or(0).saturating_sub(empty_bytes);
-    Ok(Report {
+    Ok(BenchReport {
         add_seconds,
         paced,
         burst,

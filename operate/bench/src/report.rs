@@ -4,17 +4,17 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::Plan;
+use super::BenchPlan;
 use super::meter::{PerRole, Reading};
 use super::traders::Traders;
 
 #[derive(Serialize)]
-pub struct Report {
-    pub plan: Plan,
+pub struct BenchReport {
+    pub plan: BenchPlan,
     /// Until every strategy is started on its worker.
     pub add_seconds: f64,
     pub paced: Option<Paced>,
-    pub burst: Option<Phase>,
+    pub burst: Option<Stage>,
     pub idle: Option<Idle>,
     /// From the kill until a bar sent right after it is completed on every shard.
     pub takeover_seconds: Option<f64>,
@@ -33,7 +33,7 @@ pub struct Paced {
     /// And until all of its fills were.
     pub ledger: Spread,
     #[serde(flatten)]
-    pub phase: Phase,
+    pub phase: Stage,
 }
 
 #[derive(Serialize)]
@@ -43,7 +43,7 @@ pub struct Idle {
 }
 
 impl Idle {
-    pub fn of(phase: Phase) -> Self {
+    pub fn of(phase: Stage) -> Self {
         Self {
             percent_of_a_core: 100.0 * phase.cpu_seconds.values().sum::<f64>() / phase.seconds,
             cpu_seconds: phase.cpu_seconds,
@@ -52,7 +52,7 @@ impl Idle {
 }
 
 #[derive(Serialize)]
-pub struct Phase {
+pub struct Stage {
     pub seconds: f64,
     pub evaluations: u64,
     pub evaluations_per_second: f64,
@@ -66,7 +66,7 @@ pub struct Phase {
     pub bytes_written: u64,
 }
 
-impl Phase {
+impl Stage {
     pub fn between(before: &Reading, after: &Reading) -> Self {
         let seconds = (after.at - before.at).as_secs_f64();
         let shares: Vec<_> =

@@ -105,13 +105,13 @@ impl Case<'_> {
             FROM qd_shadow_work WHERE fleet = $1 AND build = $2 AND last_at > now() - $3 * interval '1 second' ORDER BY first_at";
         const OBSERVED: &str = "
             SELECT extract(epoch FROM now() - min(first_at))::float8 FROM qd_shadow_work WHERE fleet = $1 AND build = $2";
-        row! { struct Due { dispatched: u64, completed: u64 } }
+        row! { struct DueBatches { dispatched: u64, completed: u64 } }
         row! { struct Lapses { differences: u64, skipped_at: Option<Time> } }
         row! { struct Spell { began: f64, ended: f64, batches: u64, evaluations: u64 } }
         let build = self.sole_build();
         let (id, seconds) = (build.as_deref().unwrap_or_default(), window.as_secs_f64());
         let Lapses { differences, skipped_at } = self.session.one(FAULTS, &[&self.fleet, &id, &seconds]).await?;
-        let Due { dispatched, completed } =
+        let DueBatches { dispatched, completed } =
             self.session.one(DUE_BATCHES, &[&self.fleet, &DUE.min(window).as_secs_f64()]).await?;
         let work: Vec<Spell> = self.session.query(WORK, &[&self.fleet, &id, &seconds]).await?;
         let observed: Option<f64> = self.session.one(OBSERVED, &[&self.fleet, &id]).await?;

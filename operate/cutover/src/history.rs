@@ -42,8 +42,8 @@ impl Deed {
         const NOW: &str = "
             SELECT clock_timestamp() AS at, coalesce(sum(strategies), 0) AS strategies
             FROM qd_subscriptions WHERE shard = ANY($1)";
-        row! { struct Reach { at: Time, strategies: u64 } }
-        let Reach { at, strategies } = session.one(NOW, &[&column(&plan.transfers, |it| it.shard)]).await?;
+        row! { struct Extent { at: Time, strategies: u64 } }
+        let Extent { at, strategies } = session.one(NOW, &[&column(&plan.transfers, |it| it.shard)]).await?;
         Ok(Self { id: None, at, operator: by.operator, reason: by.reason, action, strategies, forced })
     }
 
@@ -55,7 +55,7 @@ impl Deed {
         let others = column(&plan.transfers, |transfer| transfer.other.as_str());
         let Self { at, operator, reason, action, strategies, forced, .. } = &*self;
         let Plan { fleet, before, after, undoes, .. } = plan;
-        let values: [&dyn picket_platform::db::Param; _] =
+        let values: [&dyn picket_platform::db::SqlParam; _] =
             [at, operator, reason, action, fleet, before, after, &shards, &others, strategies, forced, undoes];
         self.id = Some(tx.one(RECORD, &values).await?);
         Ok(())

@@ -9,14 +9,14 @@ use serde::Serialize;
 pub type Fills = Vec<((String, i64), String)>;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-pub struct Changes {
+pub struct FillChanges {
     pub lost: usize,
     /// Booked more than once, or absent from the undisturbed run.
     pub doubled: usize,
     pub changed: usize,
 }
 
-impl Changes {
+impl FillChanges {
     pub fn is_none(self) -> bool {
         self == Self::default()
     }
@@ -34,16 +34,16 @@ pub async fn read(sql: &tokio_postgres::Client) -> Result<Fills> {
         .collect())
 }
 
-pub fn compare(expected: &Fills, actual: &Fills) -> Changes {
+pub fn compare(expected: &Fills, actual: &Fills) -> FillChanges {
     let mut unmatched: BTreeMap<_, _> = expected.iter().map(|(order, fill)| (order, fill)).collect();
-    let mut changes = Changes::default();
+    let mut changes = FillChanges::default();
     for (order, fill) in actual {
         match unmatched.remove(order) {
             None => changes.doubled += 1,
             Some(expected) => changes.changed += usize::from(expected != fill),
         }
     }
-    Changes { lost: unmatched.len(), ..changes }
+    FillChanges { lost: unmatched.len(), ..changes }
 }
 
 #[cfg(test)]
@@ -57,6 +57,6 @@ mod tests {
         let expected: Fills = fills(&[(1, "x"), (2, "y"), (3, "z")]);
         assert!(compare(&expected, &fills(&[(3, "z"), (1, "x"), (2, "y")])).is_none());
         let actual = fills(&[(1, "x"), (1, "x"), (2, "other"), (4, "new")]);
-        assert_eq!(compare(&expected, &actual), Changes { lost: 1, doubled: 2, changed: 1 });
+        assert_eq!(compare(&expected, &actual), FillChanges { lost: 1, doubled: 2, changed: 1 });
     }
 }

@@ -18,8 +18,8 @@ use anyhow::{Context, Result, ensure};
 use futures::{FutureExt, StreamExt};
 use picket_stack::Timing;
 
-pub use self::fills::Changes;
-pub use self::report::{Departure, Outcome, Report, Run, Struck, Takeover, Takeovers, Undisturbed};
+pub use self::fills::FillChanges;
+pub use self::report::{Departure, DrillReport, RunEnd, SeedRun, Struck, Takeover, Takeovers, Undisturbed};
 pub use self::soak::{Gauge, Soak, Unit, soak};
 use self::trial::{Trial, in_scratch_folder};
 use self::workload::Books;
@@ -29,7 +29,7 @@ const PACED_BARS: usize = 40;
 /// Reading from PostgreSQL would otherwise hide a broken path through Kafka.
 const MAX_STORED_SHARE: f64 = 0.01;
 
-pub struct Plan {
+pub struct DrillPlan {
     pub program: PathBuf,
     pub timing: Timing,
     pub seeds: RangeInclusive<u32>,
@@ -37,7 +37,7 @@ pub struct Plan {
     pub short: bool,
 }
 
-impl Plan {
+impl DrillPlan {
     /// Bars per stream: enough to outlast the faults.
     fn bars(&self) -> usize {
         let bars = if self.short { 600 } else { 1_500 };
@@ -46,7 +46,7 @@ impl Plan {
 }
 
 /// Tells of each fault on standard error, as it happens.
-pub async fn run(plan: &Plan) -> Result<Report> {
+pub async fn run(plan: &DrillPlan) -> Result<DrillReport> {
     eprintln!("Running the workload undisturbed");
     let (books, undisturbed) = in_scratch_folder(async |dir| undisturbed(plan, Trial::start(plan, dir).await?).await)
         .await
@@ -54,10 +54,10 @@ pub async fn run(plan: &Plan) -> Result<Report> {
     let runs = futures::stream::iter(plan.seeds.clone()).map(|seed| disturbed(plan, seed, &books));
     let mut runs: Vec<_> = runs.buffer_unordered(plan.jobs.get()).collect().await;
     runs.sort_by_key(|run| run.seed);
-    Ok(Report::new(plan.timing, undisturbed, runs))
+    Ok(DrillReport::new(plan.timing, undisturbed, runs))
 }
 
-async fn undisturbed(plan: &Plan, trial: Trial) -> Result<(Books, Undisturbed)> {
+async fn undisturbed(plan: &DrillPlan, trial: Trial) -> Result<(Books, Undisturbed)> {
     let books = trial.under_load(plan.bars(), trial.load.bars_fed(PACED_BARS).map(Ok)).await?;
     let (stored, kafka) = (trial.messages("stored").await, trial.messages("kafka").await);
     let summary = Undisturbed {
@@ -75,7 +75,7 @@ async fn undisturbed(plan: &Plan, trial: Trial) -> Result<(Books, Undisturbed)> 
     Ok((books, summary))
 }
 
-async fn disturbed(plan: &Plan, seed: u32, expected: &Books) -> Run {
+async fn disturbed(plan: &DrillPlan, seed: u32, expected: &Books) -> SeedRun {
     let (mut faults, mut outcome) = (Vec::new(), None);
     let started = Instant::now();
     let verdict = in_scratch_folder(async |dir| {
@@ -92,7 +92,7 @@ async fn disturbed(plan: &Plan, seed: u32, expected: &Books) -> Run {
         };
         let books = trial.under_load(plan.bars(), strike_all).await?;
         let changes = fills::compare(&expected.fills, &books.fills);
-        outcome = Some(Outcome {
+        outcome = Some(RunEnd {
             digest: books.digest.clone(),
             fills: changes,
             duplicates_absorbed: trial.messages("repeat").await,
@@ -106,7 +106,7 @@ async fn disturbed(plan: &Plan, seed: u32, expected: &Books) -> Run {
     .await;
     let failure = verdict.err().map(|error| format!("{error:#}"));
     eprintln!("seed {seed} {}", failure.as_ref().map_or("passed".into(), |failure| format!("FAILED: {failure}")));
-    Run { seed, ok: failure.is_none(), failure, seconds: seconds(started.elapsed()), faults, outcome }
+    SeedRun { seed, ok: failure.is_none(), failure, seconds: seconds(started.elapsed()), faults, outcome }
 }
 
 fn seconds(duration: Duration) -> f64 {

@@ -3,13 +3,13 @@
 use picket_stack::Timing;
 use serde::Serialize;
 
-use super::fills::Changes;
+use super::fills::FillChanges;
 
 #[derive(Serialize)]
-pub struct Report {
+pub struct DrillReport {
     pub ok: bool,
     pub undisturbed: Undisturbed,
-    pub runs: Vec<Run>,
+    pub runs: Vec<SeedRun>,
     pub takeovers: Vec<Takeovers>,
 }
 
@@ -22,7 +22,7 @@ pub struct Undisturbed {
 }
 
 #[derive(Serialize)]
-pub struct Run {
+pub struct SeedRun {
     pub seed: u32,
     pub ok: bool,
     pub failure: Option<String>,
@@ -30,13 +30,13 @@ pub struct Run {
     pub faults: Vec<Struck>,
     /// Missing if the run did not get to its end.
     #[serde(flatten)]
-    pub outcome: Option<Outcome>,
+    pub outcome: Option<RunEnd>,
 }
 
 #[derive(Serialize)]
-pub struct Outcome {
+pub struct RunEnd {
     pub digest: String,
-    pub fills: Changes,
+    pub fills: FillChanges,
     pub duplicates_absorbed: u64,
     pub stale_tokens_refused: u64,
     /// Acknowledged, and each found again.
@@ -83,7 +83,7 @@ impl Undisturbed {
 }
 
 impl Takeovers {
-    fn of(after: Departure, timing: Timing, runs: &[Run]) -> Option<Self> {
+    fn of(after: Departure, timing: Timing, runs: &[SeedRun]) -> Option<Self> {
         let takeovers = runs.iter().flat_map(|run| &run.faults).filter_map(|struck| struck.takeover);
         let mut times: Vec<_> = takeovers.filter(|one| one.after == after).map(|one| one.seconds).collect();
         times.sort_by(f64::total_cmp);
@@ -97,8 +97,8 @@ impl Takeovers {
     }
 }
 
-impl Report {
-    pub(super) fn new(timing: Timing, undisturbed: Undisturbed, runs: Vec<Run>) -> Self {
+impl DrillReport {
+    pub(super) fn new(timing: Timing, undisturbed: Undisturbed, runs: Vec<SeedRun>) -> Self {
         let departures = [Departure::Stop, Departure::Kill, Departure::Freeze, Departure::Cutover];
         let takeovers = departures.into_iter().filter_map(|after| Takeovers::of(after, timing, &runs)).collect();
         Self { ok: runs.iter().all(|run| run.ok), undisturbed, runs, takeovers }

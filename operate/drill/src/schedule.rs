@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use picket_stack::{Effect, Point};
+use picket_stack::{TrapEffect, TrapPoint};
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
@@ -30,7 +30,7 @@ pub enum Fault {
     KillPostgres,
     CutConnections,
     BlackHole(Victim),
-    Trap(Victim, Point, Effect),
+    Trap(Victim, TrapPoint, TrapEffect),
     LateIntents,
     WipeKafka,
     RepeatMessages,
@@ -42,7 +42,7 @@ pub enum Fault {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Step {
+pub struct Blow {
     pub pause: Duration,
     pub fault: Fault,
     /// Picks among the workers that there are by then.
@@ -53,13 +53,13 @@ impl Victim {
     const ALL: [Self; 5] = [Self::Dispatcher, Self::Worker, Self::Gateway, Self::Ledger, Self::Api];
 }
 
-pub fn draw(seed: u32, short: bool) -> Vec<Step> {
+pub fn draw(seed: u32, short: bool) -> Vec<Blow> {
     let mut random = StdRng::seed_from_u64(seed.into());
     let mut anyone = || *Victim::ALL.choose(&mut random).expect("there are victims");
     let mut faults = vec![
         Fault::Kill(Victim::Worker),
         Fault::FreezeWorker,
-        Fault::Trap(Victim::Worker, Point::AfterCommit, Effect::Cut),
+        Fault::Trap(Victim::Worker, TrapPoint::AfterCommit, TrapEffect::Cut),
         Fault::LateIntents,
         Fault::RepeatMessages,
         Fault::WipeKafka,
@@ -73,11 +73,11 @@ pub fn draw(seed: u32, short: bool) -> Vec<Step> {
             Fault::KillPostgres,
             Fault::CutConnections,
             Fault::BlackHole(anyone()),
-            Fault::Trap(anyone(), Point::MidStatement, Effect::Stall),
-            Fault::Trap(anyone(), Point::BeforeCommit, Effect::Cut),
-            Fault::Trap(Victim::Worker, Point::BeforeCommit, Effect::Stall),
-            Fault::Trap(anyone(), Point::AfterCommit, Effect::Cut),
-            Fault::Trap(anyone(), Point::AfterCommit, Effect::Stall),
+            Fault::Trap(anyone(), TrapPoint::MidStatement, TrapEffect::Stall),
+            Fault::Trap(anyone(), TrapPoint::BeforeCommit, TrapEffect::Cut),
+            Fault::Trap(Victim::Worker, TrapPoint::BeforeCommit, TrapEffect::Stall),
+            Fault::Trap(anyone(), TrapPoint::AfterCommit, TrapEffect::Cut),
+            Fault::Trap(anyone(), TrapPoint::AfterCommit, TrapEffect::Stall),
             Fault::ReorderMessages,
             Fault::LoseMessages,
             Fault::Garbage,
@@ -86,7 +86,7 @@ pub fn draw(seed: u32, short: bool) -> Vec<Step> {
         ]);
     }
     faults.shuffle(&mut random);
-    let step = |fault| Step {
+    let step = |fault| Blow {
         pause: Duration::from_millis(random.random_range(0..LONGEST_PAUSE_MS)),
         fault,
         choice: random.random::<u16>().into(),
@@ -118,11 +118,11 @@ impl fmt::Display for Fault {
             Self::CutConnections => f.write_str("cut every database connection"),
             Self::BlackHole(victim) => write!(f, "black-hole {victim}"),
             Self::Trap(victim, point, effect) => {
-                let verb = if *effect == Effect::Cut { "cut off" } else { "stall" };
+                let verb = if *effect == TrapEffect::Cut { "cut off" } else { "stall" };
                 let moment = match point {
-                    Point::MidStatement => "in mid-statement",
-                    Point::BeforeCommit => "before COMMIT",
-                    Point::AfterCommit => "after COMMIT",
+                    TrapPoint::MidStatement => "in mid-statement",
+                    TrapPoint::BeforeCommit => "before COMMIT",
+                    TrapPoint::AfterCommit => "after COMMIT",
                 };
                 write!(f, "{verb} {victim} {moment}")
             }

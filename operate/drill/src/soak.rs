@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use picket_stack::procfs;
 use serde::Serialize;
 
-use super::Plan;
+use super::DrillPlan;
 use super::trial::{Trial, in_scratch_folder};
 use super::workload::Load;
 
@@ -51,7 +51,7 @@ impl Gauge {
     }
 }
 
-pub async fn soak(plan: &Plan, length: Duration) -> Result<Soak> {
+pub async fn soak(plan: &DrillPlan, length: Duration) -> Result<Soak> {
     in_scratch_folder(async |dir| {
         let trial = Trial::start(plan, dir).await?;
         let mut series = BTreeMap::<_, Vec<u64>>::new();

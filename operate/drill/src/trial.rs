@@ -16,7 +16,7 @@ use tokio_postgres::types::ToSql;
 
 use super::traders::Trader;
 use super::workload::{self, Books, Load};
-use super::{Plan, fills};
+use super::{DrillPlan, fills};
 
 const WORKERS: usize = 3;
 const TRADERS: u64 = 2;
@@ -64,7 +64,7 @@ pub async fn rise(what: &str, before: u64, mut count: impl AsyncFnMut() -> Resul
 }
 
 impl Trial {
-    pub async fn start(plan: &Plan, dir: &Path) -> Result<Self> {
+    pub async fn start(plan: &DrillPlan, dir: &Path) -> Result<Self> {
         let options = Options { timing: plan.timing, ..Options::new(dir, &plan.program) };
         let stack = Stack::start(options.workers(WORKERS).proxied()).await?;
         let sql = Mutex::new(Arc::new(stack.connect().await?));

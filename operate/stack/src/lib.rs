@@ -26,11 +26,11 @@ use serde::de::DeserializeOwned;
 
 use self::folder::{Folder, Ports, Secrets};
 pub use self::metrics::Metrics;
-pub use self::options::{ApiPort, Launch, Options, Role, Timing};
+pub use self::options::{ApiPort, Launch, Options, RoleKind, Timing};
 use self::port::Port;
 use self::process::{Probe, Spec};
 pub use self::process::{Process, die_with_this_thread};
-pub use self::proxy::{Effect, Point, Proxy, Trap};
+pub use self::proxy::{Proxy, Trap, TrapEffect, TrapPoint};
 
 pub type Environment = BTreeMap<String, String>;
 
@@ -38,16 +38,16 @@ pub type Environment = BTreeMap<String, String>;
 pub struct Stack {
     options: Options,
     env: Environment,
-    members: Mutex<Vec<Member>>,
+    members: Mutex<Vec<Enlisted>>,
     /// PostgreSQL, Redis, the broker and the first API, held so that a restart finds its port free.
     ports: [Port; 4],
     folder: Folder,
 }
 
-struct Member {
+struct Enlisted {
     process: Process,
     /// `None` for PostgreSQL, Redis and the broker.
-    role: Option<Role>,
+    role: Option<RoleKind>,
     proxy: Option<Proxy>,
     api_url: Option<String>,
     _ports: Vec<Port>,
@@ -108,7 +108,7 @@ impl Stack {
         }
         let services: Vec<_> = specs.into_iter().map(|spec| self.supervise(spec)).collect();
         for process in &services {
-            let member = Member { process: process.clone(), role: None, proxy: None, api_url: None, _ports: vec![] };
+            let member = Enlisted { process: process.clone(), role: None, proxy: None, api_url: None, _ports: vec![] };
             self.members().push(member);
             process.start();
         }
@@ -149,8 +149,8 @@ impl Stack {
         let operations = ports[0].address();
         env.insert("PICKET_OPS_ADDR".into(), operations.to_string());
         let mut api_url = None;
-        if launch.role == Role::Api {
-            if name != Role::Api.process_name(1) {
+        if launch.role == RoleKind::Api {
+            if name != RoleKind::Api.process_name(1) {
                 ports.push(Port::any()?);
             }
             let address = ports.get(1).unwrap_or(&self.ports[3]).address();
@@ -165,7 +165,7 @@ impl Stack {
 
         let program = launch.program.as_ref().unwrap_or(&self.options.program);
         let process = self.supervise(picket(&name, program, launch.role.arguments(), env, Probe::Readyz(operations)));
-        members.push(Member { process: process.clone(), role: Some(launch.role), proxy, api_url, _ports: ports });
+        members.push(Enlisted { process: process.clone(), role: Some(launch.role), proxy, api_url, _ports: ports });
         process.start();
         Ok(process)
     }
@@ -176,15 +176,15 @@ impl Stack {
         self.members().retain(|member| member.process.name() != name);
     }
 
-    fn members(&self) -> MutexGuard<'_, Vec<Member>> {
+    fn members(&self) -> MutexGuard<'_, Vec<Enlisted>> {
         self.members.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn member<T>(&self, name: &str, part: impl FnOnce(&Member) -> Option<T>) -> Option<T> {
+    fn member<T>(&self, name: &str, part: impl FnOnce(&Enlisted) -> Option<T>) -> Option<T> {
         self.members().iter().find(|member| member.process.name() == name).and_then(part)
     }
 
-    fn select(&self, wanted: impl Fn(Option<&Role>) -> bool) -> Vec<Process> {
+    fn select(&self, wanted: impl Fn(Option<&RoleKind>) -> bool) -> Vec<Process> {
         let members = self.members();
         members.iter().filter(|member| wanted(member.role.as_ref())).map(|member| member.process.clone()).collect()
     }
@@ -205,7 +205,7 @@ impl Stack {
 
     /// The evaluators of every fleet.
     pub fn workers(&self) -> Vec<Process> {
-        self.select(|role| matches!(role, Some(Role::Evaluator { .. })))
+        self.select(|role| matches!(role, Some(RoleKind::Evaluator { .. })))
     }
 
     /// What stands between a role and PostgreSQL. Panics unless [`Options::proxied`] is set.

@@ -7,7 +7,7 @@ use super::Environment;
 const DEFAULT_FLEET: &str = "main";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Role {
+pub enum RoleKind {
     Dispatcher,
     Evaluator { fleet: String },
     OrderGateway,
@@ -15,7 +15,7 @@ pub enum Role {
     Api,
 }
 
-impl Role {
+impl RoleKind {
     /// An evaluator of the default fleet.
     pub fn worker() -> Self {
         Self::worker_of(DEFAULT_FLEET)
@@ -49,13 +49,13 @@ impl Role {
 /// A role, and how its process differs from the others.
 #[derive(Debug, Clone)]
 pub struct Launch {
-    pub role: Role,
+    pub role: RoleKind,
     pub program: Option<PathBuf>,
     pub env: Environment,
 }
 
-impl From<Role> for Launch {
-    fn from(role: Role) -> Self {
+impl From<RoleKind> for Launch {
+    fn from(role: RoleKind) -> Self {
         Self { role, program: None, env: Environment::new() }
     }
 }
@@ -109,7 +109,9 @@ impl Options {
         let options = Self {
             dir: dir.into(),
             program: program.into(),
-            roles: [Role::Dispatcher, Role::OrderGateway, Role::Ledger, Role::Api].map(Launch::from).into(),
+            roles: [RoleKind::Dispatcher, RoleKind::OrderGateway, RoleKind::Ledger, RoleKind::Api]
+                .map(Launch::from)
+                .into(),
             api_port: ApiPort::Any,
             env: Environment::new(),
             timing: Timing::Local,
@@ -121,7 +123,7 @@ impl Options {
     }
 
     pub fn workers(self, count: usize) -> Self {
-        (0..count).fold(self.without(Role::worker()), |options, _| options.with(Role::worker()))
+        (0..count).fold(self.without(RoleKind::worker()), |options, _| options.with(RoleKind::worker()))
     }
 
     pub fn with(mut self, launch: impl Into<Launch>) -> Self {
@@ -129,7 +131,7 @@ impl Options {
         self
     }
 
-    pub fn without(mut self, role: Role) -> Self {
+    pub fn without(mut self, role: RoleKind) -> Self {
         self.roles.retain(|launch| launch.role != role);
         self
     }

@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Point {
+pub enum TrapPoint {
     /// The server has the statement's text, but not the rest of the request. In a `COPY`, it has no data yet.
     MidStatement,
     /// The server holds the transaction's locks and has not seen `COMMIT`.
@@ -23,7 +23,7 @@ pub enum Point {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Effect {
+pub enum TrapEffect {
     /// Closes both ends.
     Cut,
     /// Forwards nothing on that connection, not even its closing, until [`Proxy::heal`].
@@ -33,8 +33,8 @@ pub enum Effect {
 /// Springs once, in the first transaction that gets to `point` after sending a statement that contains `mentioning`.
 #[derive(Debug, Clone)]
 pub struct Trap {
-    pub point: Point,
-    pub effect: Effect,
+    pub point: TrapPoint,
+    pub effect: TrapEffect,
     pub mentioning: String,
 }
 
@@ -91,7 +91,7 @@ impl Proxy {
         self.state.send_modify(|state| state.black_hole = true);
     }
 
-    pub fn arm(&self, point: Point, effect: Effect, mentioning: &str) {
+    pub fn arm(&self, point: TrapPoint, effect: TrapEffect, mentioning: &str) {
         self.state.send_modify(|state| state.trap = Some(Trap { point, effect, mentioning: mentioning.into() }));
     }
 
@@ -156,9 +156,9 @@ impl Connection {
                 let bytes = message?;
                 let is_statement = matches!(bytes[0], b'Q' | b'P');
                 if is_statement && self.note_statement(&String::from_utf8_lossy(&bytes[5..])) {
-                    self.spring(Point::BeforeCommit).await?;
+                    self.spring(TrapPoint::BeforeCommit).await?;
                 } else if matches!(bytes[0], b'E' | b'd') {
-                    self.spring(Point::MidStatement).await?;
+                    self.spring(TrapPoint::MidStatement).await?;
                 }
                 to_server.write_all(&bytes).await?;
                 message = read_message(&mut from_client, 1).await;
@@ -172,7 +172,7 @@ impl Connection {
                 self.passage().await;
                 let bytes = message?;
                 match (bytes[0], &bytes[5..]) {
-                    (b'C', b"COMMIT\0") => self.spring(Point::AfterCommit).await?,
+                    (b'C', b"COMMIT\0") => self.spring(TrapPoint::AfterCommit).await?,
                     (b'Z', b"I") => self.mentioned.store(false, Ordering::Relaxed),
                     _ => {}
                 }
@@ -193,7 +193,7 @@ impl Connection {
         text.split([';', '\0']).any(|statement| statement.trim().eq_ignore_ascii_case("COMMIT"))
     }
 
-    async fn spring(&self, point: Point) -> io::Result<()> {
+    async fn spring(&self, point: TrapPoint) -> io::Result<()> {
         let mut sprung = None;
         self.state.send_if_modified(|state| {
             let trap = state.trap.take_if(|trap| trap.point == point && self.mentioned.load(Ordering::Relaxed));
@@ -203,8 +203,8 @@ impl Connection {
         });
         match sprung {
             None => {}
-            Some((Effect::Cut, _)) => return Err(io::ErrorKind::ConnectionReset.into()),
-            Some((Effect::Stall, heals)) => {
+            Some((TrapEffect::Cut, _)) => return Err(io::ErrorKind::ConnectionReset.into()),
+            Some((TrapEffect::Stall, heals)) => {
                 *self.stalled_at.lock().expect("nothing panics under this lock") = Some(heals);
                 self.until(|state| state.heals != heals).await;
             }

@@ -7,7 +7,7 @@ use picket_trading::{Bracket, Fill, OrderRequest, Price};
 use serde::Serialize;
 use sha2::{Digest as _, Sha256};
 
-use crate::history::History;
+use crate::history::AccountHistory;
 use crate::records::{StoredTrade, Symbols};
 
 /// The sum of the strategies' own hashes, which is the same in any order.
@@ -15,7 +15,7 @@ use crate::records::{StoredTrade, Symbols};
 pub(crate) struct Digest(U256);
 
 impl Digest {
-    pub fn add(&mut self, history: &History, symbols: &Symbols) {
+    pub fn add(&mut self, history: &AccountHistory, symbols: &Symbols) {
         let mut bytes = Vec::new();
         write(&mut bytes, (&history.name, history.orders.len(), history.trades.len()));
         for order in &history.orders {

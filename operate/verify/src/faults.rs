@@ -8,7 +8,7 @@ use picket_api::Check;
 const LISTED: usize = 20;
 
 /// The first thing that is wrong with one account or symbol.
-pub(crate) type Finding = Result<(), String>;
+pub(crate) type Soundness = Result<(), String>;
 
 #[derive(Default)]
 pub(crate) struct Faults {
@@ -17,7 +17,7 @@ pub(crate) struct Faults {
 }
 
 impl Faults {
-    pub fn note(&mut self, subject: &str, finding: Finding) {
+    pub fn note(&mut self, subject: &str, finding: Soundness) {
         match finding {
             Ok(()) => {}
             Err(fault) if self.listed.len() < LISTED => self.listed.push(format!("{subject}: {fault}")),
@@ -34,7 +34,7 @@ impl Faults {
 }
 
 /// Compares what two sources give for one figure.
-pub(crate) fn same<T: PartialEq + Display>(figure: impl Display, sources: [&str; 2], one: T, other: T) -> Finding {
+pub(crate) fn same<T: PartialEq + Display>(figure: impl Display, sources: [&str; 2], one: T, other: T) -> Soundness {
     if one == other {
         Ok(())
     } else {

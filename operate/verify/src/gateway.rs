@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use picket_trading::{Fill, Money, Position, SymbolId};
 
-use crate::faults::{Finding, same};
-use crate::history::History;
+use crate::faults::{Soundness, same};
+use crate::history::AccountHistory;
 use crate::records::Symbols;
 
 /// `in_flight` are the account's fills that have yet to reach the ledger.
-pub(crate) fn compare(history: &History, in_flight: &[Fill], symbols: &Symbols) -> Finding {
+pub(crate) fn compare(history: &AccountHistory, in_flight: &[Fill], symbols: &Symbols) -> Soundness {
     let booked = history.trades.len() as u64;
     // The ledger would skip one that it has.
     let in_flight: Vec<_> = in_flight.iter().filter(|fill| fill.number.0 > booked).collect();
@@ -17,7 +17,7 @@ pub(crate) fn compare(history: &History, in_flight: &[Fill], symbols: &Symbols) 
     balances(history, &in_flight, symbols)
 }
 
-fn orders(history: &History, in_flight: &[&Fill]) -> Finding {
+fn orders(history: &AccountHistory, in_flight: &[&Fill]) -> Soundness {
     const SOURCES: [&str; 2] = ["the gateway's book", "the stored orders"];
     let book = &history.book;
     same("the number of orders", SOURCES, book.last_order().0, history.orders.len() as u64)?;
@@ -47,7 +47,7 @@ fn orders(history: &History, in_flight: &[&Fill]) -> Finding {
     fills.values().next().map_or(Ok(()), |fill| Err(format!("trade {} has no order", fill.number)))
 }
 
-fn balances(history: &History, in_flight: &[&Fill], symbols: &Symbols) -> Finding {
+fn balances(history: &AccountHistory, in_flight: &[&Fill], symbols: &Symbols) -> Soundness {
     const SOURCES: [&str; 2] = ["the gateway's book", "the ledger"];
     let book = &history.book;
     let mut positions: BTreeMap<SymbolId, _> =

@@ -14,7 +14,7 @@ const PAGE_ACCOUNTS: u32 = 10_000;
 /// A page takes no further account past this many orders.
 const PAGE_ORDERS: u64 = 50_000;
 
-pub(crate) struct History {
+pub(crate) struct AccountHistory {
     pub id: AccountId,
     pub name: String,
     pub is_strategy: bool,
@@ -40,12 +40,12 @@ row! {
 #[derive(Default)]
 pub(crate) struct Pages {
     /// Accounts whose books have been read, but not their rows.
-    waiting: VecDeque<History>,
+    waiting: VecDeque<AccountHistory>,
     done: AccountId,
 }
 
 impl Pages {
-    pub async fn next(&mut self, snapshot: &mut Session) -> Result<Option<Vec<History>>> {
+    pub async fn next(&mut self, snapshot: &mut Session) -> Result<Option<Vec<AccountHistory>>> {
         const RANGE: &str = "r WHERE account_id > $1 AND account_id <= $2 ORDER BY account_id, number";
         const POSITIONS: &str = "
             SELECT account_id, symbol_id, trades, quantity, cost, realised, charges FROM qd_positions
@@ -75,13 +75,13 @@ impl Pages {
     }
 }
 
-fn owner(page: &mut [History], id: AccountId) -> Result<&mut History> {
+fn owner(page: &mut [AccountHistory], id: AccountId) -> Result<&mut AccountHistory> {
     let place = page.binary_search_by_key(&id, |history| history.id);
     Ok(&mut page
         [place.map_err(|_| Error::Inconsistent(format!("account {id} has orders or trades but does not exist")))?])
 }
 
-async fn accounts(snapshot: &mut Session, after: AccountId) -> Result<VecDeque<History>> {
+async fn accounts(snapshot: &mut Session, after: AccountId) -> Result<VecDeque<AccountHistory>> {
     const ACCOUNTS: &str = "
         SELECT a.id, a.name, a.kind = 'strategy' AS is_strategy, a.opening_cash, b.format, b.book
         FROM (SELECT * FROM qd_accounts WHERE id > $1 ORDER BY id LIMIT $2) a
@@ -96,7 +96,16 @@ async fn accounts(snapshot: &mut Session, after: AccountId) -> Result<VecDeque<H
         };
         let (orders, trades, holdings) = Default::default();
         let (id, name, is_strategy) = (row.get("id")?, row.get("name")?, row.get("is_strategy")?);
-        Ok(History { id, name, is_strategy, opening_cash: row.get("opening_cash")?, book, orders, trades, holdings })
+        Ok(AccountHistory {
+            id,
+            name,
+            is_strategy,
+            opening_cash: row.get("opening_cash")?,
+            book,
+            orders,
+            trades,
+            holdings,
+        })
     };
     Ok(snapshot.query_with(ACCOUNTS, &[&after, &PAGE_ACCOUNTS], history).await?.into())
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use picket_trading::{Money, Quantity, SymbolId};
 
-use crate::faults::{Finding, same};
-use crate::history::{History, Holding};
+use crate::faults::{Soundness, same};
+use crate::history::{AccountHistory, Holding};
 use crate::records::{StoredTrade, Symbols};
 
 const SOURCES: [&str; 2] = ["its position", "its trades"];
@@ -18,7 +18,7 @@ struct Sums {
     holding: Holding,
 }
 
-pub(crate) fn reconcile(history: &History, symbols: &Symbols) -> Finding {
+pub(crate) fn reconcile(history: &AccountHistory, symbols: &Symbols) -> Soundness {
     let mut sums: BTreeMap<SymbolId, Sums> = history.holdings.keys().map(|symbol| (*symbol, Sums::default())).collect();
     for (StoredTrade { fill, realised, .. }, number) in history.trades.iter().zip(1..) {
         if fill.number.0 != number {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use picket_platform::db::{Param, Session};
+use picket_platform::db::{Session, SqlParam};
 use picket_platform::hop::{Hop, outbox};
 use picket_platform::{Result, row};
 use picket_proto::{Trade, Trades};
@@ -18,7 +18,7 @@ row! {
 }
 
 /// `source` is what follows `FROM`, and has the columns of `qd_trades` as `r`.
-pub(crate) async fn trades(snapshot: &mut Session, source: &str, params: &[&dyn Param]) -> Result<Vec<StoredTrade>> {
+pub(crate) async fn trades(snapshot: &mut Session, source: &str, params: &[&dyn SqlParam]) -> Result<Vec<StoredTrade>> {
     let sql = format!(
         "SELECT r.account_id AS account, r.number, order_number, symbol_id, time, quantity, price, charges, realised FROM {source}"
     );

@@ -22,7 +22,7 @@ pub trait Column: Sized + Sync {
     fn from_wire(wire: Self::Wire) -> Option<Self>;
 }
 
-pub trait Param: Sync {
+pub trait SqlParam: Sync {
     fn bind(&self) -> (Box<dyn ToSql + Send + Sync>, Type);
 }
 
@@ -31,19 +31,19 @@ pub fn column<R, T: Column>(rows: impl IntoIterator<Item = R>, field: impl FnMut
     rows.into_iter().map(field).collect()
 }
 
-impl<T: Column> Param for T {
+impl<T: Column> SqlParam for T {
     fn bind(&self) -> (Box<dyn ToSql + Send + Sync>, Type) {
         (Box::new(self.to_wire()), T::TYPE)
     }
 }
 
-impl<T: Column> Param for &[T] {
+impl<T: Column> SqlParam for &[T] {
     fn bind(&self) -> (Box<dyn ToSql + Send + Sync>, Type) {
         (Box::new(column_wires(self)), T::ARRAY)
     }
 }
 
-impl<T: Column> Param for Vec<T> {
+impl<T: Column> SqlParam for Vec<T> {
     fn bind(&self) -> (Box<dyn ToSql + Send + Sync>, Type) {
         (Box::new(column_wires(self)), T::ARRAY)
     }

@@ -19,7 +19,7 @@ use std::time::Duration;
 use deadpool_postgres::{Manager, Object, Pool, PoolError};
 use tokio::sync::Semaphore;
 
-pub use self::column::{Column, Param, column};
+pub use self::column::{Column, SqlParam, column};
 pub(crate) use self::column::{columns, named_columns};
 pub use self::row::{FromRow, Row};
 pub use self::session::Session;
@@ -88,32 +88,32 @@ impl Db {
         self.session().await?.begin("REPEATABLE READ, READ ONLY").await
     }
 
-    pub async fn query<T: FromRow>(&self, sql: &str, params: &[&dyn Param]) -> Result<Vec<T>> {
+    pub async fn query<T: FromRow>(&self, sql: &str, params: &[&dyn SqlParam]) -> Result<Vec<T>> {
         self.session().await?.query(sql, params).await
     }
 
     pub async fn query_with<T>(
         &self,
         sql: &str,
-        params: &[&dyn Param],
+        params: &[&dyn SqlParam],
         read: impl FnMut(&Row) -> Result<T>,
     ) -> Result<Vec<T>> {
         self.session().await?.query_with(sql, params, read).await
     }
 
-    pub async fn map<K: Column + Ord, V: Column>(&self, sql: &str, params: &[&dyn Param]) -> Result<BTreeMap<K, V>> {
+    pub async fn map<K: Column + Ord, V: Column>(&self, sql: &str, params: &[&dyn SqlParam]) -> Result<BTreeMap<K, V>> {
         self.session().await?.map(sql, params).await
     }
 
-    pub async fn one<T: FromRow>(&self, sql: &str, params: &[&dyn Param]) -> Result<T> {
+    pub async fn one<T: FromRow>(&self, sql: &str, params: &[&dyn SqlParam]) -> Result<T> {
         self.session().await?.one(sql, params).await
     }
 
-    pub async fn optional<T: FromRow>(&self, sql: &str, params: &[&dyn Param]) -> Result<Option<T>> {
+    pub async fn optional<T: FromRow>(&self, sql: &str, params: &[&dyn SqlParam]) -> Result<Option<T>> {
         self.session().await?.optional(sql, params).await
     }
 
-    pub async fn execute(&self, sql: &str, params: &[&dyn Param]) -> Result<u64> {
+    pub async fn execute(&self, sql: &str, params: &[&dyn SqlParam]) -> Result<u64> {
         self.session().await?.execute(sql, params).await
     }
 

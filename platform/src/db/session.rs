@@ -6,7 +6,7 @@ use deadpool_postgres::Object;
 use tokio_postgres::Client;
 use tokio_postgres::types::ToSql;
 
-use super::{Column, Db, FromRow, Param, Row};
+use super::{Column, Db, FromRow, Row, SqlParam};
 use crate::{Error, Result};
 
 /// Dropping it rolls back an open transaction.
@@ -46,7 +46,7 @@ impl Session {
         Ok(())
     }
 
-    pub async fn query<T: FromRow>(&mut self, sql: &str, params: &[&dyn Param]) -> Result<Vec<T>> {
+    pub async fn query<T: FromRow>(&mut self, sql: &str, params: &[&dyn SqlParam]) -> Result<Vec<T>> {
         self.query_with(sql, params, T::from_row).await
     }
 
@@ -54,7 +54,7 @@ impl Session {
     pub async fn query_with<T>(
         &mut self,
         sql: &str,
-        params: &[&dyn Param],
+        params: &[&dyn SqlParam],
         read: impl FnMut(&Row) -> Result<T>,
     ) -> Result<Vec<T>> {
         self.send()?;
@@ -66,27 +66,27 @@ impl Session {
     pub async fn map<K: Column + Ord, V: Column>(
         &mut self,
         sql: &str,
-        params: &[&dyn Param],
+        params: &[&dyn SqlParam],
     ) -> Result<BTreeMap<K, V>> {
         Ok(self.query_with(sql, params, |row| Ok((row.at(0)?, row.at(1)?))).await?.into_iter().collect())
     }
 
-    pub(super) async fn query_unwatched<T: FromRow>(&mut self, sql: &str, params: &[&dyn Param]) -> Result<Vec<T>> {
+    pub(super) async fn query_unwatched<T: FromRow>(&mut self, sql: &str, params: &[&dyn SqlParam]) -> Result<Vec<T>> {
         self.send()?;
         let answer = tokio::time::timeout(self.db.timeout, rows(self.client(), sql, params)).await.ok();
         self.receive(answer)?.iter().map(T::from_row).collect()
     }
 
-    pub async fn optional<T: FromRow>(&mut self, sql: &str, params: &[&dyn Param]) -> Result<Option<T>> {
+    pub async fn optional<T: FromRow>(&mut self, sql: &str, params: &[&dyn SqlParam]) -> Result<Option<T>> {
         Ok(self.query(sql, params).await?.pop())
     }
 
-    pub async fn one<T: FromRow>(&mut self, sql: &str, params: &[&dyn Param]) -> Result<T> {
+    pub async fn one<T: FromRow>(&mut self, sql: &str, params: &[&dyn SqlParam]) -> Result<T> {
         self.optional(sql, params).await?.ok_or_else(|| Error::Inconsistent(format!("no row for: {}", sql.trim())))
     }
 
     /// Returns the number of rows affected.
-    pub async fn execute(&mut self, sql: &str, params: &[&dyn Param]) -> Result<u64> {
+    pub async fn execute(&mut self, sql: &str, params: &[&dyn SqlParam]) -> Result<u64> {
         self.send()?;
         let bound: Vec<_> = params.iter().map(|param| param.bind()).collect();
         let typed: Vec<_> = bound.iter().map(|(value, kind)| (&**value as &(dyn ToSql + Sync), kind.clone())).collect();
@@ -121,7 +121,7 @@ impl Session {
     }
 }
 
-async fn rows(client: &Client, sql: &str, params: &[&dyn Param]) -> Returned<Vec<Row>> {
+async fn rows(client: &Client, sql: &str, params: &[&dyn SqlParam]) -> Returned<Vec<Row>> {
     let bound: Vec<_> = params.iter().map(|param| param.bind()).collect();
     let typed: Vec<_> = bound.iter().map(|(value, kind)| (&**value as &(dyn ToSql + Sync), kind.clone())).collect();
     Ok(client.query_typed(sql, &typed).await?.into_iter().map(Row).collect())

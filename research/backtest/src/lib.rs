@@ -56,7 +56,7 @@ pub struct Run {
     pub logs: Vec<LogLine>,
 }
 
-struct Worker<'a> {
+struct Tester<'a> {
     backtest: &'a Backtest<'a>,
     library: &'a MemoryLibrary,
     script: ScriptHash,
@@ -96,7 +96,7 @@ impl Backtest<'_> {
         let next = AtomicUsize::new(0);
         let work = || {
             let sandbox = Sandbox::new(self.program.into());
-            let mut worker = Worker {
+            let mut worker = Tester {
                 backtest: self,
                 library: &library,
                 script,
@@ -124,7 +124,7 @@ impl Backtest<'_> {
     }
 }
 
-impl Worker<'_> {
+impl Tester<'_> {
     fn run_chunk(
         &mut self,
         indexes: &[usize],

@@ -34,7 +34,7 @@ const MAX_FAULTS_IN_ERROR: usize = 50;
 
 /// Each of these settles something that a file may leave open.
 #[derive(Debug, Clone, Default)]
-pub struct Options {
+pub struct ReadOptions {
     pub columns: Option<ColumnList>,
     pub date_order: Option<DateOrder>,
     pub decimal: Option<DecimalMark>,
@@ -187,15 +187,15 @@ impl BarFile {
 
 /// Reads a file that needs no options and has no invalid row, such as the sample data.
 pub fn series(bytes: &[u8]) -> Result<Series, Error> {
-    read(bytes, &Options::default())?.into_series(false)
+    read(bytes, &ReadOptions::default())?.into_series(false)
 }
 
 /// `-` is standard input.
-pub fn read_path(path: &Path, options: &Options) -> Result<BarFile, Error> {
+pub fn read_path(path: &Path, options: &ReadOptions) -> Result<BarFile, Error> {
     if path == "-" { read(io::stdin().lock(), options) } else { read(std::fs::File::open(path)?, options) }
 }
 
-pub fn read(input: impl Read, options: &Options) -> Result<BarFile, Error> {
+pub fn read(input: impl Read, options: &ReadOptions) -> Result<BarFile, Error> {
     let text = packing::text(input, options)?;
     let layout = layout::find(&text, options.columns.as_ref());
     let layout = layout.map_err(|error| if text.is_garbled { Error::Garbled(error.into()) } else { error })?;

@@ -38,19 +38,19 @@ impl FromStr for DecimalMark {
 }
 
 /// What one cell shows of the file's decimal mark.
-pub enum Evidence {
+pub enum MarkClues {
     Proves(DecimalMark),
     /// It reads either way, with different values: `1,234`.
     Either,
     Nothing,
 }
 
-pub fn evidence(cell: &str) -> Evidence {
+pub fn evidence(cell: &str) -> MarkClues {
     match [DecimalMark::Point, DecimalMark::Comma].map(|mark| stated(cell, mark)) {
-        [Some(_), None] => Evidence::Proves(DecimalMark::Point),
-        [None, Some(_)] => Evidence::Proves(DecimalMark::Comma),
-        [point, comma] if point != comma => Evidence::Either,
-        _ => Evidence::Nothing,
+        [Some(_), None] => MarkClues::Proves(DecimalMark::Point),
+        [None, Some(_)] => MarkClues::Proves(DecimalMark::Comma),
+        [point, comma] if point != comma => MarkClues::Either,
+        _ => MarkClues::Nothing,
     }
 }
 

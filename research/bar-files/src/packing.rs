@@ -6,7 +6,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use zip::ZipArchive;
 
-use crate::{Error, MAX_TEXT_BYTES, Options, tables};
+use crate::{Error, MAX_TEXT_BYTES, ReadOptions, tables};
 
 pub struct Text {
     pub text: String,
@@ -16,7 +16,7 @@ pub struct Text {
     pub is_garbled: bool,
 }
 
-pub fn text(input: impl Read, options: &Options) -> Result<Text, Error> {
+pub fn text(input: impl Read, options: &ReadOptions) -> Result<Text, Error> {
     let mut bytes = bounded(input)?;
     if bytes.starts_with(b"PK\x03\x04") {
         bytes = only_file(&bytes)?;

@@ -6,7 +6,7 @@ use picket_trading::{AmountError, Bar, BarError, Money, Price, Quantity, Written
 use crate::layout::{self, Columns, Layout, PRICES};
 use crate::records::{Place, Records, cell};
 use crate::time::{Clock, Style};
-use crate::{DateOrder, DecimalMark, Error, Finding, Options, StatedBar, number, time};
+use crate::{DateOrder, DecimalMark, Error, Finding, ReadOptions, StatedBar, number, time};
 
 /// How sources say that a cell has no value.
 const BLANKS: [&str; 9] = ["", "-", "--", "nan", "na", "n/a", "#n/a", "null", "none"];
@@ -19,7 +19,7 @@ const DECISIVE_LEAD: i32 = 100;
 const NOISE: i128 = 1_000_000_000;
 
 #[derive(Clone, Copy)]
-pub struct Row {
+pub struct FileRow {
     pub bar: Bar,
     pub written: WrittenTime,
     pub line: u64,
@@ -28,7 +28,7 @@ pub struct Row {
 #[derive(Default)]
 pub struct Table {
     /// The valid rows, in the file's order.
-    pub bars: Vec<Row>,
+    pub bars: Vec<FileRow>,
     pub invalid: Vec<Finding>,
     pub first: Option<(WrittenTime, StatedBar)>,
     pub last: Option<(WrittenTime, StatedBar)>,
@@ -38,14 +38,14 @@ pub struct Table {
     pub is_undated: bool,
 }
 
-struct Reader<'a> {
+struct RowReader<'a> {
     layout: &'a Layout,
     style: Style,
     mark: DecimalMark,
     widen: bool,
 }
 
-pub fn read(text: &str, layout: &Layout, options: &Options) -> Result<Table, Error> {
+pub fn read(text: &str, layout: &Layout, options: &ReadOptions) -> Result<Table, Error> {
     let from = |place| Records::new(text.as_bytes(), layout.separator, place);
     let columns = &layout.columns;
     let style = match options.date_order {
@@ -53,7 +53,7 @@ pub fn read(text: &str, layout: &Layout, options: &Options) -> Result<Table, Err
         None => time_style(from(layout.start), columns)?,
     };
     let mark = options.decimal.map_or_else(|| decimal_mark(from(layout.start), layout), Ok)?;
-    let reader = Reader { layout, style, mark, widen: options.widen };
+    let reader = RowReader { layout, style, mark, widen: options.widen };
     let mut clock = Clock::new(options.zone.clone());
 
     let mut table = Table { is_undated: style == Style::Epoch && options.zone.is_none(), ..Table::default() };
@@ -92,7 +92,7 @@ pub fn read(text: &str, layout: &Layout, options: &Options) -> Result<Table, Err
         match time.and_then(|time| Ok((time, reader.bar(time, row, &mut widened)?))) {
             Ok((written, bar)) => {
                 without_volume += usize::from(reader.volume(row).is_none());
-                table.bars.push(Row { bar, written, line });
+                table.bars.push(FileRow { bar, written, line });
             }
             Err(message) => {
                 table.invalid.push(Finding { line, message });
@@ -132,9 +132,9 @@ fn time_style(mut records: Records<'_>, columns: &Columns) -> Result<Style, Erro
             continue;
         }
         match time::evidence(cell) {
-            time::Evidence::Proves(style) => return Ok(style),
+            time::DateClues::Proves(style) => return Ok(style),
             // No country puts the month first in a date with dots.
-            time::Evidence::Either if !cell.bytes().take(3).any(|byte| byte == b'.') => {
+            time::DateClues::Either if !cell.bytes().take(3).any(|byte| byte == b'.') => {
                 doubt.get_or_insert_with(|| Error::AmbiguousDate { line, cell: cell.into() });
             }
             _ => {}
@@ -158,10 +158,10 @@ fn decimal_mark(mut records: Records<'_>, layout: &Layout) -> Result<DecimalMark
             .chain(percentages)
         {
             match number::evidence(cell) {
-                number::Evidence::Proves(DecimalMark::Point) => lead += 1,
-                number::Evidence::Proves(DecimalMark::Comma) => lead -= 1,
+                number::MarkClues::Proves(DecimalMark::Point) => lead += 1,
+                number::MarkClues::Proves(DecimalMark::Comma) => lead -= 1,
                 // A point is taken at its word, except among semicolons, which go with decimal commas.
-                number::Evidence::Either if cell.contains(',') || layout.separator == b';' => {
+                number::MarkClues::Either if cell.contains(',') || layout.separator == b';' => {
                     doubt.get_or_insert_with(|| Error::AmbiguousNumber { line, cell: cell.into() });
                 }
                 _ => {}
@@ -175,7 +175,7 @@ fn decimal_mark(mut records: Records<'_>, layout: &Layout) -> Result<DecimalMark
     }
 }
 
-impl Reader<'_> {
+impl RowReader<'_> {
     fn is_remark(&self, row: &StringRecord) -> bool {
         let columns = &self.layout.columns;
         let time = cell(row, columns.time);

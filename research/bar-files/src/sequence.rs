@@ -2,8 +2,8 @@
 
 use picket_trading::{Price, WrittenTime};
 
-use crate::rows::{Row, Table};
-use crate::{BarFile, Error, Finding, Options, StatedBar, spacing};
+use crate::rows::{FileRow, Table};
+use crate::{BarFile, Error, Finding, ReadOptions, StatedBar, spacing};
 
 /// Just under a 3-for-2 split, the smallest common one.
 const SPLIT_RATIO: f64 = 1.45;
@@ -12,7 +12,7 @@ const UNIT_RATIO: f64 = 8.0;
 /// Midnight in Tokyo. No large market opens later in UTC's day, but for the next date.
 const LATE_IN_THE_DAY: i64 = 15 * 3_600_000_000;
 
-pub fn arrange(table: Table, options: &Options) -> Result<BarFile, Error> {
+pub fn arrange(table: Table, options: &ReadOptions) -> Result<BarFile, Error> {
     let Table { mut bars, mut invalid, first, last, mut notes, short_years, is_undated } = table;
     let rows = bars.len() + invalid.len();
     if rows == 0 {
@@ -48,7 +48,7 @@ pub fn arrange(table: Table, options: &Options) -> Result<BarFile, Error> {
     let open = |written: WrittenTime| timeframe.map_or(written.instant, |timeframe| written.open(timeframe));
     bars.iter_mut().for_each(|row| row.bar.time = open(row.written));
     bars.sort_by_key(|row| row.bar.time);
-    let is_late = |row: &Row| row.written.instant.micros() - row.bar.time.micros() >= LATE_IN_THE_DAY;
+    let is_late = |row: &FileRow| row.written.instant.micros() - row.bar.time.micros() >= LATE_IN_THE_DAY;
     if is_undated && bars.first().is_some_and(is_late) {
         notes.push(
             "its times name no date and lie late in the day in UTC; for a market east of that, pass --timezone".into(),
@@ -56,7 +56,7 @@ pub fn arrange(table: Table, options: &Options) -> Result<BarFile, Error> {
     }
 
     let mut repeats = 0;
-    bars.dedup_by(|Row { bar, line, .. }, kept| {
+    bars.dedup_by(|FileRow { bar, line, .. }, kept| {
         if *bar == kept.bar {
             repeats += 1;
         } else if bar.time == kept.bar.time {
@@ -74,11 +74,11 @@ pub fn arrange(table: Table, options: &Options) -> Result<BarFile, Error> {
     Ok(BarFile { rows, timeframe, first, last, invalid, jumps, notes, bars, written })
 }
 
-fn jumps(bars: &[Row]) -> Vec<Finding> {
+fn jumps(bars: &[FileRow]) -> Vec<Finding> {
     let ratio = |one: Price, other: Price| one.max(other).units() as f64 / one.min(other).units() as f64;
     let mut jumps = Vec::new();
-    for (index, &Row { bar, line, .. }) in bars.iter().enumerate() {
-        let Row { bar: before, line: before_line, .. } = bars[index.saturating_sub(1)];
+    for (index, &FileRow { bar, line, .. }) in bars.iter().enumerate() {
+        let FileRow { bar: before, line: before_line, .. } = bars[index.saturating_sub(1)];
         let factor = ratio(bar.open, before.close).min(ratio(bar.close, before.close));
         let message = if factor >= SPLIT_RATIO {
             let cause = if factor >= UNIT_RATIO { "a unit error or a split" } else { "a split" };

@@ -6,18 +6,18 @@ use jiff::ToSpan;
 use jiff::civil::{Date, Weekday};
 use picket_trading::Timeframe;
 
-use crate::rows::Row;
+use crate::rows::FileRow;
 
 const HOUR: i64 = 3_600;
 const DAY: i64 = 24 * HOUR;
 
-fn date(row: &Row) -> Date {
+fn date(row: &FileRow) -> Date {
     row.written.day().date()
 }
 
 /// The commonest gap between bars. In a thin market that is a multiple of the timeframe, so a
 /// shorter gap wins if it divides the commonest and is not rare.
-pub fn timeframe(rows: &[Row]) -> Option<Timeframe> {
+pub fn timeframe(rows: &[FileRow]) -> Option<Timeframe> {
     let pairs = || rows.windows(2).filter(|pair| pair[0].written.instant != pair[1].written.instant);
     let mut counts = BTreeMap::<i64, usize>::new();
     for pair in pairs() {
@@ -46,7 +46,7 @@ pub fn timeframe(rows: &[Row]) -> Option<Timeframe> {
 
 /// Whether the last row lies inside the day, week or month of the one before it. Yahoo adds such a
 /// row for the latest trade.
-pub fn ends_in_an_extra(rows: &[Row]) -> bool {
+pub fn ends_in_an_extra(rows: &[FileRow]) -> bool {
     let [_, _, .., before, last] = rows else { return false };
     let (one, other) = (date(before), date(last));
     // Some markets' weeks start on Sunday.

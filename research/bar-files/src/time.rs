@@ -89,23 +89,23 @@ impl Clock {
 }
 
 /// What one cell shows of the file's style.
-pub enum Evidence {
+pub enum DateClues {
     Proves(Style),
     /// Day and month may change places.
     Either,
     Nothing,
 }
 
-pub fn evidence(cell: &str) -> Evidence {
+pub fn evidence(cell: &str) -> DateClues {
     let [day, month] = [DateOrder::DayFirst, DateOrder::MonthFirst].map(Style::Calendar);
     match [day, month].map(|style| parse(cell, style)) {
-        [None, None] => Evidence::Nothing,
-        [Some(_), None] => Evidence::Proves(day),
-        [None, Some(_)] => Evidence::Proves(month),
-        [one, other] if one != other => Evidence::Either,
-        [time, _] if time == parse(cell, Style::Epoch) => Evidence::Proves(Style::Epoch),
-        _ if fields(cell).is_some_and(|([first, ..], _)| first.len() == 4) => Evidence::Proves(day),
-        _ => Evidence::Nothing,
+        [None, None] => DateClues::Nothing,
+        [Some(_), None] => DateClues::Proves(day),
+        [None, Some(_)] => DateClues::Proves(month),
+        [one, other] if one != other => DateClues::Either,
+        [time, _] if time == parse(cell, Style::Epoch) => DateClues::Proves(Style::Epoch),
+        _ if fields(cell).is_some_and(|([first, ..], _)| first.len() == 4) => DateClues::Proves(day),
+        _ => DateClues::Nothing,
     }
 }
 

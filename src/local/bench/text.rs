@@ -1,11 +1,11 @@
 //! A benchmark, as people read it.
 
-use picket_bench::{Phase, Plan, Report, Spread};
+use picket_bench::{BenchPlan, BenchReport, Spread, Stage};
 
 use crate::output::table;
 
-pub fn report(report: &Report) -> String {
-    let Plan { strategies, streams, workers, .. } = report.plan;
+pub fn report(report: &BenchReport) -> String {
+    let BenchPlan { strategies, streams, workers, .. } = report.plan;
     let row = |name: &str, value: String| [name.to_owned(), value];
     let mut rows = vec![
         row("Load", format!("strategies {strategies}, streams {streams}, workers {workers}")),
@@ -48,7 +48,7 @@ pub fn report(report: &Report) -> String {
     )
 }
 
-fn phase(phase: &Phase, name: &str) -> [[String; 2]; 3] {
+fn phase(phase: &Stage, name: &str) -> [[String; 2]; 3] {
     let share = 100.0 * phase.orders as f64 / phase.evaluations as f64;
     let cost = format!(
         "{:.2} µs of CPU an evaluation; {} written; busiest worker {:.2} times the mean",

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use picket_api::DrillResult;
 use picket_client::Client;
-use picket_drill::{Plan, Report};
+use picket_drill::{DrillPlan, DrillReport};
 use picket_stack::Timing;
 
 use super::Interrupts;
@@ -53,7 +53,7 @@ fn minutes(text: &str) -> Result<Duration, &'static str> {
 pub async fn run(args: Args, output: Output) -> Result<()> {
     let mut interrupts = Interrupts::catch()?;
     let seed = args.seed.unwrap_or_else(|| rand::random_range(0..1_000_000));
-    let plan = Plan {
+    let plan = DrillPlan {
         program: std::env::current_exe()?,
         timing: if args.production_timing { Timing::Production } else { Timing::Local },
         seeds: args.seeds.unwrap_or(seed..=seed),
@@ -80,7 +80,7 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
 }
 
 /// A failure is recorded too: it replaces an earlier pass.
-async fn record(client: &Client, report: &Report) -> Result<()> {
+async fn record(client: &Client, report: &DrillReport) -> Result<()> {
     let faults: usize = report.runs.iter().map(|run| run.faults.len()).sum();
     let summary = match &report.runs[..] {
         [run] => format!("seed {}, {faults} faults", run.seed),

@@ -1,10 +1,10 @@
 //! A drill and a soak, as people read them.
 
-use picket_drill::{Changes, Departure, Gauge, Report, Run, Soak, Struck, Takeovers, Undisturbed, Unit};
+use picket_drill::{Departure, DrillReport, FillChanges, Gauge, SeedRun, Soak, Struck, Takeovers, Undisturbed, Unit};
 
 use crate::output::table;
 
-pub fn report(report: &Report) -> String {
+pub fn report(report: &DrillReport) -> String {
     let mut parts = Vec::new();
     if let [run] = &report.runs[..] {
         let row = |Struck { fault, hit, takeover }: &Struck| {
@@ -48,9 +48,9 @@ fn takeovers(times: &Takeovers) -> [String; 5] {
     [after.into(), times.count.to_string(), median, worst, target]
 }
 
-fn run(run: &Run) -> [String; 9] {
+fn run(run: &SeedRun) -> [String; 9] {
     let figures = run.outcome.as_ref().map(|outcome| {
-        let Changes { lost, doubled, changed } = outcome.fills;
+        let FillChanges { lost, doubled, changed } = outcome.fills;
         let counts = [outcome.duplicates_absorbed as usize, outcome.stale_tokens_refused as usize];
         [counts[0], counts[1], outcome.trader_orders, lost, doubled, changed].map(|count| count.to_string())
     });

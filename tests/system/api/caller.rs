@@ -22,7 +22,7 @@ pub struct Reply {
 
 /// No workers and no dispatcher: traders need neither.
 pub fn for_traders(options: Options) -> Options {
-    options.workers(0).without(Role::Dispatcher)
+    options.workers(0).without(RoleKind::Dispatcher)
 }
 
 pub fn market(side: &str, quantity: impl Into<Value>) -> Value {

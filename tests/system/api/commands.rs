@@ -110,7 +110,7 @@ async fn bad_input_gets_one_clear_message_and_changes_nothing() {
 
 #[tokio::test]
 async fn a_list_longer_than_a_page_is_whole() {
-    let stack = TestStack::with(|options| options.no_roles().with(Role::Api)).await;
+    let stack = TestStack::with(|options| options.no_roles().with(RoleKind::Api)).await;
     stack.add_strategy("many", HOLD, "S", &["--param", "size=1..10001"]).await;
     let names: Vec<_> = (1..=10_001).map(|size| format!("many-{size}")).collect();
     assert_eq!(pluck(&stack.json(&["strategy", "list", "many"]).await, "name"), json!(names));

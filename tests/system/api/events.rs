@@ -44,7 +44,7 @@ impl Events {
 
 #[tokio::test]
 async fn events_are_committed_changes_and_resume_at_another_process() {
-    let stack = TestStack::with(|options| for_traders(options).with(Role::Api).proxied()).await;
+    let stack = TestStack::with(|options| for_traders(options).with(RoleKind::Api).proxied()).await;
     let (mut tape, operator) = (Tape::start(&stack).await, Caller::operator(&stack));
     let (trader, other) = (operator.open("t", 1_000).await, operator.open("other", 1_000).await);
     let second = trader.at(stack.url_of("api-2"));
@@ -53,7 +53,7 @@ async fn events_are_committed_changes_and_resume_at_another_process() {
     let mut only_new = Events::open(&trader, "?only_new=true", None).await;
     events.expect(1, "open").await;
 
-    stack.proxy("api").arm(Point::BeforeCommit, Effect::Cut, "qd_account_events");
+    stack.proxy("api").arm(TrapPoint::BeforeCommit, TrapEffect::Cut, "qd_account_events");
     trader.place(&market("buy", 500)).await.problem(503, "database_away");
     stack.proxy("api").heal();
     other.accepted(&market("buy", 1)).await;

@@ -15,7 +15,7 @@ async fn an_outage_is_a_503_and_a_lost_reply_doubles_no_order() {
     let (trader, proxy, order) = (operator.open("t", 1_000).await, stack.proxy("api"), market("buy", 1));
     let mut events = Events::open(&trader, "", None).await;
 
-    proxy.arm(Point::AfterCommit, Effect::Cut, "qd_account_events");
+    proxy.arm(TrapPoint::AfterCommit, TrapEffect::Cut, "qd_account_events");
     trader.place_keyed(&order, "once").await.problem(503, "database_away");
     stack.process("postgres").stop().await;
     trader.get("account/pnl").await.problem(503, "database_away");

@@ -10,7 +10,7 @@ use super::caller::*;
 use crate::support::*;
 
 async fn two_apis() -> TestStack {
-    TestStack::with(|options| for_traders(options).with(Role::Api)).await
+    TestStack::with(|options| for_traders(options).with(RoleKind::Api)).await
 }
 
 fn both(stack: &TestStack, caller: Caller) -> [Caller; 2] {

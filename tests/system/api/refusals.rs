@@ -82,7 +82,7 @@ async fn a_bad_request_gets_a_problem_that_names_its_field() {
 
 #[tokio::test]
 async fn one_account_cannot_take_more_than_its_share() {
-    let slow = Launch::from(Role::Api).env("PICKET_ACCOUNT_RATE", "1").env("PICKET_ANONYMOUS_RATE", "1");
+    let slow = Launch::from(RoleKind::Api).env("PICKET_ACCOUNT_RATE", "1").env("PICKET_ANONYMOUS_RATE", "1");
     let stack = TestStack::with(|options| for_traders(options).with(slow)).await;
     Tape::start(&stack).await;
     let operator = Caller::operator(&stack);

@@ -8,7 +8,7 @@ use crate::support::*;
 
 #[tokio::test]
 async fn a_token_ends_at_once_in_every_process_and_is_stored_nowhere() {
-    let stack = TestStack::with(|options| for_traders(options).with(Role::Api)).await;
+    let stack = TestStack::with(|options| for_traders(options).with(RoleKind::Api)).await;
     Tape::start(&stack).await;
     let elsewhere = Caller::operator(&stack).at(stack.url_of("api-2"));
     let first =

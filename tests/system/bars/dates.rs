@@ -1,6 +1,6 @@
 //! Dates, zones and unfinished bars.
 
-use picket_bar_files::{BarFile, Options, read};
+use picket_bar_files::{BarFile, ReadOptions, read};
 use picket_trading::time_zone;
 use serde_json::json;
 
@@ -13,7 +13,7 @@ fn file(times: &[impl AsRef<str>]) -> String {
 }
 
 fn check(times: &[&str], zone: &str) -> BarFile {
-    read(file(times).as_bytes(), &Options { zone: time_zone(zone), ..Options::default() }).unwrap()
+    read(file(times).as_bytes(), &ReadOptions { zone: time_zone(zone), ..ReadOptions::default() }).unwrap()
 }
 
 fn opens(file: &BarFile) -> Vec<String> {
@@ -38,7 +38,7 @@ fn a_daily_bar_is_the_date_in_its_file() {
 #[test]
 fn daily_bars_at_an_eastern_midnight_that_name_no_date_ask_for_their_zone() {
     let asks = |times: [&str; 2]| {
-        let notes = read(file(&times).as_bytes(), &Options::default()).unwrap().notes;
+        let notes = read(file(&times).as_bytes(), &ReadOptions::default()).unwrap().notes;
         notes.iter().any(|note| note.contains("--timezone"))
     };
     assert!(asks(["1716994800", "1717081200"]));

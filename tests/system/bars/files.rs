@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use picket_bar_files::{BarFile, Error, Options, read, series};
+use picket_bar_files::{BarFile, Error, ReadOptions, read, series};
 use serde_json::json;
 
 use crate::support::{PICKET, picket};
@@ -13,7 +13,7 @@ const CLEAN: &str = "date,open,high,low,close,volume
 ";
 
 fn check(text: &str) -> BarFile {
-    read(text.as_bytes(), &Options::default()).unwrap_or_else(|error| panic!("{error}:\n{text}"))
+    read(text.as_bytes(), &ReadOptions::default()).unwrap_or_else(|error| panic!("{error}:\n{text}"))
 }
 
 fn lines(findings: &[picket_bar_files::Finding]) -> Vec<u64> {
@@ -153,7 +153,7 @@ something else
 fn a_bar_that_leaves_its_range_can_be_widened() {
     let text = CLEAN.replace("1200.5", "1190");
     assert!(check(&text).invalid[0].message.contains("--widen"));
-    let file = read(text.as_bytes(), &Options { widen: true, ..Options::default() }).unwrap();
+    let file = read(text.as_bytes(), &ReadOptions { widen: true, ..ReadOptions::default() }).unwrap();
     assert_eq!((file.invalid.len(), file.bars[0].low.to_string()), (0, "1190".into()));
 }
 
@@ -203,7 +203,7 @@ async fn an_ambiguous_file_names_the_flag_that_settles_it() {
 
 #[test]
 fn a_file_that_is_not_one_series_says_why() {
-    let weekly = Options { timeframe: "1w".parse().ok(), ..Options::default() };
+    let weekly = ReadOptions { timeframe: "1w".parse().ok(), ..ReadOptions::default() };
     assert!(matches!(read(CLEAN.as_bytes(), &weekly), Err(Error::WrongTimeframe { .. })));
     for (text, cause) in [
         ("", "no bars"),

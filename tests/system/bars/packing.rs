@@ -9,7 +9,7 @@ use arrow_ipc::writer::{FileWriter, IpcWriteOptions};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
-use picket_bar_files::{Options, read, series};
+use picket_bar_files::{ReadOptions, read, series};
 
 const CLEAN: &str =
     "date,open,high,low,close,volume\n2024-05-30,0.1,2.5,0.00000001,2,7\n2024-05-31,0.1,2.5,0.00000001,2,7\n";
@@ -81,6 +81,6 @@ fn a_header_in_another_encoding_names_the_flag_that_reads_it() {
     let header = b"\xc8\xd5\xc6\xda,\xbf\xaa\xc5\xcc,\xd7\xee\xb8\xdf,\xd7\xee\xb5\xcd,\xca\xd5\xc5\xcc,\xb3\xc9\xbd\xbb\xc1\xbf\n";
     let file = [header, CLEAN.split_once('\n').unwrap().1.as_bytes()].concat();
     assert!(series(&file).unwrap_err().to_string().contains("--encoding"));
-    let named = Options { encoding: "gbk".parse().ok(), ..Options::default() };
+    let named = ReadOptions { encoding: "gbk".parse().ok(), ..ReadOptions::default() };
     assert_eq!(read(&file[..], &named).unwrap().bars, series(CLEAN.as_bytes()).unwrap().bars);
 }

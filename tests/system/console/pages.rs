@@ -117,7 +117,7 @@ async fn an_operator_watches_and_steers() {
 
 #[tokio::test]
 async fn a_trader_follows_its_own_account_and_an_operator_a_shadow() {
-    let wrong = Launch::from(Role::worker_of("next")).env("PICKET_WRONG_INDICATOR", "1");
+    let wrong = Launch::from(RoleKind::worker_of("next")).env("PICKET_WRONG_INDICATOR", "1");
     let stack = TestStack::with(|options| options.workers(1).with(wrong)).await;
     let (mut browser, url, bars) = (Browser::start().await, stack.url(), Bars::walk("S", 7, 60));
     let trader = Caller::operator(&stack).open("alice", 10_000).await;

@@ -55,7 +55,7 @@ fn location(response: &Response) -> &str {
 
 #[tokio::test]
 async fn only_the_leaderboard_is_open_and_only_the_operators_own_forms_act() {
-    let stack = TestStack::with(|options| options.no_roles().with(Role::Api).with(Role::Api)).await;
+    let stack = TestStack::with(|options| options.no_roles().with(RoleKind::Api).with(RoleKind::Api)).await;
     stack.add_strategy("s", "def on_bar(ctx):\n    pass\n", "S", &[]).await;
     let token = Caller::operator(&stack).open("alice", 100).await.token.unwrap();
     let anyone = Session::anonymous(stack.url());
@@ -79,10 +79,9 @@ async fn only_the_leaderboard_is_open_and_only_the_operators_own_forms_act() {
         }
     }
     let (name, value) = trader.cookie.split_once('=').unwrap();
-    let promoted = Session {
-        cookie: format!("{name}=operator.{}", value.split_once('.').unwrap().1),
-        ..Session::anonymous(stack.url())
-    };
+    let (signed, rest) = value.split_once('.').unwrap();
+    let signature = &signed[..signed.len() - 64];
+    let promoted = Session { cookie: format!("{name}={signature}operator.{rest}"), ..Session::anonymous(stack.url()) };
     assert_eq!(location(&promoted.get("/fleet").await), "/sign-in?next=/fleet");
     let beside = Session::signed_in(&stack.url_of("api-2"), stack.token()).await;
     assert_ne!(beside.cookie.split('=').next(), Some(name));
@@ -100,4 +99,8 @@ async fn only_the_leaderboard_is_open_and_only_the_operators_own_forms_act() {
     assert_eq!(stack.json(&["strategy", "show", "s"]).await["status"], "running");
     assert_eq!(pause(&operator, &secret, "same-origin").await, 303);
     assert_eq!(stack.json(&["strategy", "show", "s"]).await["status"], "paused");
+
+    let sign_out = operator.http.post(format!("{}/sign-out", stack.url())).body(format!("secret={secret}"));
+    let ended = operator.send(sign_out).await.headers()["set-cookie"].to_str().unwrap().to_owned();
+    assert!(ended.starts_with(&format!("{name}=;")) && ended.contains("Path=/; Max-Age=0"), "{ended}");
 }

@@ -61,3 +61,12 @@ async fn a_probe_changes_nothing_and_raises_no_alarm() {
         assert_eq!(scene.metric(alarm, &[]).await, 0.0);
     }
 }
+
+#[tokio::test]
+async fn a_gateway_whose_check_of_tokens_is_broken_fails_the_gate() {
+    let scene = Scene::shadowed(next()).await;
+    scene.process("order-gateway").stop().await;
+    scene.add(Launch::from(RoleKind::OrderGateway).env("PICKET_BROKEN_FENCE", "1")).await.unwrap();
+    let answered = async || scene.check("1s").await[3].clone().err().filter(|why| !why.contains("did not answer"));
+    assert_eq!(eventually_some("the probe is answered", answered).await, "the gateway accepted an old token");
+}

@@ -24,7 +24,7 @@ const STRATEGIES: i64 = 24;
 const BARS: usize = 9_000;
 
 fn next() -> Launch {
-    Role::worker_of("next").into()
+    RoleKind::worker_of("next").into()
 }
 
 /// A build whose `sma` is 1% too high.

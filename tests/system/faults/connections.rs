@@ -153,7 +153,7 @@ async fn everything_works_through_pgbouncer_and_tls_and_no_secret_is_logged() {
         ];
         let env: picket_stack::Environment = env.map(|(name, value)| (name.into(), value)).into();
         picket_with(&env, &["migrate"]).await.success();
-        let roles = [Role::Dispatcher, Role::worker(), Role::OrderGateway, Role::Ledger, Role::Api];
+        let roles = [RoleKind::Dispatcher, RoleKind::worker(), RoleKind::OrderGateway, RoleKind::Ledger, RoleKind::Api];
         let launches = roles.map(|role| stack.add(Launch { env: env.clone(), ..role.into() }));
         futures::future::try_join_all(launches).await.unwrap();
         stack
@@ -249,7 +249,7 @@ async fn kafka_settings_turn_on_tls_and_sasl_and_a_refusal_is_explained() {
         (&right, "PLAIN", "unknown user", Some(format!("\0alice\0{PASSWORD}"))),
         (&right, "SCRAM-SHA-512", "unknown user", Some("n=alice,r=".into())),
     ] {
-        let launch = Launch::from(Role::Dispatcher)
+        let launch = Launch::from(RoleKind::Dispatcher)
             .env("KAFKA_BOOTSTRAP_SERVERS", &broker)
             .env("KAFKA_SECURITY_PROTOCOL", "sasl_ssl")
             .env("KAFKA_SSL_CA_LOCATION", root)

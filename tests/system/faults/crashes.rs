@@ -12,15 +12,15 @@ use super::workload::Workload;
 use crate::support::*;
 
 /// Each role's points, in the order in which it is made to die at them.
-fn cases() -> [(Role, &'static [&'static str]); 5] {
+fn cases() -> [(RoleKind, &'static [&'static str]); 5] {
     [
-        (Role::Api, &["bars.written", "bars.committed"]),
+        (RoleKind::Api, &["bars.written", "bars.committed"]),
         (
-            Role::Dispatcher,
+            RoleKind::Dispatcher,
             &["dispatcher.written", "dispatcher.committed", "dispatcher.published", "dispatcher.bars-stored"],
         ),
         (
-            Role::worker(),
+            RoleKind::worker(),
             &[
                 "evaluator.committed",
                 "evaluator.acquiring",
@@ -34,7 +34,7 @@ fn cases() -> [(Role, &'static [&'static str]); 5] {
             ],
         ),
         (
-            Role::OrderGateway,
+            RoleKind::OrderGateway,
             &[
                 "gateway.matched",
                 "gateway.match-committed",
@@ -44,7 +44,7 @@ fn cases() -> [(Role, &'static [&'static str]); 5] {
                 "gateway.published",
             ],
         ),
-        (Role::Ledger, &["ledger.received", "ledger.written", "ledger.committed"]),
+        (RoleKind::Ledger, &["ledger.received", "ledger.written", "ledger.committed"]),
     ]
 }
 
@@ -80,7 +80,7 @@ async fn a_crash_at_every_point_changes_no_fill() {
     futures::future::join_all(cases().map(async |(role, _)| run.remove(&role.process_name(1)).await)).await;
 
     // The roles go through their points side by side, each on what the others got done between crashes.
-    let die_everywhere = async |(role, points): (Role, &[&str])| {
+    let die_everywhere = async |(role, points): (RoleKind, &[&str])| {
         for point in points {
             let process = run.spawn(Launch::from(role.clone()).env("PICKET_CRASH_AT", point)).unwrap();
             let status = in_time(&format!("a crash at {point}"), process.exited()).await.unwrap();

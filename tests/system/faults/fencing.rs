@@ -131,11 +131,11 @@ async fn an_owner_that_stalls_inside_its_fenced_transaction_is_evicted() {
     let settings = Settings { lease: Duration::from_millis(500), ..Settings::new(stack.database_url().into()) };
     let db = Db::connect(&settings, "test").unwrap();
 
-    for point in [Point::MidStatement, Point::BeforeCommit] {
+    for point in [TrapPoint::MidStatement, TrapPoint::BeforeCommit] {
         let old = acquire(&db, &worker()).await.unwrap();
         let mut tx = stalling.begin().await.unwrap();
         assert!(is_current(&mut tx, old).await);
-        proxy.arm(point, Effect::Stall, "INSERT INTO qd_messages");
+        proxy.arm(point, TrapEffect::Stall, "INSERT INTO qd_messages");
         let write = tokio::spawn(async move {
             store_intents(&mut tx, old).await?;
             tx.commit().await
@@ -188,7 +188,7 @@ async fn a_worker_with_a_stale_token_commits_quarantines_prunes_and_releases_not
     }
 
     let proxy = stack.proxy("worker-1");
-    proxy.arm(Point::AfterCommit, Effect::Stall, "INSERT INTO qd_event_inbox");
+    proxy.arm(TrapPoint::AfterCommit, TrapEffect::Stall, "INSERT INTO qd_event_inbox");
     stack.feed(&bars).await;
     in_time("the batch is claimed", proxy.sprung()).await;
     let successor = worker();

@@ -24,10 +24,10 @@ async fn move_partitions_away_and_back(run: Workload) {
 
     // A learns that its commit succeeded, and stores the offsets, only after the partitions have gone.
     let proxy = run.proxy("worker-1");
-    proxy.arm(Point::AfterCommit, Effect::Stall, "INSERT INTO qd_checkpoints");
+    proxy.arm(TrapPoint::AfterCommit, TrapEffect::Stall, "INSERT INTO qd_checkpoints");
     run.step().await;
     in_time("the commit stalls", proxy.sprung()).await;
-    let second = run.spawn(Role::worker()).unwrap();
+    let second = run.spawn(RoleKind::worker()).unwrap();
     eventually("B is given partitions", async || second.log().contains("partitions=16")).await;
     proxy.heal();
     let b = second.pid().unwrap();
@@ -83,7 +83,8 @@ async fn partitions_move_with_a_batch_in_flight_under_the_classic_protocol() {
 async fn a_process_that_loses_only_postgresql_hands_its_partitions_to_one_that_has_it() {
     let run = Workload::with(|options| options.workers(1).proxied().env("PICKET_DATABASE_TIMEOUT_MS", "4000")).await;
     run.step_by_step(1).await;
-    let spares = [Role::Dispatcher, Role::worker(), Role::OrderGateway, Role::Ledger].map(|role| run.add(role));
+    let spares =
+        [RoleKind::Dispatcher, RoleKind::worker(), RoleKind::OrderGateway, RoleKind::Ledger].map(|role| run.add(role));
     futures::future::try_join_all(spares).await.unwrap();
     for name in ["dispatcher", "worker-1", "order-gateway", "ledger"] {
         run.proxy(name).black_hole();

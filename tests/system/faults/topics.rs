@@ -62,14 +62,14 @@ pub async fn copies(stack: &TestStack, hop: Hop) -> Vec<Letter> {
 
 #[tokio::test]
 async fn bars_sent_before_any_dispatcher_or_worker_exists_are_all_evaluated() {
-    let run = Workload::with(|options| options.workers(0).without(Role::Dispatcher)).await;
+    let run = Workload::with(|options| options.workers(0).without(RoleKind::Dispatcher)).await;
     // These have no stored copy to fall back on, so only the right offset reset finds them.
     let early: Vec<_> = run.bars.0[..50].iter().map(|bar| (0, bar.to_string().into_bytes())).collect();
     Publisher::new(&run).send(Topic::Bars, &early).await;
-    run.add(Role::Dispatcher).await.unwrap();
+    run.add(RoleKind::Dispatcher).await.unwrap();
     eventually("the bars are stored", async || run.count("SELECT count(*) FROM qd_bars").await == 50).await;
     eventually("batches wait", async || !copies(&run, Hop::Batches).await.is_empty()).await;
-    run.add(Role::worker()).await.unwrap();
+    run.add(RoleKind::worker()).await.unwrap();
     run.finish().await;
 }
 

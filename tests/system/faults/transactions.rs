@@ -111,7 +111,7 @@ async fn a_query_or_a_commit_that_gets_no_answer_ends_and_takes_effect_once() {
     proxy.heal();
 
     ask(&distant).await.unwrap();
-    proxy.arm(Point::AfterCommit, Effect::Stall, "qd_hop_cursors");
+    proxy.arm(TrapPoint::AfterCommit, TrapEffect::Stall, "qd_hop_cursors");
     let commit = advance(&hasty, &messages).await.unwrap().commit();
     assert!(matches!(in_time("the commit ends", commit).await, Err(Error::Timeout(_))));
     assert!(matches!(advance(&distant, &messages).await, Err(Error::Inconsistent(_))));

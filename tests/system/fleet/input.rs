@@ -13,7 +13,7 @@ async fn post(stack: &TestStack, bars: &Bars) -> Result<Value, Problem> {
 
 #[tokio::test]
 async fn a_stream_only_grows() {
-    let stack = TestStack::with(|options| options.no_roles().with(Role::Api)).await;
+    let stack = TestStack::with(|options| options.no_roles().with(RoleKind::Api)).await;
     let bars = Bars::flat("X", &[10, 11, 12, 13, 14]);
     let with_gap = Bars(vec![bars.0[2].clone(), bars.0[0].clone(), bars.0[0].clone()]);
     assert_eq!(post(&stack, &with_gap).await.unwrap(), json!({ "stored": 2, "repeated": 1 }));
@@ -59,7 +59,7 @@ async fn bars_from_kafka_are_stored_and_a_bad_one_costs_its_neighbours_nothing()
 
 #[tokio::test]
 async fn a_live_stream_that_falls_silent_shows_as_stale() {
-    let stack = TestStack::with(|options| options.no_roles().with(Role::Api).with(Role::Dispatcher)).await;
+    let stack = TestStack::with(|options| options.no_roles().with(RoleKind::Api).with(RoleKind::Dispatcher)).await;
     let mut live = Bars::flat("LIVE", &[10]);
     live.0[0]["timeframe"] = json!("1m");
     live.0[0]["time"] = json!(jiff::Timestamp::now() - jiff::SignedDuration::from_secs(90));

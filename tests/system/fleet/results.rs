@@ -46,7 +46,7 @@ async fn one_worker_three_workers_and_a_killed_worker_give_one_digest() {
 
     // The worker dies holding claims on batches that it has already evaluated.
     let killed = TestStack::with(|options| {
-        options.workers(1).with(Launch::from(Role::worker()).env("PICKET_CRASH_AT", "evaluator.evaluated:3"))
+        options.workers(1).with(Launch::from(RoleKind::worker()).env("PICKET_CRASH_AT", "evaluator.evaluated:3"))
     })
     .await;
     killed.add_strategy("sma", SMA_CROSS, "X", &["--param", "fast=2..9", "--param", "slow=10..26"]).await;

@@ -16,6 +16,15 @@ async fn several_processes_migrate_at_once_and_a_newer_schema_is_refused() {
 }
 
 #[tokio::test]
+async fn a_database_that_was_made_by_other_migrations_is_refused() {
+    let stack = TestStack::bare().await;
+    assert_eq!(stack.json(&["migrate"]).await["applied"], 0);
+    stack.sql().await.execute("UPDATE qd_migrations SET checksum = '7' WHERE version = 2", &[]).await.unwrap();
+    let message = stack.cli(&["migrate"]).await.failure();
+    assert!(message.contains("schema version 2 from a build in which that migration was another"), "{message}");
+}
+
+#[tokio::test]
 async fn a_role_names_the_setting_that_it_lacks() {
     assert!(picket(&["dispatcher"]).await.failure().contains("DATABASE_URL is not set"));
     let env = Environment::from([("DATABASE_URL".into(), "postgres://127.0.0.1:1/none".into())]);

@@ -49,11 +49,11 @@ pub fn trade(account: AccountId, number: u64, symbol: SymbolId, quantity: &str, 
 
 impl Exchange {
     pub async fn ledger_only() -> Self {
-        Self::with(|options| options.no_roles().with(Role::Ledger)).await
+        Self::with(|options| options.no_roles().with(RoleKind::Ledger)).await
     }
 
     pub async fn whole() -> Self {
-        Self::with(|options| options.workers(1).without(Role::Api)).await
+        Self::with(|options| options.workers(1).without(RoleKind::Api)).await
     }
 
     pub async fn with(configure: impl FnOnce(Options) -> Options) -> Self {

@@ -74,7 +74,7 @@ async fn amounts_that_share_a_double_keep_their_exact_order() {
 
 #[tokio::test]
 async fn only_what_changed_is_written_and_archived_accounts_leave() {
-    let exchange = Exchange::with(|options| options.no_roles().with(Role::Ledger)).await;
+    let exchange = Exchange::with(|options| options.no_roles().with(RoleKind::Ledger)).await;
     exchange.price("A", "100").await;
     exchange.price("B", "100").await;
     let accounts = exchange.traders("t", 50, None).await;

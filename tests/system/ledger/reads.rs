@@ -51,7 +51,7 @@ async fn pnl_is_exact_and_fills_page_both_ways() {
 
 #[tokio::test]
 async fn a_traders_read_waits_for_its_own_fill_but_not_for_ever() {
-    let exchange = Exchange::with(|options| options.no_roles().with(Role::OrderGateway)).await;
+    let exchange = Exchange::with(|options| options.no_roles().with(RoleKind::OrderGateway)).await;
     exchange.price("A", "100").await;
     let account = exchange.traders("t", 1, None).await[0];
     buy(&Desk::start(exchange.db.clone()), account, "7").await;
@@ -73,7 +73,8 @@ async fn a_traders_read_waits_for_its_own_fill_but_not_for_ever() {
 
 #[tokio::test]
 async fn a_late_event_never_undoes_an_orders_status() {
-    let exchange = Exchange::with(|options| options.no_roles().with(Role::OrderGateway).with(Role::Ledger)).await;
+    let exchange =
+        Exchange::with(|options| options.no_roles().with(RoleKind::OrderGateway).with(RoleKind::Ledger)).await;
     exchange.price("A", "100").await;
     let (account, desk) = (exchange.traders("t", 1, None).await[0], Desk::start(exchange.db.clone()));
     let id = buy(&desk, account, "7").await;

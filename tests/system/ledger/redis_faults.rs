@@ -89,7 +89,7 @@ async fn a_paused_old_writer_never_overwrites_a_newer_score() {
     let (exchange, _) = with_a_holder().await;
     let old = exchange.process("ledger");
     old.freeze();
-    let new = exchange.spawn(Role::Ledger).unwrap();
+    let new = exchange.spawn(RoleKind::Ledger).unwrap();
     exchange.price("A", "107").await;
     assert_eq!(exchange.ranked_in_redis(None).await[0].net_pnl, money("7"));
 
@@ -137,7 +137,7 @@ async fn rediss_works_and_checks_the_certificate() {
     let _redis = run("redis-server", &settings).spawn().unwrap();
 
     let url = format!("rediss://:hush-hush@127.0.0.1:{port}");
-    let exchange = Exchange::with(|options| options.no_roles().with(Role::Ledger).env("REDIS_URL", &url)).await;
+    let exchange = Exchange::with(|options| options.no_roles().with(RoleKind::Ledger).env("REDIS_URL", &url)).await;
     exchange.traders("t", 3, None).await;
     let doubter = exchange.process("ledger");
     eventually("it refuses the certificate", async || doubter.log().contains("certificate verify failed")).await;
@@ -145,7 +145,7 @@ async fn rediss_works_and_checks_the_certificate() {
 
     let authority = dir.path().join("ca.pem");
     let ledger =
-        exchange.add(Launch::from(Role::Ledger).env("SSL_CERT_FILE", authority.to_str().unwrap())).await.unwrap();
+        exchange.add(Launch::from(RoleKind::Ledger).env("SSL_CERT_FILE", authority.to_str().unwrap())).await.unwrap();
     eventually("it writes", async || exchange.metric("picket_leaderboard_scores_written_total", &[]).await >= 3.0)
         .await;
     assert!(!(doubter.log() + &ledger.log()).contains("hush-hush"));

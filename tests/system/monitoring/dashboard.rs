@@ -28,7 +28,7 @@ fn metrics_in(text: &str) -> BTreeSet<&str> {
 
 #[tokio::test]
 async fn every_panel_shows_data_from_a_working_stack() {
-    let stack = TestStack::with(|options| options.workers(1).with(Role::worker_of("next"))).await;
+    let stack = TestStack::with(|options| options.workers(1).with(RoleKind::worker_of("next"))).await;
     let prometheus = Prometheus::scraping(&stack).await;
     let bars = Bars::walk("S", 1, 40);
     stack.add_strategy("flip", FLIPPER, "S", &["--param", "size=1..4"]).await;
@@ -68,7 +68,7 @@ async fn assert_conventional_names(role: &Process) {
 
 #[tokio::test]
 async fn the_backlog_on_the_dashboard_is_the_true_one_across_replicas_and_restarts() {
-    let stack = TestStack::with(|options| options.workers(0).with(Role::Dispatcher)).await;
+    let stack = TestStack::with(|options| options.workers(0).with(RoleKind::Dispatcher)).await;
     let prometheus = Prometheus::scraping(&stack).await;
     let backlog = queries().into_iter().find(|query| query.contains("dispatched_total - ")).unwrap();
     let dispatched = async || stack.json(&["status"]).await["fleets"][0]["dispatched"].as_f64().unwrap();
@@ -82,7 +82,7 @@ async fn the_backlog_on_the_dashboard_is_the_true_one_across_replicas_and_restar
     prometheus.wait_for("count(picket_batches_dispatched_total > 0)", 2.0).await;
     eventually("the backlog is all that was dispatched", shows_all_that_was_dispatched).await;
 
-    stack.add(Role::worker()).await.unwrap();
+    stack.add(RoleKind::worker()).await.unwrap();
     stack.settle().await;
     stack.process("dispatcher").kill_and_restart().await.unwrap();
     stack.process("dispatcher-2").kill().await;

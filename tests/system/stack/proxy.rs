@@ -2,7 +2,7 @@ use picket_stack::Proxy;
 use tokio_postgres::{Client, NoTls};
 
 use super::services_only;
-use crate::support::{Effect, Point, eventually, in_time};
+use crate::support::{TrapEffect, TrapPoint, eventually, in_time};
 
 const ROWS: &str = "SELECT count(*) FROM marks";
 
@@ -24,8 +24,9 @@ async fn traps_spring_on_the_right_side_of_the_commit() {
     stack.sql().await.batch_execute("CREATE TABLE marks ()").await.unwrap();
     let proxy = Proxy::start(stack.database_url()).unwrap();
 
-    for (point, committed) in [(Point::MidStatement, 0), (Point::BeforeCommit, 0), (Point::AfterCommit, 1)] {
-        proxy.arm(point, Effect::Cut, "marks");
+    for (point, committed) in [(TrapPoint::MidStatement, 0), (TrapPoint::BeforeCommit, 0), (TrapPoint::AfterCommit, 1)]
+    {
+        proxy.arm(point, TrapEffect::Cut, "marks");
         let client = connect(&proxy).await;
         client.batch_execute("BEGIN; SELECT 'another transaction'; COMMIT").await.unwrap();
         assert!(insert(client).await.is_err());
@@ -33,7 +34,7 @@ async fn traps_spring_on_the_right_side_of_the_commit() {
     }
     assert_eq!(proxy.hits(), 3);
 
-    proxy.arm(Point::BeforeCommit, Effect::Stall, "marks");
+    proxy.arm(TrapPoint::BeforeCommit, TrapEffect::Stall, "marks");
     let stalled = tokio::spawn(insert(connect(&proxy).await));
     in_time("the trap springs", proxy.sprung()).await;
     assert_eq!(stack.count(ROWS).await, 1);

@@ -7,7 +7,7 @@ mod stack;
 
 use std::time::{Duration, Instant};
 
-pub use picket_stack::{Effect, Launch, Options, Point, Process, Role};
+pub use picket_stack::{Launch, Options, Process, RoleKind, TrapEffect, TrapPoint};
 
 pub use self::bars::Bars;
 pub use self::cli::{PICKET, Run, picket, picket_with, picket_within};

@@ -33,7 +33,14 @@ async fn upgraded(release: &str) -> (TestStack, Sequel) {
     let stack = TestStack::with(|options| Options { migrate: false, ..options.no_roles() }).await;
     stack.sql().await.batch_execute(&read(DATABASE)).await.unwrap();
     stack.migrate().await.unwrap();
-    let roles = [Role::Api, Role::Dispatcher, Role::worker(), Role::worker(), Role::OrderGateway, Role::Ledger];
+    let roles = [
+        RoleKind::Api,
+        RoleKind::Dispatcher,
+        RoleKind::worker(),
+        RoleKind::worker(),
+        RoleKind::OrderGateway,
+        RoleKind::Ledger,
+    ];
     futures::future::try_join_all(roles.map(|role| stack.add(role))).await.unwrap();
     (stack, serde_json::from_str(&read(SEQUEL)).unwrap())
 }

@@ -9,12 +9,12 @@ use picket_order_gateway::open_book;
 use picket_trading::AccountId;
 
 use crate::http_error::{Answer, HttpError};
-use crate::input::{Body, Path};
+use crate::input::{JsonBody, Path};
 use crate::{App, directory, tokens};
 
 /// Open an account for a trader or a bot
 #[utoipa::path(post, path = "/accounts", request_body = NewAccount, responses((status = CREATED, body = Issued)))]
-pub async fn create(State(app): State<App>, Body(new): Body<NewAccount>) -> Answer<(StatusCode, Json<Issued>)> {
+pub async fn create(State(app): State<App>, JsonBody(new): JsonBody<NewAccount>) -> Answer<(StatusCode, Json<Issued>)> {
     let opening = new.opening()?;
     let mut tx = app.role.db.begin().await?;
     let id = roster::open_trader(&mut tx, &new.name, &opening).await?;

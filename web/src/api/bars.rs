@@ -7,7 +7,7 @@ use picket_dispatcher::bars;
 
 use crate::App;
 use crate::http_error::Answer;
-use crate::input::{self, Body, Query};
+use crate::input::{self, JsonBody, Query};
 use crate::limits::BARS_PER_REQUEST;
 
 /// Store closed bars
@@ -17,7 +17,7 @@ use crate::limits::BARS_PER_REQUEST;
 pub async fn store(
     State(app): State<App>,
     Query(query): Query<BarsQuery>,
-    Body(bars): Body<Vec<NewBar>>,
+    JsonBody(bars): JsonBody<Vec<NewBar>>,
 ) -> Answer<Json<Tally>> {
     if bars.len() > BARS_PER_REQUEST {
         return Err(input::too_large(format!("a request may hold {BARS_PER_REQUEST} bars, not {}", bars.len())));

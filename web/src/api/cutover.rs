@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 use super::{Routes, paging};
 use crate::App;
 use crate::http_error::{Answer, HttpError};
-use crate::input::{Body, Path, Query};
+use crate::input::{JsonBody, Path, Query};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -70,7 +70,11 @@ async fn differences(
 
 /// Probe the fences and judge a fleet by the five gates
 #[utoipa::path(post, path = "/fleets/{name}/check", request_body = GateWindow, responses((status = OK, body = Gates)))]
-async fn check(State(app): State<App>, Path(name): Path<String>, Body(body): Body<GateWindow>) -> Answer<Json<Gates>> {
+async fn check(
+    State(app): State<App>,
+    Path(name): Path<String>,
+    JsonBody(body): JsonBody<GateWindow>,
+) -> Answer<Json<Gates>> {
     let db = &app.role.db;
     Ok(Json(cutover::check(db, &cutover::fleet(db, &name).await?, window(body.window_seconds)).await?))
 }
@@ -80,7 +84,7 @@ async fn check(State(app): State<App>, Path(name): Path<String>, Body(body): Bod
 async fn set_share(
     State(app): State<App>,
     Path(fleet): Path<String>,
-    Body(terms): Body<MoveTerms>,
+    JsonBody(terms): JsonBody<MoveTerms>,
 ) -> Answer<Json<Move>> {
     let percent = terms.percent.ok_or_else(|| HttpError::invalid("percent", "is required"))?;
     carry_out(&app, MoveRequest::Share { fleet, percent }, terms).await
@@ -91,20 +95,24 @@ async fn set_share(
 async fn withdraw(
     State(app): State<App>,
     Path(fleet): Path<String>,
-    Body(terms): Body<MoveTerms>,
+    JsonBody(terms): JsonBody<MoveTerms>,
 ) -> Answer<Json<Move>> {
     carry_out(&app, MoveRequest::Withdraw { fleet }, terms).await
 }
 
 /// Remove a fleet that has no shards and no workers
 #[utoipa::path(post, path = "/fleets/{name}/retire", request_body = Author, responses((status = OK, body = Move)))]
-async fn retire(State(app): State<App>, Path(name): Path<String>, Body(by): Body<Author>) -> Answer<Json<Move>> {
+async fn retire(
+    State(app): State<App>,
+    Path(name): Path<String>,
+    JsonBody(by): JsonBody<Author>,
+) -> Answer<Json<Move>> {
     Ok(Json(cutover::retire(&app.role.db, &name, by).await?))
 }
 
 /// Undo the last move of shards
 #[utoipa::path(post, path = "/cutover/rollback", request_body = MoveTerms, responses((status = OK, body = Move)))]
-async fn rollback(State(app): State<App>, Body(terms): Body<MoveTerms>) -> Answer<Json<Move>> {
+async fn rollback(State(app): State<App>, JsonBody(terms): JsonBody<MoveTerms>) -> Answer<Json<Move>> {
     carry_out(&app, MoveRequest::Rollback, terms).await
 }
 
@@ -116,7 +124,7 @@ async fn moves(State(app): State<App>, Query(most): Query<Newest>) -> Answer<Jso
 
 /// Record the result of a build's drill
 #[utoipa::path(post, path = "/cutover/drills", request_body = DrillResult, responses((status = OK, body = DrillResult)))]
-async fn record_drill(State(app): State<App>, Body(drill): Body<DrillResult>) -> Answer<Json<DrillResult>> {
+async fn record_drill(State(app): State<App>, JsonBody(drill): JsonBody<DrillResult>) -> Answer<Json<DrillResult>> {
     cutover::record_drill(&app.role.db, &drill).await?;
     Ok(Json(drill))
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::App;
 use crate::http_error::{Answer, HttpError};
-use crate::input::{Body, Path};
+use crate::input::{JsonBody, Path};
 use crate::limits::IDEMPOTENCY_KEY_BYTES;
 
 fn check(form: OrderForm) -> Answer<NewOrder> {
@@ -82,7 +82,7 @@ pub async fn place(
     State(app): State<App>,
     Extension(account): Extension<AccountId>,
     headers: HeaderMap,
-    Body(form): Body<OrderForm>,
+    JsonBody(form): JsonBody<OrderForm>,
 ) -> Answer<(StatusCode, Json<OrderRecord>)> {
     let symbol = form.symbol.clone();
     match app.desk.place(account, check(form)?, idempotency_key(&headers)?).await? {

@@ -7,7 +7,7 @@ use picket_dispatcher::steering::{self, Steer};
 use picket_trading::Time;
 
 use crate::http_error::{Answer, HttpError};
-use crate::input::{Body, Path};
+use crate::input::{JsonBody, Path};
 use crate::{App, directory, scripts};
 
 /// PostgreSQL cannot store some earlier times. This is the year 1.
@@ -36,7 +36,7 @@ pub async fn resume(State(app): State<App>, Path(name): Path<String>) -> Answer<
 pub async fn stop(
     State(app): State<App>,
     Path(name): Path<String>,
-    Body(stop): Body<Option<Stop>>,
+    JsonBody(stop): JsonBody<Option<Stop>>,
 ) -> Answer<Json<Steered>> {
     steer(&app, &name, Steer::Stop { flatten: stop.is_some_and(|stop| stop.flatten) }).await
 }
@@ -52,7 +52,7 @@ pub async fn archive(State(app): State<App>, Path(name): Path<String>) -> Answer
 pub async fn update(
     State(app): State<App>,
     Path(name): Path<String>,
-    Body(update): Body<Update>,
+    JsonBody(update): JsonBody<Update>,
 ) -> Answer<Json<Steered>> {
     let Update { source, file_name, params, from } = update;
     if source.is_none() && params.is_empty() {

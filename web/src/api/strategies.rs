@@ -13,12 +13,12 @@ use picket_strategy::ScriptError;
 
 use super::paging;
 use crate::http_error::{Answer, HttpError};
-use crate::input::{Body, Path, Query};
+use crate::input::{JsonBody, Path, Query};
 use crate::{App, directory, scripts};
 
 /// Add a strategy or a sweep
 #[utoipa::path(post, path = "/strategies", request_body = NewStrategy, responses((status = CREATED, body = Added)))]
-pub async fn add(State(app): State<App>, Body(new): Body<NewStrategy>) -> Answer<(StatusCode, Json<Added>)> {
+pub async fn add(State(app): State<App>, JsonBody(new): JsonBody<NewStrategy>) -> Answer<(StatusCode, Json<Added>)> {
     let opening = new.opening()?;
     let NewStrategy { name, symbol, timeframe, source, .. } = new;
     check_name("name", "invalid_name", &name)?;

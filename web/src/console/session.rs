@@ -4,20 +4,19 @@
 //! value holds no token: it opens the console and nothing else.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use axum::http::{HeaderMap, StatusCode, header};
-use axum_extra::extract::CookieJar;
-use openssl::hash::MessageDigest;
-use openssl::pkey::PKey;
-use openssl::sign::Signer;
+use axum_extra::extract::cookie::{Cookie, Key, SameSite, SignedCookieJar};
 use picket_trading::AccountId;
+use sha2::{Digest, Sha512};
 
 use crate::App;
 use crate::access::{Caller, forbidden};
 use crate::http_error::{Answer, HttpError};
 use crate::tokens::TokenHash;
 
-const LIFETIME_SECONDS: i64 = 7 * 86_400;
+const LIFETIME: Duration = Duration::from_secs(7 * 86_400);
 const OPERATOR: &str = "operator";
 
 #[derive(Clone, Default)]
@@ -29,10 +28,10 @@ pub struct Visitor {
 
 impl Visitor {
     pub async fn of(app: &App, headers: &HeaderMap, peer: SocketAddr) -> Answer<Self> {
-        let jar = CookieJar::from_headers(headers);
-        let cookie = jar.get(&cookie_name(headers)).map(|cookie| cookie.value());
-        let caller = app.doorkeeper.identify(cookie.and_then(|cookie| token_of(app, cookie)), peer).await?;
-        let form_secret = cookie.filter(|_| caller.is_some()).map(|cookie| sign(app, &format!("form {cookie}")));
+        let claim =
+            jar(app, headers).get(&cookie_name(headers)).and_then(|cookie| SessionCookie::read(app, cookie.value()));
+        let caller = app.doorkeeper.identify(claim.as_ref().map(|claim| claim.token), peer).await?;
+        let form_secret = claim.filter(|_| caller.is_some()).map(|claim| claim.form_secret);
         Ok(Self { caller, form_secret: form_secret.unwrap_or_default() })
     }
 
@@ -67,21 +66,50 @@ impl Visitor {
     }
 }
 
-/// The `Set-Cookie` header that starts a session or, without a caller, ends one.
-pub fn cookie(app: &App, headers: &HeaderMap, caller: Option<Caller>) -> [(header::HeaderName, String); 1] {
-    let (value, seconds) = caller.map_or((String::new(), 0), |caller| {
+/// What a session's cookie holds, as `SUBJECT.EXPIRY.SECRET`.
+struct SessionCookie {
+    /// The session ends with this token.
+    token: TokenHash,
+    form_secret: String,
+}
+
+impl SessionCookie {
+    fn write(caller: Caller) -> String {
         let subject = match caller {
             Caller::Operator => OPERATOR.into(),
             Caller::Trader(holder) => hex::encode(holder.token.0),
         };
-        let claim = format!("{subject}.{}", now_seconds() + LIFETIME_SECONDS);
-        (format!("{claim}.{}", sign(app, &format!("session {claim}"))), LIFETIME_SECONDS)
-    });
-    let secure = if headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https") { "; Secure" } else { "" };
-    [(
-        header::SET_COOKIE,
-        format!("{}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}", cookie_name(headers)),
-    )]
+        format!("{subject}.{}.{}", now_seconds() + LIFETIME.as_secs(), hex::encode(rand::random::<[u8; 32]>()))
+    }
+
+    fn read(app: &App, text: &str) -> Option<Self> {
+        let [subject, expiry, form_secret] = text.split('.').collect::<Vec<_>>().try_into().ok()?;
+        let token = match subject {
+            OPERATOR => app.doorkeeper.operator,
+            hash => TokenHash(hex::decode(hash).ok()?.try_into().ok()?),
+        };
+        (expiry.parse::<u64>().ok()? >= now_seconds()).then(|| Self { token, form_secret: form_secret.into() })
+    }
+}
+
+/// The key follows from the operator's token, so changing that ends every session.
+fn jar(app: &App, headers: &HeaderMap) -> SignedCookieJar {
+    SignedCookieJar::from_headers(headers, Key::from(&Sha512::digest(app.doorkeeper.operator.0)))
+}
+
+fn cookie(headers: &HeaderMap, value: String) -> Cookie<'static> {
+    let secure = headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https");
+    let lifetime = LIFETIME.try_into().expect("a week is in range");
+    let cookie = Cookie::build((cookie_name(headers), value)).path("/").max_age(lifetime);
+    cookie.http_only(true).same_site(SameSite::Lax).secure(secure).build()
+}
+
+pub fn start(app: &App, headers: &HeaderMap, caller: Caller) -> SignedCookieJar {
+    jar(app, headers).add(cookie(headers, SessionCookie::write(caller)))
+}
+
+pub fn end(app: &App, headers: &HeaderMap) -> SignedCookieJar {
+    jar(app, headers).remove(cookie(headers, String::new()))
 }
 
 fn cookie_name(headers: &HeaderMap) -> String {
@@ -89,28 +117,8 @@ fn cookie_name(headers: &HeaderMap) -> String {
     port.map_or("picket".into(), |port| format!("picket_{port}"))
 }
 
-/// The token that a cookie was issued for. A session ends with that token, and with the operator's.
-fn token_of(app: &App, cookie: &str) -> Option<TokenHash> {
-    let (claim, signature) = cookie.rsplit_once('.')?;
-    let (subject, expiry) = claim.split_once('.')?;
-    if !same(signature, &sign(app, &format!("session {claim}"))) || expiry.parse::<i64>().ok()? < now_seconds() {
-        return None;
-    }
-    if subject == OPERATOR {
-        Some(app.doorkeeper.operator)
-    } else {
-        hex::decode(subject).ok()?.try_into().ok().map(TokenHash)
-    }
-}
-
-fn now_seconds() -> i64 {
-    picket_platform::now().timestamp().as_second()
-}
-
-fn sign(app: &App, text: &str) -> String {
-    let signature = PKey::hmac(&app.doorkeeper.operator.0)
-        .and_then(|key| Signer::new(MessageDigest::sha256(), &key)?.sign_oneshot_to_vec(text.as_bytes()));
-    hex::encode(signature.expect("OpenSSL has HMAC-SHA-256"))
+fn now_seconds() -> u64 {
+    picket_platform::now().timestamp().as_second().cast_unsigned()
 }
 
 /// In constant time.

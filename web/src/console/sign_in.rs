@@ -52,7 +52,7 @@ pub async fn by_form(
         Caller::Operator if known => attempt.next,
         Caller::Operator => "/".into(),
     };
-    Ok((session::cookie(&app, &headers, Some(caller)), Redirect::to(&next)).into_response())
+    Ok((session::start(&app, &headers, caller), Redirect::to(&next)).into_response())
 }
 
 fn form(visitor: &Visitor, next: &str, refused: bool) -> Response {
@@ -82,5 +82,5 @@ pub async fn sign_out(
     Form(form): Form<SignOut>,
 ) -> Answer<Response> {
     visitor.check_form(&form.secret)?;
-    Ok((session::cookie(&app, &headers, None), Redirect::to("/")).into_response())
+    Ok((session::end(&app, &headers), Redirect::to("/")).into_response())
 }

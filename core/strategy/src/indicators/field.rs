@@ -37,7 +37,7 @@ impl Field {
             Self::Low => bar.low.to_f64(),
             Self::Close => bar.close.to_f64(),
             _ => {
-                let scale = Scale::over(self, [bar]);
+                let scale = PriceScale::over(self, [bar]);
                 scale.mean(scale.count(bar), 1)
             }
         }
@@ -56,12 +56,12 @@ impl Field {
 /// A field as whole numbers, for exact sums. Prices count in steps, which keeps the numbers
 /// small and fast, unless one of them has more decimals.
 #[derive(Clone, Copy)]
-pub struct Scale {
+pub struct PriceScale {
     field: Field,
     fine: bool,
 }
 
-impl Scale {
+impl PriceScale {
     pub fn over<'a>(field: Field, bars: impl IntoIterator<Item = &'a Bar>) -> Self {
         Self { field, fine: field != Field::Volume && bars.into_iter().any(|bar| bar.low.steps().is_none()) }
     }

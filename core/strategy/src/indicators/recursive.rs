@@ -2,7 +2,7 @@
 
 use picket_trading::{Bar, BarNumber, StreamBar};
 
-use super::field::Scale;
+use super::field::PriceScale;
 use super::window::ratio;
 use super::{Field, Indicator, Kind, Values};
 
@@ -29,7 +29,7 @@ fn wilder(average: &mut f64, sample: f64, nth: u32, period: u32) {
 }
 
 fn true_range(before: &Bar, bar: &Bar) -> f64 {
-    let scale = Scale::over(Field::Close, [before, bar]);
+    let scale = PriceScale::over(Field::Close, [before, bar]);
     scale.steps(scale.price(bar.high.max(before.close)) - scale.price(bar.low.min(before.close)))
 }
 
@@ -53,7 +53,7 @@ impl Recursion {
         let [first, second, third] = self.averages;
         match indicator.kind {
             Kind::Rsi => [100.0 * ratio(first, first + second), 0.0, 0.0],
-            Kind::Atr => [Scale::over(Field::Close, []).measure(first), 0.0, 0.0],
+            Kind::Atr => [PriceScale::over(Field::Close, []).measure(first), 0.0, 0.0],
             Kind::Macd => [second - first, third, second - first - third],
             _ => [first, 0.0, 0.0],
         }
@@ -80,7 +80,7 @@ impl Recursion {
             }
             _ if moves == 0 => {}
             Kind::Rsi => {
-                let scale = Scale::over(field, [before, bar]);
+                let scale = PriceScale::over(field, [before, bar]);
                 let change = scale.steps(scale.count(bar) - scale.count(before));
                 wilder(first, change.max(0.0), moves, period);
                 wilder(second, (-change).max(0.0), moves, period);
@@ -93,7 +93,7 @@ impl Recursion {
 
     fn take_direction(&mut self, before: &Bar, bar: &Bar, moves: u32, period: u32) {
         let [index, rising, falling] = &mut self.averages;
-        let scale = Scale::over(Field::Close, [before, bar]);
+        let scale = PriceScale::over(Field::Close, [before, bar]);
         let (up, down) =
             (scale.price(bar.high) - scale.price(before.high), scale.price(before.low) - scale.price(bar.low));
         for (sum, own, other) in [(&mut *rising, up, down), (&mut *falling, down, up)] {

@@ -2,7 +2,7 @@
 
 use picket_trading::StreamBar;
 
-use super::field::{Scale, float};
+use super::field::{PriceScale, float};
 use super::{Indicator, Kind, Values};
 
 /// Lambert's constant, which puts most readings between -100 and 100.
@@ -11,7 +11,7 @@ const CCI_SCALE: f64 = 0.015;
 impl Indicator {
     /// The value at the last of `bars`, which holds that bar and the warm-up before it.
     pub fn over(self, bars: &[StreamBar]) -> Values {
-        let scale = Scale::over(self.field, bars.iter().map(|stored| &stored.bar));
+        let scale = PriceScale::over(self.field, bars.iter().map(|stored| &stored.bar));
         let (count, last) = (bars.len(), &bars[bars.len() - 1]);
         let units = bars.iter().map(|stored| scale.count(&stored.bar));
         let total = || scale.total(bars);
@@ -59,7 +59,7 @@ pub fn ratio(part: f64, whole: f64) -> f64 {
 }
 
 /// `None` if nothing was traded.
-fn vwap(scale: Scale, bars: &[StreamBar]) -> Option<f64> {
+fn vwap(scale: PriceScale, bars: &[StreamBar]) -> Option<f64> {
     let base = scale.count(&bars[0].bar);
     let (mut moved, mut volume) = (0.0, 0.0);
     for StreamBar { bar, .. } in bars {
@@ -70,7 +70,7 @@ fn vwap(scale: Scale, bars: &[StreamBar]) -> Option<f64> {
     (volume > 0.0).then(|| scale.mean(base, 1) + scale.measure(moved / volume))
 }
 
-fn stochastic(scale: Scale, [period, smooth, _]: [usize; 3], bars: &[StreamBar]) -> Values {
+fn stochastic(scale: PriceScale, [period, smooth, _]: [usize; 3], bars: &[StreamBar]) -> Values {
     let place = |bars: &[StreamBar]| {
         let high = bars.iter().map(|stored| scale.price(stored.bar.high)).fold(i128::MIN, i128::max);
         let low = bars.iter().map(|stored| scale.price(stored.bar.low)).fold(i128::MAX, i128::min);

@@ -35,12 +35,12 @@ pub struct Compiled {
     pub defaults: Params,
     /// `TIMEZONE`.
     pub zone: Option<TimeZone>,
-    warm_up: WarmUp,
+    warm_up: WarmUpRule,
     /// The memory that it holds.
     pub bytes: usize,
 }
 
-enum WarmUp {
+enum WarmUpRule {
     Set(u32),
     /// It follows from the script as it was written, and from a strategy's parameters.
     Foreseen(Box<AstModule>),
@@ -50,8 +50,8 @@ impl Compiled {
     /// How many bars the stream must have before `on_bar` runs.
     pub fn bars_needed(&self, names: &[String], params: &[Param]) -> u32 {
         match &self.warm_up {
-            WarmUp::Set(bars) => *bars,
-            WarmUp::Foreseen(ast) => guard::metered(|| syntax::bars_needed(ast.statement(), names, params)).0,
+            WarmUpRule::Set(bars) => *bars,
+            WarmUpRule::Foreseen(ast) => guard::metered(|| syntax::bars_needed(ast.statement(), names, params)).0,
         }
     }
 }
@@ -98,7 +98,7 @@ pub fn compile(source: &str) -> Result<Compiled, Failure> {
             let defaults = setting(&module, &ast, "PARAMS", defaults)?.unwrap_or_default();
             let zone = setting(&module, &ast, "TIMEZONE", zone)?;
             let warm_up =
-                setting(&module, &ast, "WARMUP", warm_up)?.map_or(WarmUp::Foreseen(Box::new(ast)), WarmUp::Set);
+                setting(&module, &ast, "WARMUP", warm_up)?.map_or(WarmUpRule::Foreseen(Box::new(ast)), WarmUpRule::Set);
             let module = module.freeze().map_err(|error| Failure::at(None, error.err_msg))?;
             let on_bar = module.get("on_bar").map_err(|error| Failure::at(Some(line), error))?;
             Ok(Compiled { on_bar, line, defaults, zone, warm_up, bytes: 0 })

@@ -16,7 +16,7 @@ use starlark::values::structs::AllocStruct;
 use starlark::values::{Heap, NoSerialize, StarlarkValue, Trace, Value, ValueLike, starlark_value};
 
 use super::{Call, memory};
-use crate::chunk::{Program, Refusal, Strategy};
+use crate::chunk::{Program, RefusedOrder, Strategy};
 use crate::indicators::Field;
 
 /// Shows the account as it was when the call began.
@@ -155,7 +155,7 @@ fn fill_view<'v>(fill: &Fill, heap: Heap<'v>) -> Value<'v> {
     ]))
 }
 
-fn refusal_view<'v>(refusal: &Refusal, heap: Heap<'v>) -> Value<'v> {
+fn refusal_view<'v>(refusal: &RefusedOrder, heap: Heap<'v>) -> Value<'v> {
     heap.alloc(AllocStruct([
         ("order", heap.alloc(refusal.order.0)),
         ("quantity", heap.alloc(refusal.quantity.to_f64())),

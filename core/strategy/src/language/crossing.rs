@@ -55,13 +55,13 @@ fn untold(why: impl std::fmt::Display) -> starlark::Error {
     .into()
 }
 
-enum Side<'v> {
+enum Operand<'v> {
     Number(f64, Past<'v>),
     /// Takes `ago`.
     Function(Value<'v>),
 }
 
-impl<'v> Side<'v> {
+impl<'v> Operand<'v> {
     fn of(value: Value<'v>, past: Option<Value<'v>>) -> starlark::Result<Self> {
         match Past::of(past) {
             _ if value.get_type() == "function" => Ok(Self::Function(value)),
@@ -118,7 +118,7 @@ fn replay<'v>(
 }
 
 /// Whether `over` is above `under` now, and was below it when they last differed.
-fn crossed<'v>(over: &Side<'v>, under: &Side<'v>, eval: &mut Evaluator<'v, '_, '_>) -> starlark::Result<bool> {
+fn crossed<'v>(over: &Operand<'v>, under: &Operand<'v>, eval: &mut Evaluator<'v, '_, '_>) -> starlark::Result<bool> {
     if over.is_level() && under.is_level() {
         return Err(anyhow!("two fixed levels never cross; pass an indicator, a price or a function of `ago`").into());
     }
@@ -144,7 +144,7 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = pos)] past_of_b: Option<Value<'v>>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> starlark::Result<bool> {
-        crossed(&Side::of(a, past_of_a)?, &Side::of(b, past_of_b)?, eval)
+        crossed(&Operand::of(a, past_of_a)?, &Operand::of(b, past_of_b)?, eval)
     }
 
     fn crossed_below<'v>(
@@ -154,7 +154,7 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = pos)] past_of_b: Option<Value<'v>>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> starlark::Result<bool> {
-        crossed(&Side::of(b, past_of_b)?, &Side::of(a, past_of_a)?, eval)
+        crossed(&Operand::of(b, past_of_b)?, &Operand::of(a, past_of_a)?, eval)
     }
 
     /// `syntax::EARLIER`.

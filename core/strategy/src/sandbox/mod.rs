@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use picket_trading::Params;
 
 pub use self::child::serve_if_sandbox;
-use self::process::Process;
+use self::process::SandboxProcess;
 use self::progress::{Progress, Slice};
 use self::wire::{Ranges, Reply, Request};
 use crate::guard::LastWords;
@@ -60,7 +60,7 @@ impl From<io::Error> for Interruption {
 /// sandbox is dropped or its process ends.
 pub struct Sandbox {
     program: PathBuf,
-    process: Option<Process>,
+    process: Option<SandboxProcess>,
 }
 
 impl Sandbox {
@@ -71,7 +71,7 @@ impl Sandbox {
 
     /// The child's process id, if there is a child.
     pub fn child_id(&self) -> Option<u32> {
-        self.process.as_ref().map(Process::id)
+        self.process.as_ref().map(SandboxProcess::id)
     }
 
     /// Runs the script's top level but not `on_bar`. `file_name` serves only the error.
@@ -187,7 +187,8 @@ impl Sandbox {
         let unread = |error| Interruption::Fatal(SandboxError::Library(error));
         let mut process = match self.process.take() {
             Some(process) => process,
-            None => Process::start(&self.program).map_err(|error| Interruption::Fatal(SandboxError::Process(error)))?,
+            None => SandboxProcess::start(&self.program)
+                .map_err(|error| Interruption::Fatal(SandboxError::Process(error)))?,
         };
         process.send(request)?;
         loop {

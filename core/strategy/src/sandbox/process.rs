@@ -14,12 +14,12 @@ use super::wire::{self, CHILD_ARGUMENT, Reply};
 /// A child at work sends heartbeats. One that is silent for this long is frozen, and is replaced.
 const MAX_SILENCE: Duration = Duration::from_secs(10);
 
-pub struct Process {
+pub struct SandboxProcess {
     child: Child,
     socket: BufReader<UnixStream>,
 }
 
-impl Process {
+impl SandboxProcess {
     pub fn start(program: &Path) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(MAX_SILENCE))?;
@@ -49,7 +49,7 @@ impl Process {
     }
 }
 
-impl Drop for Process {
+impl Drop for SandboxProcess {
     fn drop(&mut self) {
         _ = self.child.kill();
         _ = self.child.wait();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use picket_trading::{AccountId, Param, SweepId, SymbolId, Timeframe, format1};
 use serde::Deserialize;
 
-use crate::chunk::{self, Mode, Program, Refusal};
+use crate::chunk::{self, Mode, Program, RefusedOrder};
 
 #[derive(Deserialize)]
 struct Chunk {
@@ -26,7 +26,7 @@ struct Strategy {
     account: format1::Account,
     memory: bytes::Bytes,
     fills: Vec<format1::Fill>,
-    refusals: Vec<Refusal>,
+    refusals: Vec<RefusedOrder>,
 }
 
 pub(super) fn read(bytes: &[u8]) -> postcard::Result<chunk::Chunk> {

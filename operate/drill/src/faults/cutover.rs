@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use picket_api::Move;
-use picket_stack::Role;
+use picket_stack::RoleKind;
 
 use super::{Hit, processes};
 use crate::report::{Departure, Takeover};
@@ -15,7 +15,7 @@ const FLEET: &str = "next";
 
 /// The takeover is the slower of the two moves.
 pub async fn there_and_back(trial: &Trial) -> Result<Hit> {
-    let shadow = trial.stack.add(Role::worker_of(FLEET)).await?;
+    let shadow = trial.stack.add(RoleKind::worker_of(FLEET)).await?;
     let (shards, there) = shift(trial, &["cutover", "set", FLEET, "50", "--force"], FLEET).await?;
     let (_, back) = shift(trial, &["cutover", "rollback"], "main").await?;
     trial.scrape().await;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use picket_stack::{Effect, Point, Process};
+use picket_stack::{Process, TrapEffect, TrapPoint};
 
 use super::Hit;
 use super::processes::{self, Tenure};
@@ -40,7 +40,13 @@ pub async fn black_hole(trial: &Trial, process: &Process) -> Result<Hit> {
 }
 
 /// Breaks the transaction in which the victim does its main work.
-pub async fn trap(trial: &Trial, victim: Victim, process: &Process, point: Point, effect: Effect) -> Result<Hit> {
+pub async fn trap(
+    trial: &Trial,
+    victim: Victim,
+    process: &Process,
+    point: TrapPoint,
+    effect: TrapEffect,
+) -> Result<Hit> {
     let statement = match victim {
         Victim::Dispatcher | Victim::Worker => "INSERT INTO qd_messages",
         Victim::Gateway => "UPDATE qd_hop_cursors",
@@ -50,7 +56,7 @@ pub async fn trap(trial: &Trial, victim: Victim, process: &Process, point: Point
     let proxy = trial.stack.proxy(process.name());
     proxy.arm(point, effect, statement);
     within("a transaction to catch", proxy.sprung()).await?;
-    if effect == Effect::Stall {
+    if effect == TrapEffect::Stall {
         tokio::time::sleep(SILENCE).await;
     }
     proxy.heal();
@@ -66,7 +72,7 @@ pub async fn delay_intents(trial: &Trial, worker: &Process) -> Result<Hit> {
     let holding = Tenure::of(trial, worker).await?;
     let gateway = trial.stack.proxy("order-gateway");
     // Just after a commit it holds no lock that the takeover needs.
-    gateway.arm(Point::AfterCommit, Effect::Stall, "UPDATE qd_hop_cursors");
+    gateway.arm(TrapPoint::AfterCommit, TrapEffect::Stall, "UPDATE qd_hop_cursors");
     within("the gateway to commit", gateway.sprung()).await?;
     rise("intents to wait", 0, async || trial.count(WAITING, &[&holding.shards]).await).await?;
     processes::stop(worker).await?;

@@ -16,7 +16,7 @@ const HOPS: [Hop; 3] = [Hop::Batches, Hop::Intents, Hop::Trades];
 /// Publishes in the roles' stead.
 struct Impostor(FutureProducer);
 
-struct Stored {
+struct RawMessage {
     shard: i16,
     number: i64,
     bytes: Vec<u8>,
@@ -28,10 +28,10 @@ impl Impostor {
     }
 
     /// Sends in the order given.
-    async fn send(&self, hop: Hop, messages: &[Stored]) -> Result<()> {
+    async fn send(&self, hop: Hop, messages: &[RawMessage]) -> Result<()> {
         let topic = hop.topic();
         let mut deliveries = Vec::new();
-        for Stored { shard, bytes, .. } in messages {
+        for RawMessage { shard, bytes, .. } in messages {
             let partition = i32::from(*shard) % topic.partitions().cast_signed();
             let record = FutureRecord::<(), _>::to(topic.name()).partition(partition).payload(bytes);
             deliveries.push(self.0.send_result(record).map_err(|(error, _)| error)?);
@@ -44,7 +44,7 @@ impl Impostor {
 }
 
 /// A hop's stored messages that meet `condition`, newest first.
-async fn stored(trial: &Trial, hop: Hop, condition: &str) -> Result<Vec<Stored>> {
+async fn stored(trial: &Trial, hop: Hop, condition: &str) -> Result<Vec<RawMessage>> {
     let query = format!(
         "SELECT shard::smallint, number, bytes
          FROM qd_messages JOIN qd_hop_heads USING (hop, shard) JOIN qd_hop_cursors USING (hop, shard)
@@ -53,7 +53,7 @@ async fn stored(trial: &Trial, hop: Hop, condition: &str) -> Result<Vec<Stored>>
     let rows = trial.sql().await?.query(&query, &[&hop.name()]).await?;
     Ok(rows
         .iter()
-        .map(|row| Stored { shard: row.get("shard"), number: row.get("number"), bytes: row.get("bytes") })
+        .map(|row| RawMessage { shard: row.get("shard"), number: row.get("number"), bytes: row.get("bytes") })
         .collect())
 }
 
@@ -113,7 +113,7 @@ pub async fn reorder(trial: &Trial) -> Result<Hit> {
     until("several messages of one shard to wait", async || {
         for hop in HOPS {
             let mut waiting = stored(trial, hop, "number > applied AND sent > applied + 1").await?;
-            waiting.retain(|Stored { shard, number, .. }| sent.insert((hop.name(), *shard, *number)));
+            waiting.retain(|RawMessage { shard, number, .. }| sent.insert((hop.name(), *shard, *number)));
             impostor.send(hop, &waiting).await?;
         }
         Ok((!sent.is_empty() && started.elapsed() > LEAST).then_some(()))
@@ -127,7 +127,9 @@ pub async fn garbage(trial: &Trial) -> Result<Hit> {
     let impostor = Impostor::new(trial)?;
     let litter = async {
         for hop in HOPS {
-            impostor.send(hop, &[Stored { shard: 0, number: 0, bytes: b"\xff\xffno message at all".into() }]).await?;
+            impostor
+                .send(hop, &[RawMessage { shard: 0, number: 0, bytes: b"\xff\xffno message at all".into() }])
+                .await?;
         }
         Ok(())
     };

@@ -9,7 +9,7 @@ use anyhow::Result;
 use picket_stack::Process;
 
 use super::report::Takeover;
-use super::schedule::{Fault, Step, Victim};
+use super::schedule::{Blow, Fault, Victim};
 use super::trial::Trial;
 
 pub struct Hit {
@@ -24,7 +24,7 @@ impl From<String> for Hit {
 }
 
 /// Returns once the fault is over and the system flows again.
-pub async fn strike(trial: &Trial, step: Step) -> Result<Hit> {
+pub async fn strike(trial: &Trial, step: Blow) -> Result<Hit> {
     let workers = trial.stack.workers();
     let worker = &workers[step.choice % workers.len()];
     let process = |victim| -> Process {

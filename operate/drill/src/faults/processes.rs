@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use picket_api::Standings;
-use picket_stack::{Process, Role, procfs};
+use picket_stack::{Process, RoleKind, procfs};
 
 use super::{Hit, backlog};
 use crate::report::{Departure, Takeover};
@@ -95,7 +95,7 @@ pub async fn kill(trial: &Trial, victim: Victim, process: &Process) -> Result<Hi
 
 /// Adds two workers, then removes an old one and a new one.
 pub async fn scale(trial: &Trial, old: &Process) -> Result<Hit> {
-    let (new, _) = tokio::try_join!(trial.stack.add(Role::worker()), trial.stack.add(Role::worker()))?;
+    let (new, _) = tokio::try_join!(trial.stack.add(RoleKind::worker()), trial.stack.add(RoleKind::worker()))?;
     trial.recovered().await?;
     trial.scrape().await;
     let holding = Tenure::of(trial, old).await?;

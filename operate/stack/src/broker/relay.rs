@@ -32,7 +32,7 @@ pub struct Relay {
 }
 
 /// What to do about the answer to a request.
-enum Answer {
+enum Handling {
     Pass,
     Produced(Vec<Topic>),
     HoldIfEmpty {
@@ -70,7 +70,7 @@ impl Relay {
             loop {
                 let mut request = frame::read(&mut from_client).await?;
                 let answer = self.plan(&mut request[4..]);
-                let is_lost = matches!(answer, Answer::Forged(_));
+                let is_lost = matches!(answer, Handling::Forged(_));
                 let _ = expect.send(answer).await;
                 if !is_lost {
                     to_mock.write_all(&request).await?;
@@ -84,7 +84,7 @@ impl Relay {
                 let bytes = tokio::select! {
                     biased;
                     Some(answer) = expected.recv() => {
-                        if let Answer::Produced(topics) = &answer {
+                        if let Handling::Produced(topics) = &answer {
                             unannounced.extend_from_slice(topics);
                         }
                         self.deliver(answer, &mut from_mock).await?
@@ -106,30 +106,30 @@ impl Relay {
         self.produced.send_modify(|counts| topics.into_iter().for_each(|topic| *counts.entry(topic).or_default() += 1));
     }
 
-    fn plan(&self, request: &mut [u8]) -> Answer {
+    fn plan(&self, request: &mut [u8]) -> Handling {
         if let Some(wait) = frame::take_fetch_wait(request) {
             let produced = self.produced.borrow();
-            Answer::HoldIfEmpty {
+            Handling::HoldIfEmpty {
                 wait,
                 produced_before: topics(request).map(|topic| (topic, produced[&topic])).collect(),
             }
         } else if self.losing.load(Ordering::Relaxed)
             && let Some(bytes) = frame::forge_acknowledgement(request)
         {
-            Answer::Forged(bytes)
+            Handling::Forged(bytes)
         } else if request.starts_with(&frame::PRODUCE) {
-            Answer::Produced(topics(request).collect())
+            Handling::Produced(topics(request).collect())
         } else {
-            Answer::Pass
+            Handling::Pass
         }
     }
 
-    async fn deliver(&self, answer: Answer, from_mock: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> {
-        if let Answer::Forged(bytes) = answer {
+    async fn deliver(&self, answer: Handling, from_mock: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> {
+        if let Handling::Forged(bytes) = answer {
             return Ok(bytes);
         }
         let bytes = frame::read(from_mock).await?;
-        if let Answer::HoldIfEmpty { wait, produced_before } = answer
+        if let Handling::HoldIfEmpty { wait, produced_before } = answer
             && frame::is_empty_fetch(&bytes[4..]) == Some(true)
         {
             let mut produced = self.produced.subscribe();
@@ -180,7 +180,7 @@ mod tests {
 
         let produce = |topic: Topic| {
             let mut request = [&frame::PRODUCE, topic.name().as_bytes()].concat();
-            let Answer::Produced(topics) = relay.plan(&mut request) else { panic!("it is a produce request") };
+            let Handling::Produced(topics) = relay.plan(&mut request) else { panic!("it is a produce request") };
             relay.announce(topics);
         };
         // Nothing below yields, so the hold's own time limit cannot end it.

@@ -19,7 +19,7 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 /// These carry only copies and wake-ups. Bars and dead letters stay until the mock's own limit.
 const TRIMMED: [Topic; 4] = [Topic::Batches, Topic::Intents, Topic::Trades, Topic::Wake];
 
-pub struct Cut {
+pub struct Trim {
     pub topic: String,
     pub partition: i32,
     pub before: i64,
@@ -30,7 +30,7 @@ pub async fn plan(
     broker: SocketAddr,
     prefix: String,
     mut produced: watch::Receiver<Requests>,
-    cuts: mpsc::Sender<Cut>,
+    cuts: mpsc::Sender<Trim>,
 ) {
     let (mut swept, total) = (0, |counts: &Requests| counts.values().sum::<u64>());
     while let Ok(count) =
@@ -44,14 +44,14 @@ pub async fn plan(
     }
 }
 
-fn sweep(broker: SocketAddr, prefix: &str, cuts: &mpsc::Sender<Cut>) -> Result<()> {
+fn sweep(broker: SocketAddr, prefix: &str, cuts: &mpsc::Sender<Trim>) -> Result<()> {
     let client: BaseProducer = rdkafka::ClientConfig::new().set("bootstrap.servers", broker.to_string()).create()?;
     for trimmed in TRIMMED {
         let topic = format!("{prefix}{}", trimmed.name());
         for partition in 0..trimmed.partitions().cast_signed() {
             let (start, end) = client.client().fetch_watermarks(&topic, partition, TIMEOUT)?;
             if end - start > KEPT_MESSAGES {
-                cuts.blocking_send(Cut { topic: topic.clone(), partition, before: end - KEPT_MESSAGES })?;
+                cuts.blocking_send(Trim { topic: topic.clone(), partition, before: end - KEPT_MESSAGES })?;
             }
         }
     }

@@ -7,7 +7,7 @@ use picket_platform::orders::StoredOrder;
 use picket_platform::{Result, row};
 use picket_trading::{AccountId, Fill, OrderNumber, OrderReport, OrderState};
 
-use crate::faults::{Faults, Finding, same};
+use crate::faults::{Faults, Soundness, same};
 use crate::records::{self, InFlight};
 
 const SOURCES: [&str; 2] = ["the replay", "what is stored"];
@@ -92,7 +92,7 @@ impl<'a> Comparison<'a> {
     }
 }
 
-fn difference(account: AccountId, report: &OrderReport, order: Option<&StoredOrder>, fill: Option<&Fill>) -> Finding {
+fn difference(account: AccountId, report: &OrderReport, order: Option<&StoredOrder>, fill: Option<&Fill>) -> Soundness {
     let (number, replayed) = (report.number, StoredOrder::of(account, report));
     let order = order.ok_or_else(|| format!("order {number} {replayed} of the replay is not stored"))?;
     same(format_args!("order {number}"), SOURCES, &replayed, order)?;

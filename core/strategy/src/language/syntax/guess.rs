@@ -34,13 +34,13 @@ pub enum Known<'a> {
 #[derive(Clone, Copy)]
 pub struct Function<'a> {
     pub parameters: &'a [AstParameter],
-    pub body: Body<'a>,
+    pub body: FunctionBody<'a>,
     /// The frame that it was defined in.
     pub home: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
-pub enum Body<'a> {
+pub enum FunctionBody<'a> {
     Block(&'a AstStmt),
     Expression(&'a AstExpr),
 }
@@ -89,8 +89,8 @@ impl<'a> Known<'a> {
             (Self::List(one), Self::List(other)) => Rc::ptr_eq(one, other),
             (Self::Dict(one), Self::Dict(other)) => Rc::ptr_eq(one, other),
             (Self::Function(one), Self::Function(other)) => match (one.body, other.body) {
-                (Body::Block(one), Body::Block(other)) => one.span == other.span,
-                (Body::Expression(one), Body::Expression(other)) => one.span == other.span,
+                (FunctionBody::Block(one), FunctionBody::Block(other)) => one.span == other.span,
+                (FunctionBody::Expression(one), FunctionBody::Expression(other)) => one.span == other.span,
                 _ => false,
             },
             (Self::Range { first, step, length }, Self::Range { first: a, step: b, length: c }) => {

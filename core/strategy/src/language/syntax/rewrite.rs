@@ -10,9 +10,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use starlark::syntax::AstModule;
 use starlark::syntax::ast::{ArgumentP, AstAssignTarget, AstExpr, AstParameter, AstStmt, ExprP, ParameterP, StmtP};
 
-use super::slice::{self, Step};
-use super::sources::{Flow, Globals, Source, may_move};
-use super::text::{PAST, Text};
+use super::slice::{self, Waypoint};
+use super::sources::{Flow, Globals, Provenance, may_move};
+use super::text::{PAST, SourceText};
 use super::tree::{self, Arguments, Clause};
 use crate::language::Failure;
 use crate::language::source::parse;
@@ -78,7 +78,7 @@ impl Rewriting<'_> {
         let mut insertions = BTreeSet::new();
         for statement in tree::statements(block) {
             let (globals, scope) = (self.globals, &self.globals.scope_of(statement));
-            let (flow, text) = (Flow { globals, scope }, Text(source));
+            let (flow, text) = (Flow { globals, scope }, SourceText(source));
             let mut walk =
                 Walk { all: self, flow, text, way: Vec::new(), blocks: Vec::new(), insertions: &mut insertions };
             walk.statement(statement);
@@ -129,8 +129,8 @@ impl Rewriting<'_> {
 struct Walk<'w, 'g, 'a> {
     all: &'w mut Rewriting<'g>,
     flow: Flow<'w>,
-    text: Text<'a>,
-    way: Vec<Step<'a>>,
+    text: SourceText<'a>,
+    way: Vec<Waypoint<'a>>,
     /// Those that hold the statement at hand.
     blocks: Vec<&'a AstStmt>,
     insertions: &'w mut BTreeSet<(usize, String)>,
@@ -142,7 +142,7 @@ impl<'a> Walk<'_, '_, 'a> {
         self.blocks.push(block);
         for statement in tree::statements(block) {
             self.statement(statement);
-            self.way.push(Step::After(statement));
+            self.way.push(Waypoint::After(statement));
         }
         self.blocks.pop();
         self.way.truncate(start);
@@ -153,11 +153,11 @@ impl<'a> Walk<'_, '_, 'a> {
         let start = self.way.len();
         match &statement.node {
             StmtP::For(each) => {
-                self.way.push(Step::Inside { variable: &each.var, over: &each.over, body: Some(&each.body) })
+                self.way.push(Waypoint::Inside { variable: &each.var, over: &each.over, body: Some(&each.body) })
             }
             StmtP::Def(def) => {
                 self.add_parameters(&def.name.ident, &def.params);
-                self.way.push(Step::Called { name: Some(&def.name.ident), parameters: &def.params });
+                self.way.push(Waypoint::Called { name: Some(&def.name.ident), parameters: &def.params });
             }
             _ => {}
         }
@@ -173,14 +173,14 @@ impl<'a> Walk<'_, '_, 'a> {
                     Clause::If(condition) => self.expression(condition),
                     Clause::For(each) => {
                         self.expression(&each.over);
-                        self.way.push(Step::Inside { variable: &each.var, over: &each.over, body: None });
+                        self.way.push(Waypoint::Inside { variable: &each.var, over: &each.over, body: None });
                     }
                 }
             }
             made.into_iter().for_each(|part| self.expression(part));
         } else {
             match &expression.node {
-                ExprP::Lambda(lambda) => self.way.push(Step::Called { name: None, parameters: &lambda.params }),
+                ExprP::Lambda(lambda) => self.way.push(Waypoint::Called { name: None, parameters: &lambda.params }),
                 ExprP::Call(callee, arguments) => self.call(callee, arguments),
                 _ => {}
             }
@@ -224,7 +224,7 @@ impl<'a> Walk<'_, '_, 'a> {
             }
         } else if positional.len() == 2
             && arguments.args.len() == 2
-            && self.flow.of(callee).contains(&Source::Crossing)
+            && self.flow.of(callee).contains(&Provenance::Crossing)
             && tree::method(callee).is_none()
         {
             added.extend(positional.into_iter().map(|side| self.past(side)));
@@ -244,17 +244,17 @@ impl<'a> Walk<'_, '_, 'a> {
             return Ok(LEVEL.into());
         }
         let sources = self.flow.of(value);
-        if sources.iter().any(|source| matches!(source, Source::State(_))) {
+        if sources.iter().any(|source| matches!(source, Provenance::State(_))) {
             let mut seen = BTreeSet::new();
             let mut fed = self.all.entries_fed_by("on_bar", &mut seen);
             self.blocks.iter().for_each(|block| fed.extend(self.all.entries_fed(block, self.flow, &mut seen)));
             let is_fed =
                 |entry: &Option<String>| fed.iter().any(|fed| fed.is_none() || entry.is_none() || fed == entry);
-            if sources.iter().any(|source| matches!(source, Source::State(entry) if is_fed(entry))) {
+            if sources.iter().any(|source| matches!(source, Provenance::State(entry) if is_fed(entry))) {
                 return Err("it comes from an entry of ctx.state that is set from the bars on every call".into());
             }
         }
-        let is_in_lambda = self.way.iter().any(|step| matches!(step, Step::Called { name: None, .. }));
+        let is_in_lambda = self.way.iter().any(|step| matches!(step, Waypoint::Called { name: None, .. }));
         if !may_move(&sources) && !is_in_lambda {
             return Ok(LEVEL.into());
         }

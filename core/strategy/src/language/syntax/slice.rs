@@ -2,13 +2,13 @@
 
 use starlark::syntax::ast::{AstAssignTarget, AstExpr, AstParameter, AstStmt, ExprP, StmtP};
 
-use super::sources::{Flow, Source, may_move};
-use super::text::{EARLIER, NOW, PAST, Text};
+use super::sources::{Flow, Provenance, may_move};
+use super::text::{EARLIER, NOW, PAST, SourceText};
 use super::tree::{self, Names};
 
 /// One thing that lies on the way from the start of a top-level function to a value.
 #[derive(Clone, Copy)]
-pub enum Step<'a> {
+pub enum Waypoint<'a> {
     /// A statement that has run before it.
     After(&'a AstStmt),
     /// A loop that it is in. A comprehension has no body.
@@ -23,7 +23,7 @@ pub fn turn_of(over: &AstExpr) -> String {
 }
 
 #[derive(Default)]
-pub struct Slice<'a> {
+pub struct ProgramSlice<'a> {
     /// The function's statements, last first.
     pub lines: Vec<String>,
     /// Its parameters, each with what to pass for it.
@@ -38,23 +38,28 @@ pub struct Slice<'a> {
 
 struct Slicer<'a, 's> {
     flow: Flow<'s>,
-    text: Text<'a>,
-    slice: Slice<'a>,
+    text: SourceText<'a>,
+    slice: ProgramSlice<'a>,
     needed: Names<'a>,
     /// Between the step at hand and the value.
     written: Names<'a>,
 }
 
 /// The error says why the value's earlier ones cannot be told.
-pub fn of<'a>(value: &'a AstExpr, way: &[Step<'a>], flow: Flow<'_>, text: Text<'a>) -> Result<Slice<'a>, String> {
-    let mut slicer = Slicer { flow, text, slice: Slice::default(), needed: Names::new(), written: Names::new() };
+pub fn of<'a>(
+    value: &'a AstExpr,
+    way: &[Waypoint<'a>],
+    flow: Flow<'_>,
+    text: SourceText<'a>,
+) -> Result<ProgramSlice<'a>, String> {
+    let mut slicer = Slicer { flow, text, slice: ProgramSlice::default(), needed: Names::new(), written: Names::new() };
     slicer.slice.lines.push(format!(" return {}", text.copy(value)));
     slicer.need(value);
     for (place, step) in way.iter().enumerate().rev() {
         match *step {
-            Step::After(statement) => slicer.pass(statement),
-            Step::Inside { variable, over, body } => slicer.leave_loop(variable, over, body)?,
-            Step::Called { name, parameters } => slicer.leave_function(name, parameters, place > 0),
+            Waypoint::After(statement) => slicer.pass(statement),
+            Waypoint::Inside { variable, over, body } => slicer.leave_loop(variable, over, body)?,
+            Waypoint::Called { name, parameters } => slicer.leave_function(name, parameters, place > 0),
         }
     }
     Ok(slicer.slice)
@@ -65,7 +70,7 @@ impl<'a> Slicer<'a, '_> {
         let names = tree::free_names(expression);
         self.slice.is_doubtful |= names.iter().any(|name| self.flow.is_shared(name));
         self.needed.extend(names);
-        self.slice.is_doubtful |= self.flow.of(expression).iter().any(|source| matches!(source, Source::State(_)));
+        self.slice.is_doubtful |= self.flow.of(expression).iter().any(|source| matches!(source, Provenance::State(_)));
         tree::each_expression(expression, &mut |inner| {
             if let ExprP::Call(callee, _) = &inner.node {
                 self.slice.is_doubtful |= tree::identifier(callee).is_none_or(|name| self.flow.is_defined(name));

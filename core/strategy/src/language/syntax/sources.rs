@@ -10,7 +10,7 @@ use super::tree::{self, CROSSINGS, Mutation, Names};
 use crate::language::readings::is_reading;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Source {
+pub enum Provenance {
     Bars,
     /// A helper's parameter, which its caller knows more of.
     Argument,
@@ -20,10 +20,10 @@ pub enum Source {
     State(Option<String>),
 }
 
-pub type Sources = BTreeSet<Source>;
+pub type Sources = BTreeSet<Provenance>;
 
 pub fn may_move(sources: &Sources) -> bool {
-    sources.contains(&Source::Bars) || sources.contains(&Source::Argument)
+    sources.contains(&Provenance::Bars) || sources.contains(&Provenance::Argument)
 }
 
 /// The variables of a top-level function and of all that is nested in it, or those of the script.
@@ -121,10 +121,10 @@ impl Globals {
             StmtP::Def(def) => {
                 let mut read = Sources::new();
                 def.body.visit_expr(|expression| flow.gather(expression, &mut read));
-                read.remove(&Source::Crossing);
+                read.remove(&Provenance::Crossing);
                 found.push((&def.name.ident, read));
                 let moving = tree::parameter_names(&def.params).filter(|name| !self.is_fixed(name));
-                found.extend(moving.map(|name| (name, Sources::from([Source::Argument]))));
+                found.extend(moving.map(|name| (name, Sources::from([Provenance::Argument]))));
                 sources.clear();
             }
             _ => found.extend(flow.writes(statement).into_iter().map(|name| (name, sources.clone()))),
@@ -163,7 +163,7 @@ impl Globals {
             is_new |= !more.is_subset(known);
             known.extend(more);
         }
-        sources.remove(&Source::Crossing);
+        sources.remove(&Provenance::Crossing);
         tree::blocks(statement).into_iter().fold(is_new, |is_new, block| self.spread(scope, block, &sources) | is_new)
     }
 }
@@ -185,9 +185,9 @@ impl Flow<'_> {
     pub fn of_name(self, name: &str) -> Sources {
         let mut sources = self.scope.variables.get(name).cloned().unwrap_or_default();
         let global = self.globals.scope.variables.get(name).into_iter().flatten();
-        sources.extend(global.filter(|source| **source != Source::Argument).cloned());
-        sources.extend((is_reading(name) || name == EARLIER).then_some(Source::Bars));
-        sources.extend((CROSSINGS.contains(&name) && !self.is_defined(name)).then_some(Source::Crossing));
+        sources.extend(global.filter(|source| **source != Provenance::Argument).cloned());
+        sources.extend((is_reading(name) || name == EARLIER).then_some(Provenance::Bars));
+        sources.extend((CROSSINGS.contains(&name) && !self.is_defined(name)).then_some(Provenance::Crossing));
         sources
     }
 
@@ -198,11 +198,11 @@ impl Flow<'_> {
     }
 
     fn gather(self, expression: &AstExpr, sources: &mut Sources) {
-        let entry = |key: Option<&AstExpr>| Source::State(key.and_then(tree::text_literal).map(String::from));
+        let entry = |key: Option<&AstExpr>| Provenance::State(key.and_then(tree::text_literal).map(String::from));
         match &expression.node {
             _ if self.is_state(expression) => _ = sources.insert(entry(None)),
             ExprP::Identifier(name) => sources.extend(self.of_name(&name.ident)),
-            ExprP::Dot(_, field) if field.node == "bar" => _ = sources.insert(Source::Bars),
+            ExprP::Dot(_, field) if field.node == "bar" => _ = sources.insert(Provenance::Bars),
             ExprP::Index(parts) if self.is_state(&parts.0) => {
                 sources.insert(entry(Some(&parts.1)));
                 self.gather(&parts.1, sources);
@@ -210,9 +210,11 @@ impl Flow<'_> {
             ExprP::Call(callee, arguments) => {
                 match tree::method(callee).filter(|(object, _)| self.is_state(object)) {
                     Some(_) => _ = sources.insert(entry(arguments.args.first().map(|first| first.expr()))),
-                    None => sources.extend(self.of(callee).into_iter().filter(|source| *source != Source::Crossing)),
+                    None => {
+                        sources.extend(self.of(callee).into_iter().filter(|source| *source != Provenance::Crossing))
+                    }
                 }
-                sources.extend((tree::identifier(callee) == Some("getattr")).then_some(Source::Bars));
+                sources.extend((tree::identifier(callee) == Some("getattr")).then_some(Provenance::Bars));
                 arguments.args.iter().for_each(|argument| self.gather(argument.expr(), sources));
             }
             other => other.visit_expr(|inner| self.gather(inner, sources)),

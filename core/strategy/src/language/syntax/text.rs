@@ -13,9 +13,9 @@ pub const NOW: &str = "_picket_now_";
 pub const PAST: &str = "_picket_past_";
 
 #[derive(Clone, Copy)]
-pub struct Text<'a>(pub &'a str);
+pub struct SourceText<'a>(pub &'a str);
 
-impl Text<'_> {
+impl SourceText<'_> {
     fn between(&self, begin: u32, end: u32) -> &str {
         &self.0[begin as usize..end as usize]
     }

@@ -8,7 +8,7 @@ use starlark::syntax::ast::{
 };
 
 use super::constants::{self, MAX_ITEMS};
-use super::guess::{Body, Function, Guess, Known};
+use super::guess::{Function, FunctionBody, Guess, Known};
 use super::tree::{self, Arguments, CROSSINGS, Clause};
 use crate::language::readings::{self, is_reading};
 
@@ -18,7 +18,7 @@ const MAX_DEPTH: usize = 20;
 
 type Variables<'a> = Vec<(&'a str, Guess<'a>)>;
 
-struct Frame<'a> {
+struct Activation<'a> {
     variables: Variables<'a>,
     parent: Option<usize>,
     returned: Option<Guess<'a>>,
@@ -26,7 +26,7 @@ struct Frame<'a> {
 
 /// How a statement surely ends.
 #[derive(Clone, Copy, PartialEq)]
-enum Ending {
+enum BlockEnd {
     Next,
     Continue,
     Break,
@@ -39,7 +39,7 @@ struct Rehearsal<'a> {
     params: &'a [Param],
     globals: Variables<'a>,
     /// None is dropped, since a function may outlive the call that defined it.
-    frames: Vec<Frame<'a>>,
+    frames: Vec<Activation<'a>>,
     frame: Option<usize>,
     depth: usize,
     fuel: u32,
@@ -119,26 +119,26 @@ impl<'a> Rehearsal<'a> {
         self.globals[place].1.clone()
     }
 
-    fn block(&mut self, block: &'a AstStmt) -> Ending {
+    fn block(&mut self, block: &'a AstStmt) -> BlockEnd {
         let StmtP::Statements(statements) = &block.node else { return self.statement(block) };
         statements
             .iter()
             .map(|statement| self.block(statement))
-            .find(|ending| *ending != Ending::Next)
-            .unwrap_or(Ending::Next)
+            .find(|ending| *ending != BlockEnd::Next)
+            .unwrap_or(BlockEnd::Next)
     }
 
-    fn statement(&mut self, statement: &'a AstStmt) -> Ending {
+    fn statement(&mut self, statement: &'a AstStmt) -> BlockEnd {
         match &statement.node {
-            _ if !self.burn() => return Ending::Return,
-            StmtP::Break => return Ending::Break,
-            StmtP::Continue => return Ending::Continue,
+            _ if !self.burn() => return BlockEnd::Return,
+            StmtP::Break => return BlockEnd::Break,
+            StmtP::Continue => return BlockEnd::Continue,
             StmtP::Return(value) => {
                 let value = value.as_ref().map_or(Known::None.into(), |value| self.value(value));
                 if let Some(returned) = self.frame.map(|frame| &mut self.frames[frame].returned) {
                     *returned = Some(returned.as_ref().map_or(value.clone(), |earlier| earlier.or(&value)));
                 }
-                return Ending::Return;
+                return BlockEnd::Return;
             }
             StmtP::If(condition, then) => return self.branch(condition, then, None),
             StmtP::IfElse(condition, blocks) => return self.branch(condition, &blocks.0, Some(&blocks.1)),
@@ -161,13 +161,14 @@ impl<'a> Rehearsal<'a> {
                 self.assign(target, constants::operate(&old, constants::operator_of(*operator), &operand));
             }
             StmtP::Def(def) => {
-                let function = Function { parameters: &def.params, body: Body::Block(&def.body), home: self.frame };
+                let function =
+                    Function { parameters: &def.params, body: FunctionBody::Block(&def.body), home: self.frame };
                 set(self.variables(), &def.name.ident, Known::Function(function).into());
             }
             StmtP::Statements(_) => return self.block(statement),
             StmtP::Pass | StmtP::Load(_) => {}
         }
-        Ending::Next
+        BlockEnd::Next
     }
 
     fn assign(&mut self, target: &'a AstAssignTarget, value: Guess<'a>) {
@@ -195,10 +196,10 @@ impl<'a> Rehearsal<'a> {
         }
     }
 
-    fn branch(&mut self, condition: &'a AstExpr, then: &'a AstStmt, otherwise: Option<&'a AstStmt>) -> Ending {
+    fn branch(&mut self, condition: &'a AstExpr, then: &'a AstStmt, otherwise: Option<&'a AstStmt>) -> BlockEnd {
         let condition = self.value(condition);
         let run = |this: &mut Self, truth| {
-            if truth { this.block(then) } else { otherwise.map_or(Ending::Next, |block| this.block(block)) }
+            if truth { this.block(then) } else { otherwise.map_or(BlockEnd::Next, |block| this.block(block)) }
         };
         if let Some(truth) = condition.known.truth() {
             return run(self, truth);
@@ -207,15 +208,15 @@ impl<'a> Rehearsal<'a> {
         let first = run(self, true);
         let after_first = std::mem::replace(self.variables(), before);
         let second = run(self, false);
-        if second == Ending::Return {
+        if second == BlockEnd::Return {
             *self.variables() = after_first;
-        } else if first != Ending::Return {
+        } else if first != BlockEnd::Return {
             self.merge(after_first, condition.bars);
         }
         if let Some(returned) = self.frame.and_then(|frame| self.frames[frame].returned.as_mut()) {
             returned.bars = returned.bars.max(condition.bars);
         }
-        if first == second { first } else { Ending::Next }
+        if first == second { first } else { BlockEnd::Next }
     }
 
     /// Each variable may also have its value in `other`, by a condition that needs `bars`.
@@ -239,7 +240,7 @@ impl<'a> Rehearsal<'a> {
         }
     }
 
-    fn repeat(&mut self, variable: &'a AstAssignTarget, over: &Guess<'a>, body: &'a AstStmt) -> Ending {
+    fn repeat(&mut self, variable: &'a AstAssignTarget, over: &Guess<'a>, body: &'a AstStmt) -> BlockEnd {
         let (items, are_all) = Self::turns(over);
         let forget = |this: &mut Self| {
             for name in if are_all { tree::Names::new() } else { written(body) } {
@@ -251,13 +252,13 @@ impl<'a> Rehearsal<'a> {
             forget(self);
             self.assign(variable, item);
             match self.block(body) {
-                Ending::Return if are_all => return Ending::Return,
-                Ending::Break if are_all => break,
+                BlockEnd::Return if are_all => return BlockEnd::Return,
+                BlockEnd::Break if are_all => break,
                 _ => {}
             }
         }
         forget(self);
-        Ending::Next
+        BlockEnd::Next
     }
 
     fn value(&mut self, expression: &'a AstExpr) -> Guess<'a> {
@@ -318,7 +319,7 @@ impl<'a> Rehearsal<'a> {
             }
             ExprP::Lambda(lambda) => Known::Function(Function {
                 parameters: &lambda.params,
-                body: Body::Expression(&lambda.body),
+                body: FunctionBody::Expression(&lambda.body),
                 home: self.frame,
             })
             .into(),
@@ -381,7 +382,7 @@ impl<'a> Rehearsal<'a> {
     }
 
     fn in_frame<T>(&mut self, parent: Option<usize>, variables: Variables<'a>, work: impl FnOnce(&mut Self) -> T) -> T {
-        self.frames.push(Frame { variables, parent, returned: None });
+        self.frames.push(Activation { variables, parent, returned: None });
         let outer = self.frame.replace(self.frames.len() - 1);
         self.depth += 1;
         let result = work(self);
@@ -485,10 +486,10 @@ impl<'a> Rehearsal<'a> {
                 set(this.variables(), &name.ident, value.unwrap_or(Guess::unknown(0)));
             }
             let block = match function.body {
-                Body::Expression(expression) => return this.value(expression),
-                Body::Block(block) => block,
+                FunctionBody::Expression(expression) => return this.value(expression),
+                FunctionBody::Block(block) => block,
             };
-            let falls_off = this.block(block) != Ending::Return;
+            let falls_off = this.block(block) != BlockEnd::Return;
             let returned = this.frame.and_then(|frame| this.frames[frame].returned.take());
             let none = Guess::from(Known::None);
             returned.map_or(none.clone(), |value| if falls_off { value.or(&none) } else { value })

@@ -1,13 +1,20 @@
 //! The embedded migrations.
 
+mod runner;
+
 use std::cmp::Ordering;
+
+use refinery_core::Migration;
 
 use crate::db::{Db, Session, column};
 use crate::hop::{Hop, Horizon};
 use crate::{Error, Result};
 
-const MIGRATIONS: [&str; 2] =
-    [include_str!("../../migrations/0001_initial.sql"), include_str!("../../migrations/0002_exits_and_tape.sql")];
+/// Each with its name in refinery's form, which holds its version.
+const MIGRATIONS: [(&str, &str); 2] = [
+    ("V1__initial", include_str!("../../../migrations/0001_initial.sql")),
+    ("V2__exits_and_tape", include_str!("../../../migrations/0002_exits_and_tape.sql")),
+];
 pub const VERSION: i32 = MIGRATIONS.len() as i32;
 /// The schema version that came with the last change to the rules of trading or of scripts.
 const RULES_SINCE: i32 = 2;
@@ -25,10 +32,8 @@ pub async fn migrate(db: &Db) -> Result<i32> {
     if found > VERSION {
         return Err(Error::SchemaNewer { found, known: VERSION });
     }
-    for version in found + 1..=VERSION {
-        tx.script(MIGRATIONS[version as usize - 1]).await?;
-        tx.execute("INSERT INTO qd_migrations (version) VALUES ($1)", &[&version]).await?;
-    }
+    let migrations = MIGRATIONS.map(|(name, sql)| Migration::unapplied(name, sql).expect("the name is well formed"));
+    runner::run(&mut tx, &migrations).await?;
     if (1..RULES_SINCE).contains(&found) {
         store_bases(&mut tx).await?;
     }
