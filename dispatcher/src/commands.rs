@@ -73,14 +73,16 @@ pub(crate) async fn stamp_due(tx: &mut Session) -> Result<()> {
 
 /// In the order in which they apply.
 pub(crate) async fn read(tx: &mut Session, ids: &[u64]) -> Result<Vec<(StreamId, ChunkCommand)>> {
-    const READ: &str = "SELECT stream_id, chunk_id, from_bar, format, command FROM qd_commands WHERE id = ANY($1) ORDER BY from_bar, id";
+    const READ: &str = "
+        SELECT stream_id AS stream, chunk_id AS chunk, from_bar, format, command FROM qd_commands
+        WHERE id = ANY($1) ORDER BY from_bar, id";
     if ids.is_empty() {
         return Ok(Vec::new());
     }
-    row! { struct Submitted { stream_id: StreamId, chunk_id: ChunkId, from_bar: BarNumber, format: u16, command: Vec<u8> } }
-    let decode = |Submitted { stream_id, chunk_id, from_bar, format, command }| {
+    row! { struct Submitted { stream: StreamId, chunk: ChunkId, from_bar: BarNumber, format: u16, command: Vec<u8> } }
+    let decode = |Submitted { stream, chunk, from_bar, format, command }| {
         let command = Command::decode_format(format.into(), &command)?;
-        Ok((stream_id, ChunkCommand { chunk: chunk_id, from_bar, command }))
+        Ok((stream, ChunkCommand { chunk, from_bar, command }))
     };
     tx.query(READ, &[&ids]).await?.into_iter().map(decode).collect()
 }

@@ -96,7 +96,7 @@ impl Evaluator {
     async fn turn(&mut self) -> Result<(), Error> {
         self.heartbeat.pulse();
         let seeding =
-            self.shards.unopened().next().map(|_| self.shadow_resumes.saturating_duration_since(Instant::now()));
+            self.shards.unrestored().next().map(|_| self.shadow_resumes.saturating_duration_since(Instant::now()));
         let wait = [self.shards.next_attempt(), seeding].into_iter().flatten().fold(IDLE_TURN, Duration::min);
         let ready = self.receiver.ready(wait).await?;
         self.shards.follow(&self.role.db, &mut self.receiver, self.heartbeat.renewal()).await?;

@@ -55,7 +55,7 @@ impl Shards {
         self.held.values().next().map(|held| held.lease)
     }
 
-    pub fn unopened(&self) -> impl Iterator<Item = Shard> {
+    pub fn unrestored(&self) -> impl Iterator<Item = Shard> {
         self.held.values().filter(|held| held.restoration == Restoration::Due).map(|held| held.lease.shard)
     }
 
@@ -124,7 +124,7 @@ impl Shards {
         tx.commit().await?;
         crash::point("evaluator.acquired");
         let acquired = Instant::now();
-        let unopened = |&lease| Held {
+        let unrestored = |&lease| Held {
             lease,
             checkpoint: Checkpoint::default(),
             restoration: Restoration::Due,
@@ -132,7 +132,7 @@ impl Shards {
             acquired,
         };
         let (shadowed, led): (Vec<_>, _) =
-            leases.iter().map(unopened).partition(|held| held.lease.role == LeaseRole::Shadow);
+            leases.iter().map(unrestored).partition(|held| held.lease.role == LeaseRole::Shadow);
         self.restore(db, &Lane::Authority, led).await?;
         shadowed.into_iter().for_each(|held| self.put_back(held));
         crash::point("evaluator.restored");

@@ -70,7 +70,7 @@ impl Evaluator {
 
     async fn shadow_round(&mut self, mut cursors: Cursors) -> Result<(), Error> {
         let mut seeds: BTreeMap<_, _> =
-            self.shards.unopened().take(SEEDS_AT_ONCE).map(|shard| (shard, Reason::Acquired)).collect();
+            self.shards.unrestored().take(SEEDS_AT_ONCE).map(|shard| (shard, Reason::Acquired)).collect();
         let mut comparable = Vec::new();
         for (shard, traced) in self.completed_by_authority(&cursors).await? {
             if traced {

@@ -3,10 +3,10 @@
 mod election;
 mod link;
 mod member;
-mod progress;
 mod reader;
 mod scores;
 mod sql;
+mod watermark;
 pub(crate) mod writer;
 
 use picket_platform::{Error, Result, row, setting};

@@ -11,7 +11,7 @@ use redis::Script;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::link::Link;
-use super::progress::Watermark;
+use super::watermark::Watermark;
 use super::{Place, member, sql};
 
 const TIMEOUT: Duration = Duration::from_millis(500);

@@ -10,7 +10,7 @@ use picket_platform::{Result, market, row};
 use picket_proto::{Trade, Trades};
 use picket_trading::{AccountId, Money, Position, Price, Quantity, SymbolId};
 
-use super::progress::Watermark;
+use super::watermark::Watermark;
 
 const ACCOUNTS_AT_ONCE: u64 = 20_000;
 const MESSAGES_AT_ONCE: usize = 256;
@@ -26,9 +26,9 @@ pub(super) struct Score {
 
 /// Who gains and loses when one symbol's price moves.
 #[derive(Default)]
-struct Exposure {
+struct Holders {
     mark: Option<Price>,
-    holders: HashMap<AccountId, Quantity>,
+    quantities: HashMap<AccountId, Quantity>,
 }
 
 row! {
@@ -46,7 +46,7 @@ pub(super) struct Scores {
     pub accounts: HashMap<AccountId, Score>,
     /// How many of them are not archived.
     pub ranked: usize,
-    exposures: HashMap<SymbolId, Exposure>,
+    symbols: HashMap<SymbolId, Holders>,
     /// The accounts that have changed since the last `catch_up` began.
     pub changed: HashSet<AccountId>,
     /// The rows and trades that the last `catch_up` read.
@@ -54,7 +54,7 @@ pub(super) struct Scores {
 }
 
 impl Scores {
-    pub fn progress(&self) -> Watermark {
+    pub fn watermark(&self) -> Watermark {
         Watermark { revision: self.revision, booked: self.cursors.values().sum() }
     }
 
@@ -163,25 +163,25 @@ impl Scores {
     fn acquire(&mut self, account: AccountId, symbol: SymbolId, trades: u64, more: Stake) {
         self.effort += 1;
         let Some(score) = self.accounts.get_mut(&account).filter(|score| !score.archived) else { return };
-        let exposure = self.exposures.entry(symbol).or_default();
+        let holders = self.symbols.entry(symbol).or_default();
         score.trades += trades;
-        let before = exposure.holders.remove(&account).unwrap_or_default();
+        let before = holders.quantities.remove(&account).unwrap_or_default();
         let held = before + more.quantity;
         // Values at the smallest prices are rounded, so those of the parts would not add up.
         score.net_pnl +=
-            Stake { quantity: held, ..more }.net_pnl_at(exposure.mark) - unpaid(before).net_pnl_at(exposure.mark);
-        exposure.holders.extend((!held.is_zero()).then_some((account, held)));
+            Stake { quantity: held, ..more }.net_pnl_at(holders.mark) - unpaid(before).net_pnl_at(holders.mark);
+        holders.quantities.extend((!held.is_zero()).then_some((account, held)));
         self.changed.insert(account);
     }
 
     async fn reprice(&mut self, snapshot: &mut Session) -> Result<()> {
         for mark in market::marks(snapshot, None).await? {
-            let exposure = self.exposures.entry(mark.symbol).or_default();
-            let before = exposure.mark.replace(mark.price);
-            if before == exposure.mark {
+            let holders = self.symbols.entry(mark.symbol).or_default();
+            let before = holders.mark.replace(mark.price);
+            if before == holders.mark {
                 continue;
             }
-            exposure.holders.retain(|account, held| {
+            holders.quantities.retain(|account, held| {
                 let Some(score) = self.accounts.get_mut(account).filter(|score| !score.archived) else { return false };
                 score.net_pnl += unpaid(*held).net_pnl(mark.price) - unpaid(*held).net_pnl_at(before);
                 self.changed.insert(*account);

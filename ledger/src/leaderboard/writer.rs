@@ -13,8 +13,8 @@ use tokio::time::Instant;
 use super::election::Election;
 use super::link::Link;
 use super::member;
-use super::progress::Watermark;
 use super::scores::{Score, Scores};
+use super::watermark::Watermark;
 
 /// How soon a change is noticed: just after another, and after a lull.
 const POLLS: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(500)];
@@ -100,7 +100,7 @@ impl Writer<'_> {
             return Ok(());
         }
         let rested = self.rests_until <= Instant::now();
-        let (Some(confirmed), Some(shown)) = (self.confirmed, self.scores.as_ref().map(Scores::progress)) else {
+        let (Some(confirmed), Some(shown)) = (self.confirmed, self.scores.as_ref().map(Scores::watermark)) else {
             return if rested { self.refresh().await } else { Ok(()) };
         };
         if rested && Watermark::read(&self.db).await? != shown {
@@ -178,7 +178,7 @@ impl Writer<'_> {
         self.confirmed = None;
         let Some(scores) = &self.scores else { return Ok(()) };
         let mut script = self.script("publish").await?;
-        self.call(script.arg(copy).arg(self.stamp()).arg(scores.ranked).arg(scores.progress().to_string())).await?;
+        self.call(script.arg(copy).arg(self.stamp()).arg(scores.ranked).arg(scores.watermark().to_string())).await?;
         self.confirmed = Some(Instant::now());
         Ok(())
     }

@@ -17,7 +17,7 @@ use serde::Serialize;
 use self::latency::Watch;
 use self::load::Walks;
 use self::meter::Meter;
-pub use self::report::{BenchReport, Idle, Paced, Spread, Stage};
+pub use self::report::{BenchReport, Idle, Paced, Spread, Stage, Traders};
 
 /// Fed before anything is measured: the first bars fill caches and open every position.
 const WARM_UP_BARS: u64 = 3;
@@ -87,9 +87,9 @@ async fn measure(stack: &Stack, plan: BenchPlan) -> Result<BenchReport> {
         eprintln!("Sending {} bars, one every {interval:?}", plan.paced);
         let before = meter.read().await?;
         let delays = watch.paced(&client, &mut walks, plan.paced, interval).await?;
-        let phase = Stage::between(&before, &meter.read().await?);
+        let stage = Stage::between(&before, &meter.read().await?);
         let [completed, ledger] = [0, 1].map(|stage| Spread::of(delays.iter().map(|delay| delay[stage])));
-        paced = Some(Paced { interval_ms: interval.as_millis() as u64, completed, ledger, phase });
+        paced = Some(Paced { interval_ms: interval.as_millis() as u64, completed, ledger, stage });
     }
 
     let mut burst = None;

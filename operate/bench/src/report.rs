@@ -6,7 +6,6 @@ use serde::Serialize;
 
 use super::BenchPlan;
 use super::meter::{PerRole, Reading};
-use super::traders::Traders;
 
 #[derive(Serialize)]
 pub struct BenchReport {
@@ -33,7 +32,15 @@ pub struct Paced {
     /// And until all of its fills were.
     pub ledger: Spread,
     #[serde(flatten)]
-    pub phase: Stage,
+    pub stage: Stage,
+}
+
+#[derive(Serialize)]
+pub struct Traders {
+    pub orders_per_second: f64,
+    pub order: Spread,
+    /// Reading the top 20.
+    pub leaderboard: Spread,
 }
 
 #[derive(Serialize)]
@@ -43,10 +50,10 @@ pub struct Idle {
 }
 
 impl Idle {
-    pub fn of(phase: Stage) -> Self {
+    pub fn of(stage: Stage) -> Self {
         Self {
-            percent_of_a_core: 100.0 * phase.cpu_seconds.values().sum::<f64>() / phase.seconds,
-            cpu_seconds: phase.cpu_seconds,
+            percent_of_a_core: 100.0 * stage.cpu_seconds.values().sum::<f64>() / stage.seconds,
+            cpu_seconds: stage.cpu_seconds,
         }
     }
 }

@@ -8,23 +8,14 @@ use picket_api::{NewAccount, Opening, OrderForm, StandingsQuery};
 use picket_client::Client;
 use picket_stack::Stack;
 use picket_trading::{Quantity, Side};
-use serde::Serialize;
 
 use super::load::{CASH, Walks};
-use super::report::Spread;
+use super::report::{Spread, Traders};
 
 const ORDER_TIME: Duration = Duration::from_secs(10);
 const BAR_INTERVAL: Duration = Duration::from_millis(500);
 const LEADERBOARD_READS: usize = 2_000;
 const SYMBOL: &str = "TRADED";
-
-#[derive(Serialize)]
-pub struct Traders {
-    pub orders_per_second: f64,
-    pub order: Spread,
-    /// Reading the top 20.
-    pub leaderboard: Spread,
-}
 
 /// Each account sends market orders one after another, while bars arrive and fill them.
 pub async fn measure(stack: &Stack, accounts: usize) -> Result<Traders> {

@@ -114,8 +114,8 @@ async fn exclusive(db: &Db) -> Result<Session> {
 /// The plan for a request, if nothing but the gates stands in its way.
 async fn admissible(session: &mut Session, request: &MoveRequest, conditions: Conditions) -> Result<Plan> {
     let plan = match request {
-        MoveRequest::Share { fleet, percent } => Plan::share(&holders(session).await?, fleet, *percent)?,
-        MoveRequest::Withdraw { fleet } => Plan::withdrawal(&holders(session).await?, fleet),
+        MoveRequest::Share { fleet, percent } => Plan::share(&authorities(session).await?, fleet, *percent)?,
+        MoveRequest::Withdraw { fleet } => Plan::withdrawal(&authorities(session).await?, fleet),
         MoveRequest::Rollback => history::undo(session).await?,
     };
     known_fleet(session, &plan.fleet).await?;
@@ -137,13 +137,13 @@ async fn admissible(session: &mut Session, request: &MoveRequest, conditions: Co
     Ok(plan)
 }
 
-async fn holders(session: &mut Session) -> Result<Authorities> {
-    const HOLDERS: &str = "
+async fn authorities(session: &mut Session) -> Result<Authorities> {
+    const AUTHORITIES: &str = "
         SELECT l.shard, l.fleet, f.name AS taken_from
         FROM qd_strategy_shard_leases l LEFT JOIN qd_fleets f ON f.name = l.taken_from
         WHERE l.role = 'authoritative'";
     row! { struct Led { shard: Shard, authority: Authority } }
-    let rows = session.query(HOLDERS, &[]).await?.into_iter();
+    let rows = session.query(AUTHORITIES, &[]).await?.into_iter();
     Ok(rows.map(|Led { shard, authority }| (shard, authority)).collect())
 }
 

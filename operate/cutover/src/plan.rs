@@ -59,17 +59,17 @@ fn shards_of(percent: u64) -> u64 {
 }
 
 impl Plan {
-    pub fn share(holders: &Authorities, fleet: &str, percent: i64) -> Result<Self> {
+    pub fn share(authorities: &Authorities, fleet: &str, percent: i64) -> Result<Self> {
         let percent = u64::try_from(percent).ok().filter(|percent| *percent <= 100).ok_or_else(|| {
             Error::Invalid(format!("a percentage is a whole number from 0 to 100, and {percent} is not"))
         })?;
-        let (before, after) = (held(holders, fleet), shards_of(percent));
+        let (before, after) = (held(authorities, fleet), shards_of(percent));
         let count = before.abs_diff(after) as usize;
         let transfers: Vec<_> = if after > before {
-            let others = sequence().filter(|shard| holders[shard].fleet != fleet);
-            others.map(|shard| Transfer { shard, other: holders[&shard].fleet.clone() }).take(count).collect()
+            let others = sequence().filter(|shard| authorities[shard].fleet != fleet);
+            others.map(|shard| Transfer { shard, other: authorities[&shard].fleet.clone() }).take(count).collect()
         } else {
-            returnable(holders, fleet).take(count).collect()
+            returnable(authorities, fleet).take(count).collect()
         };
         if transfers.len() < count {
             return Err(Error::Refused(format!(
@@ -82,8 +82,8 @@ impl Plan {
     }
 
     /// Gives back every shard that the fleet took from another.
-    pub fn withdrawal(holders: &Authorities, fleet: &str) -> Self {
-        let (before, transfers) = (held(holders, fleet), returnable(holders, fleet).collect::<Vec<_>>());
+    pub fn withdrawal(authorities: &Authorities, fleet: &str) -> Self {
+        let (before, transfers) = (held(authorities, fleet), returnable(authorities, fleet).collect::<Vec<_>>());
         Self { fleet: fleet.into(), before, after: before - transfers.len() as u64, transfers, undoes: None }
     }
 
@@ -106,13 +106,13 @@ impl Plan {
     }
 }
 
-fn held(holders: &Authorities, fleet: &str) -> u64 {
-    holders.values().filter(|holder| holder.fleet == fleet).count() as u64
+fn held(authorities: &Authorities, fleet: &str) -> u64 {
+    authorities.values().filter(|authority| authority.fleet == fleet).count() as u64
 }
 
-fn returnable(holders: &Authorities, fleet: &str) -> impl Iterator<Item = Transfer> {
-    let own = sequence().rev().filter(move |shard| holders[shard].fleet == fleet);
-    own.filter_map(|shard| Some(Transfer { shard, other: holders[&shard].taken_from.clone()? }))
+fn returnable(authorities: &Authorities, fleet: &str) -> impl Iterator<Item = Transfer> {
+    let own = sequence().rev().filter(move |shard| authorities[shard].fleet == fleet);
+    own.filter_map(|shard| Some(Transfer { shard, other: authorities[&shard].taken_from.clone()? }))
 }
 
 #[cfg(test)]
@@ -120,16 +120,16 @@ mod tests {
     use super::*;
 
     fn after(percents: &[i64]) -> BTreeSet<Shard> {
-        let mut holders: Authorities =
+        let mut authorities: Authorities =
             Shard::all().map(|shard| (shard, Authority { fleet: "main".into(), taken_from: None })).collect();
         for &percent in percents {
-            let plan = Plan::share(&holders, "next", percent).unwrap();
+            let plan = Plan::share(&authorities, "next", percent).unwrap();
             for Handover { shard, loser, winner } in plan.handovers() {
                 let taken_from = plan.raises().then(|| loser.into());
-                holders.insert(shard, Authority { fleet: winner.into(), taken_from });
+                authorities.insert(shard, Authority { fleet: winner.into(), taken_from });
             }
         }
-        holders.into_iter().filter(|(_, holder)| holder.fleet == "next").map(|(shard, _)| shard).collect()
+        authorities.into_iter().filter(|(_, authority)| authority.fleet == "next").map(|(shard, _)| shard).collect()
     }
 
     #[test]

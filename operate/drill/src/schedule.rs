@@ -86,12 +86,12 @@ pub fn draw(seed: u32, short: bool) -> Vec<Blow> {
         ]);
     }
     faults.shuffle(&mut random);
-    let step = |fault| Blow {
+    let blow = |fault| Blow {
         pause: Duration::from_millis(random.random_range(0..LONGEST_PAUSE_MS)),
         fault,
         choice: random.random::<u16>().into(),
     };
-    faults.into_iter().map(step).collect()
+    faults.into_iter().map(blow).collect()
 }
 
 impl fmt::Display for Victim {

@@ -16,9 +16,9 @@ pub fn report(report: &BenchReport) -> String {
             row("Paced: completed", spread(&paced.completed)),
             row("Paced: in the ledger", spread(&paced.ledger)),
         ]);
-        rows.extend(phase(&paced.phase, "Paced"));
+        rows.extend(stage(&paced.stage, "Paced"));
     }
-    rows.extend(report.burst.iter().flat_map(|burst| phase(burst, "Burst")));
+    rows.extend(report.burst.iter().flat_map(|burst| stage(burst, "Burst")));
     rows.extend(report.idle.as_ref().map(|idle| row("Idle", format!("{:.1}% of a core", idle.percent_of_a_core))));
     rows.extend(report.takeover_seconds.map(|seconds| row("Takeover", format!("{seconds:.1} s"))));
     if let Some(traders) = &report.traders {
@@ -31,14 +31,14 @@ pub fn report(report: &BenchReport) -> String {
     rows.push(row("Worker memory", format!("{} bytes a strategy", report.worker_bytes_per_strategy)));
     rows.push(row("Verify", if report.verified { "ok" } else { "FAILED" }.into()));
 
-    let phases = [
-        report.paced.as_ref().map(|paced| &paced.phase.cpu_seconds),
+    let stages = [
+        report.paced.as_ref().map(|paced| &paced.stage.cpu_seconds),
         report.burst.as_ref().map(|burst| &burst.cpu_seconds),
         report.idle.as_ref().map(|idle| &idle.cpu_seconds),
     ];
     let roles = report.peak_memory_bytes.iter().map(|(role, bytes)| {
         let [paced, burst, idle] =
-            phases.map(|cpu| cpu.and_then(|cpu| cpu.get(role)).map_or("-".into(), |seconds| format!("{seconds:.2}")));
+            stages.map(|cpu| cpu.and_then(|cpu| cpu.get(role)).map_or("-".into(), |seconds| format!("{seconds:.2}")));
         [role.clone(), paced, burst, idle, megabytes(*bytes)]
     });
     format!(
@@ -48,22 +48,22 @@ pub fn report(report: &BenchReport) -> String {
     )
 }
 
-fn phase(phase: &Stage, name: &str) -> [[String; 2]; 3] {
-    let share = 100.0 * phase.orders as f64 / phase.evaluations as f64;
+fn stage(stage: &Stage, name: &str) -> [[String; 2]; 3] {
+    let share = 100.0 * stage.orders as f64 / stage.evaluations as f64;
     let cost = format!(
         "{:.2} µs of CPU an evaluation; {} written; busiest worker {:.2} times the mean",
-        phase.cpu_micros_per_evaluation,
-        megabytes(phase.bytes_written),
-        phase.imbalance
+        stage.cpu_micros_per_evaluation,
+        megabytes(stage.bytes_written),
+        stage.imbalance
     );
     [
         [
             format!("{name}: rate"),
-            format!("{:.0} evaluations a second for {:.1} s", phase.evaluations_per_second, phase.seconds),
+            format!("{:.0} evaluations a second for {:.1} s", stage.evaluations_per_second, stage.seconds),
         ],
         [
             format!("{name}: trading"),
-            format!("{} orders ({share:.1}% of evaluations), {} fills", phase.orders, phase.fills),
+            format!("{} orders ({share:.1}% of evaluations), {} fills", stage.orders, stage.fills),
         ],
         [format!("{name}: cost"), cost],
     ]

@@ -104,15 +104,47 @@ async fn serve(program: &str, folder: &Path, configuration: &str, port: u16) -> 
     server
 }
 
-#[tokio::test]
-async fn everything_works_through_pgbouncer_and_tls_and_no_secret_is_logged() {
-    const REDIS_PASSWORD: &str = "redis-secret-4711";
+/// PgBouncer refuses to run as root.
+fn servers_folder() -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     if nix::unistd::geteuid().is_root() {
-        // PgBouncer refuses to run as root.
         let nobody = nix::unistd::User::from_name("nobody").unwrap().unwrap();
         nix::unistd::chown(folder.path(), Some(nobody.uid), None).unwrap();
     }
+    folder
+}
+
+/// Starts one in transaction mode before the stack's database, and returns its address.
+async fn pgbouncer(stack: &TestStack, folder: &Path, settings: &str) -> (Child, Url) {
+    let mut url = Url::parse(stack.database_url()).unwrap();
+    std::fs::write(folder.join("users"), format!("\"picket\" \"{}\"\n", url.password().unwrap())).unwrap();
+    // Round robin gives each transaction another server connection than the last.
+    let (postgres, port) = (url.port().unwrap(), free_port());
+    let configuration = format!(
+        "[databases]\npostgres = host=127.0.0.1 port={postgres}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
+         listen_port = {port}\nunix_socket_dir =\npool_mode = transaction\nserver_round_robin = 1\n\
+         auth_type = scram-sha-256\nauth_file = users\n{settings}"
+    );
+    url.set_port(Some(port)).unwrap();
+    (serve("pgbouncer", folder, &configuration, port).await, url)
+}
+
+#[tokio::test]
+async fn a_released_database_is_migrated_once_by_several_processes_through_pgbouncer() {
+    let (stack, folder) = (crate::upgrade::restored("0.1.0").await, servers_folder());
+    let (_server, url) = pgbouncer(&stack, folder.path(), "").await;
+    let env = [("DATABASE_URL".into(), url.into())].into();
+    let runs = futures::future::join_all((0..3).map(|_| picket_with(&env, &["migrate", "--json"]))).await;
+    let mut applied: Vec<_> = runs.into_iter().map(|run| run.json()["applied"].as_i64().unwrap()).collect();
+    applied.sort_unstable();
+    assert_eq!(applied, [0, 0, i64::from(picket_platform::schema::VERSION) - 1]);
+    assert!(stack.count("SELECT count(*) FROM qd_bases").await > 0);
+}
+
+#[tokio::test]
+async fn everything_works_through_pgbouncer_and_tls_and_no_secret_is_logged() {
+    const REDIS_PASSWORD: &str = "redis-secret-4711";
+    let folder = servers_folder();
     let authority = Identity::authority("root");
     let [root, _] = authority.write(folder.path(), "root");
     authority.issue("localhost").write(folder.path(), "server");
@@ -120,18 +152,9 @@ async fn everything_works_through_pgbouncer_and_tls_and_no_secret_is_logged() {
 
     let run = Workload::start(async {
         let stack = TestStack::with(|options| Options { migrate: false, ..options.no_roles() }).await;
-        let mut url = Url::parse(stack.database_url()).unwrap();
-        std::fs::write(folder.path().join("users"), format!("\"picket\" \"{}\"\n", url.password().unwrap())).unwrap();
-        // Round robin gives each transaction another server connection than the last.
-        let (postgres, port) = (url.port().unwrap(), free_port());
-        let pgbouncer = format!(
-            "[databases]\npostgres = host=127.0.0.1 port={postgres}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
-             listen_port = {port}\nunix_socket_dir =\npool_mode = transaction\nserver_round_robin = 1\n\
-             auth_type = scram-sha-256\nauth_file = users\nclient_tls_sslmode = require\n\
-             client_tls_cert_file = server.crt\nclient_tls_key_file = server.key\n"
-        );
-        servers.push(serve("pgbouncer", folder.path(), &pgbouncer, port).await);
-        url.set_port(Some(port)).unwrap();
+        let tls = "client_tls_sslmode = require\nclient_tls_cert_file = server.crt\nclient_tls_key_file = server.key\n";
+        let (server, mut url) = pgbouncer(&stack, folder.path(), tls).await;
+        servers.push(server);
         url.set_host(Some("localhost")).unwrap();
         url.set_query(Some(&format!("sslmode=verify-full&sslrootcert={root}")));
 

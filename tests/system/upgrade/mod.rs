@@ -27,11 +27,20 @@ fn folder(release: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/system/upgrade").join(release)
 }
 
-/// Restores a release's database, migrates it and starts every role.
-async fn upgraded(release: &str) -> (TestStack, Sequel) {
-    let read = |name| std::io::read_to_string(GzDecoder::new(File::open(folder(release).join(name)).unwrap())).unwrap();
+fn read(release: &str, name: &str) -> String {
+    std::io::read_to_string(GzDecoder::new(File::open(folder(release).join(name)).unwrap())).unwrap()
+}
+
+/// A release's database, not yet migrated, and no role.
+pub async fn restored(release: &str) -> TestStack {
     let stack = TestStack::with(|options| Options { migrate: false, ..options.no_roles() }).await;
-    stack.sql().await.batch_execute(&read(DATABASE)).await.unwrap();
+    stack.sql().await.batch_execute(&read(release, DATABASE)).await.unwrap();
+    stack
+}
+
+/// The same, migrated, with every role.
+async fn upgraded(release: &str) -> (TestStack, Sequel) {
+    let stack = restored(release).await;
     stack.migrate().await.unwrap();
     let roles = [
         RoleKind::Api,
@@ -42,7 +51,7 @@ async fn upgraded(release: &str) -> (TestStack, Sequel) {
         RoleKind::Ledger,
     ];
     futures::future::try_join_all(roles.map(|role| stack.add(role))).await.unwrap();
-    (stack, serde_json::from_str(&read(SEQUEL)).unwrap())
+    (stack, serde_json::from_str(&read(release, SEQUEL)).unwrap())
 }
 
 /// All that a user can read of the accounts, once `bars` have been through.

@@ -24,9 +24,9 @@ impl From<String> for Hit {
 }
 
 /// Returns once the fault is over and the system flows again.
-pub async fn strike(trial: &Trial, step: Blow) -> Result<Hit> {
+pub async fn strike(trial: &Trial, blow: Blow) -> Result<Hit> {
     let workers = trial.stack.workers();
-    let worker = &workers[step.choice % workers.len()];
+    let worker = &workers[blow.choice % workers.len()];
     let process = |victim| -> Process {
         trial.stack.process(match victim {
             Victim::Dispatcher => "dispatcher",
@@ -37,7 +37,7 @@ pub async fn strike(trial: &Trial, step: Blow) -> Result<Hit> {
         })
     };
     trial.scrape().await;
-    let hit = match step.fault {
+    let hit = match blow.fault {
         Fault::Kill(Victim::Worker) => processes::kill_worker(trial, worker).await?,
         Fault::Kill(victim) => processes::kill(trial, victim, &process(victim)).await?,
         Fault::FreezeWorker => processes::freeze(trial, worker).await?,
