@@ -113,8 +113,12 @@ impl Client {
         self.send(request).await?.json().await.context("the server's answer cannot be read")
     }
 
+    async fn call<T: DeserializeOwned>(&self, method: Method, path: &[&str]) -> Result<T> {
+        self.json(self.request(method, path)).await
+    }
+
     pub async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
-        self.json(self.request(Method::GET, path)).await
+        self.call(Method::GET, path).await
     }
 
     pub async fn post<T: DeserializeOwned>(&self, path: &[&str], body: &impl Serialize) -> Result<T> {

@@ -33,10 +33,6 @@ impl Client {
         self.json(self.request(Method::GET, path).query(query)).await
     }
 
-    async fn call<T: DeserializeOwned>(&self, method: Method, path: &[&str]) -> Result<T> {
-        self.json(self.request(method, path)).await
-    }
-
     /// Every page of a list. `after` makes the query for the page that follows a row.
     async fn all<T: DeserializeOwned, Q: Serialize>(
         &self,
