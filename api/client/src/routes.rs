@@ -6,7 +6,7 @@ use anyhow::Result;
 use picket_api::{
     Added, Author, BarsQuery, DeadLetter, Differences, DrillResult, FillRecord, GateWindow, Gates, IDEMPOTENCY_KEY,
     Issued, LogRecord, Move, MoveTerms, NewAccount, NewBar, NewStrategy, Newest, OpenedLetter, OrderForm, OrderId,
-    OrderRecord, PAGE_ROWS, Paging, Pnl, Profile, RankQuery, Ranking, Sender, Settled, Share, Shown, Standings,
+    OrderRecord, PAGE_ROWS, Paging, Passed, Pnl, Profile, RankQuery, Ranking, Sender, Settled, Share, Shown, Standings,
     StandingsQuery, Steered, Stop, StrategyQuery, StrategyRecord, StreamSummary, SystemStatus, Tally, Update,
     Verification, VerifyQuery,
 };
@@ -56,6 +56,11 @@ impl Client {
     /// Safe to repeat: a bar that is already stored changes nothing.
     pub async fn store_bars(&self, bars: &[NewBar], sender: Sender) -> Result<Tally> {
         self.json(self.request(Method::POST, &["bars"]).query(&BarsQuery::of(sender)).json(bars)).await
+    }
+
+    /// Lets universes go on without the bars that these symbols lack. Safe to repeat.
+    pub async fn pass_bars(&self, passed: &Passed) -> Result<()> {
+        self.send(self.request(Method::POST, &["bars", "passed"]).json(passed)).await.map(drop)
     }
 
     pub async fn streams(&self) -> Result<Vec<StreamSummary>> {

@@ -17,7 +17,7 @@ mod steering;
 mod strategies;
 
 pub use self::accounts::{AccountKind, Issued, NewAccount, Profile};
-pub use self::bars::{BarsQuery, NewBar, Sender, StreamSummary, Tally};
+pub use self::bars::{BarsQuery, NewBar, Passed, Sender, StreamSummary, Tally};
 pub use self::books::{
     Check, Counts, FillRecord, Pnl, PositionRecord, PostTrade, SymbolTotal, Verification, VerifyQuery,
 };

@@ -53,7 +53,7 @@ mod tests {
         ] {
             let bar = |hour: i64| {
                 let (time, price) = (Time::from_seconds((4 * 24 + hour) * 3_600), Price::MAX);
-                Bar { time, open: price, high: price, low: price, close: price, volume: Quantity::ZERO }
+                Bar::new(time, [price; 4], Quantity::ZERO)
             };
             let found =
                 bars_per_year(&Vec::from_iter(hours_from_monday.into_iter().map(bar)), timeframe.parse().unwrap());

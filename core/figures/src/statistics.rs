@@ -142,14 +142,7 @@ mod tests {
     fn the_figures_of_a_small_run_do_not_depend_on_how_it_is_cut() {
         let bars: Vec<_> = (0..)
             .zip([10, 12, 9, 11, 13, 13, 13, 13].map(price))
-            .map(|(at, close)| Bar {
-                time: hour(at),
-                open: close,
-                high: close,
-                low: close,
-                close,
-                volume: Quantity::ZERO,
-            })
+            .map(|(at, close)| Bar::new(hour(at), [close; 4], Quantity::ZERO))
             .collect();
         // Equity at the closes: 1000, 1019, 989, 1008, 988, 987, 987, 987.
         let fills = [fill(0, 1, 10, 10), fill(0, 3, -20, 11), fill(0, 5, 10, 13)];

@@ -15,6 +15,8 @@ pub enum AmountError {
     PriceRange,
     #[error("is not a fraction above 0 and below 1 (0.05 is 5%)")]
     FractionRange,
+    #[error("is not a split: the new shares for each old one, from 0.000001 to 1000000 (4 is four-for-one)")]
+    SplitRange,
 }
 
 #[derive(Clone, Copy)]

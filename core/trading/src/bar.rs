@@ -6,7 +6,7 @@ use std::ops::{Add, Range, Sub};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Price, Quantity, Time};
+use crate::{Price, Quantity, Split, Time};
 
 /// A bar's place in its stream, from 0. A count of bars is a plain number: it can be added to one
 /// of these, and is the difference of two.
@@ -77,6 +77,10 @@ pub struct Bar {
     pub low: Price,
     pub close: Price,
     pub volume: Quantity,
+    /// It applies before the open, so this bar's prices are those of the new shares.
+    pub split: Option<Split>,
+    /// Paid before the open on each share held, after the split.
+    pub dividend: Option<Price>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -90,6 +94,17 @@ pub enum BarError {
 }
 
 impl Bar {
+    /// With no split and no dividend.
+    pub fn new(time: Time, [open, high, low, close]: [Price; 4], volume: Quantity) -> Self {
+        Self { time, open, high, low, close, volume, split: None, dividend: None }
+    }
+
+    /// As it is seen after a later split.
+    pub fn rescaled(&self, split: Split) -> Self {
+        let [open, high, low, close] = [self.open, self.high, self.low, self.close].map(|price| split.price(price));
+        let dividend = self.dividend.map(|dividend| split.price(dividend));
+        Self { open, high, low, close, volume: split.quantity(self.volume), dividend, ..*self }
+    }
     /// Refuses a bar that no market could have made.
     pub fn check(&self) -> Result<(), BarError> {
         let Self { low, high, .. } = *self;

@@ -4,6 +4,7 @@
 mod account;
 mod amount;
 mod bar;
+mod columns;
 mod exits;
 pub mod format1;
 mod funds;
@@ -16,7 +17,11 @@ mod order;
 mod position;
 mod price;
 mod schema;
+mod split;
 mod terms;
+pub use self::columns::{ColumnError, ColumnName, ColumnTable, Columns, MAX_COLUMNS};
+pub use self::split::Split;
+
 #[cfg(test)]
 mod tests;
 mod time;

@@ -58,7 +58,7 @@ struct Kline {
 type KlineRow = (i64, Price, Price, Price, Price, Quantity);
 
 fn bar((millis, open, high, low, close, volume): KlineRow) -> Bar {
-    Bar { time: Time::from_micros(millis.saturating_mul(1_000)), open, high, low, close, volume }
+    Bar::new(Time::from_micros(millis.saturating_mul(1_000)), [open, high, low, close], volume)
 }
 
 fn endpoint(base: &Url, path: &str) -> Url {

@@ -68,7 +68,7 @@ macro_rules! row {
 
 impl FromRow for Bar {
     fn from_row(row: &Row) -> Result<Self> {
-        Ok(fields!(row => Self { time, open, high, low, close, volume }))
+        Ok(fields!(row => Self { time, open, high, low, close, volume, split: None, dividend: None }))
     }
 }
 

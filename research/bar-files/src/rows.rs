@@ -224,14 +224,7 @@ impl RowReader<'_> {
         }
         let price = |index: usize| self.amount::<Price>(PRICES[index], cell(row, columns.prices[index]));
         let volume = self.volume(row).map_or(Ok(Quantity::ZERO), |cell| self.amount("volume", cell));
-        let mut bar = Bar {
-            time: time.instant,
-            open: price(0)?,
-            high: price(1)?,
-            low: price(2)?,
-            close: price(3)?,
-            volume: volume?,
-        };
+        let mut bar = Bar::new(time.instant, [price(0)?, price(1)?, price(2)?, price(3)?], volume?);
         for price in [bar.open, bar.close] {
             let is_near = |bound: Price| (price.units() - bound.units()).abs() <= bound.units() / NOISE;
             if is_near(bar.high) {

@@ -18,6 +18,6 @@ pub fn random_walk(seed: u64, timeframe: Timeframe) -> impl Iterator<Item = Bar>
         let (high, low) = (open.max(close) + random.random_range(0..80), open.min(close) - random.random_range(0..80));
         let [open, high, low, close] =
             [open, high, low, close].map(|cents| Price::nearest(i128::from(cents) * UNITS_IN_CENT));
-        Bar { time, open, high, low, close, volume: Quantity::whole(1_000) }
+        Bar::new(time, [open, high, low, close], Quantity::whole(1_000))
     })
 }

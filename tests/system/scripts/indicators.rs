@@ -47,7 +47,7 @@ fn reference_data_agrees_with_talib_on_every_bar() {
         table(&std::fs::read_to_string(format!("{folder}/expected/nasdaq_aapl_1d.talib.csv")).unwrap());
     let bar = |row: &csv::StringRecord| {
         let [open, high, low, close] = [1, 2, 3, 4].map(|column| row[column].parse().unwrap());
-        Bar { time: row[0].parse().unwrap(), open, high, low, close, volume: row[5].parse().unwrap() }
+        Bar::new(row[0].parse().unwrap(), [open, high, low, close], row[5].parse().unwrap())
     };
     let mut rig = Rig::new(&rows.iter().map(bar).collect::<Vec<_>>());
     for (name, expression) in [

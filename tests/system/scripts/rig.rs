@@ -30,7 +30,7 @@ pub fn sample() -> Vec<Bar> {
 pub fn flat(prices: &[u32]) -> Vec<Bar> {
     let bar = |(price, day): (&u32, i64)| {
         let (price, time) = (price.to_string().parse().unwrap(), Time::from_seconds((19_723 + day) * 86_400));
-        Bar { time, open: price, high: price, low: price, close: price, volume: Quantity::whole(7) }
+        Bar::new(time, [price; 4], Quantity::whole(7))
     };
     prices.iter().zip(0..).map(bar).collect()
 }

@@ -8,13 +8,12 @@ const STREAM: StreamId = StreamId(1);
 
 fn market(cents: impl IntoIterator<Item = i128>) -> Market {
     let price = |cents: i128| Price::from_units(cents * 10i128.pow(16)).unwrap();
-    let bar = |(cents, number)| Bar {
-        time: Time::from_seconds(number),
-        open: price(cents),
-        high: price(cents + 3),
-        low: price(cents - 2),
-        close: price(cents),
-        volume: Quantity::whole(number % 5),
+    let bar = |(cents, number)| {
+        Bar::new(
+            Time::from_seconds(number),
+            [cents, cents + 3, cents - 2, cents].map(price),
+            Quantity::whole(number % 5),
+        )
     };
     let mut library = MemoryLibrary::default();
     library.add_bars(STREAM, cents.into_iter().zip(0..).map(bar));

@@ -236,7 +236,7 @@ impl BarView {
     fn get(&self, field: Field) -> f64 {
         let [open, high, low, close] = self.prices;
         let volume = picket_trading::Quantity::from_units(i128::from_le_bytes(self.volume));
-        field.of(&Bar { time: self.time, open, high, low, close, volume })
+        field.of(&Bar::new(self.time, [open, high, low, close], volume))
     }
 }
 

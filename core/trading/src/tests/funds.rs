@@ -122,7 +122,7 @@ fn a_hedged_account_is_judged_after_all_bars_of_one_time() {
     table.place(market(-5));
     table.place(OrderRequest { symbol: twin, ..market(5) });
     for close in [100, 400].map(price) {
-        let bar = Bar { time: table.closed_at, open: close, high: close, low: close, close, volume: Quantity::ZERO };
+        let bar = Bar::new(table.closed_at, [close; 4], Quantity::ZERO);
         let bars = [SYMBOL, twin].map(|symbol| ClosedBar::of(symbol, minute(), &bar));
         table.account.match_bars(&bars, &|_| price(100), &mut Vec::new());
     }

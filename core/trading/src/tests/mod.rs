@@ -65,7 +65,7 @@ impl Table {
     }
 
     fn exact_bar(&mut self, [open, high, low, close]: [Price; 4]) -> Vec<OrderReport> {
-        let bar = Bar { time: self.closed_at, open, high, low, close, volume: Quantity::ZERO };
+        let bar = Bar::new(self.closed_at, [open, high, low, close], Quantity::ZERO);
         bar.check().unwrap();
         let mut reports = Vec::new();
         let closed = ClosedBar { live: self.live, ..ClosedBar::of(SYMBOL, minute(), &bar) };
