@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use picket_trading::{BarNumber, StreamBar, StreamId};
+use picket_trading::{BarNumber, StreamBar, StreamId, Time};
 
 use crate::Library;
 
@@ -82,6 +82,21 @@ impl History {
             self.last_read = wanted;
         }
         &self.joined
+    }
+
+    /// The first bar that opens at or after `time`, as `last` does.
+    pub fn first_since(&mut self, stream: StreamId, time: Time, last: BarNumber, newest: BarNumber) -> BarNumber {
+        let mut is_since = |bar: BarNumber| self.read(stream, bar..bar + 1, newest)[0].bar.time >= time;
+        // Strides double and then halve, so that no page far before the answer is fetched.
+        let (mut first, mut stride, mut is_growing) = (last, 1, true);
+        while stride > 0 {
+            match first.back(stride).filter(|bar| is_since(*bar)) {
+                Some(earlier) => first = earlier,
+                None => is_growing = false,
+            }
+            stride = if is_growing { stride * 2 } else { stride / 2 };
+        }
+        first
     }
 
     fn join(&mut self, stream: StreamId, range: &Range<BarNumber>) -> bool {

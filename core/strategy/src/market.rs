@@ -28,6 +28,13 @@ struct Memo {
     values: Values,
 }
 
+#[derive(Clone, Copy)]
+struct Reader {
+    stream: StreamId,
+    now: BarNumber,
+    ago: u32,
+}
+
 pub struct Market {
     pub history: History,
     /// Each value has one slot, and displaces whatever was there.
@@ -42,38 +49,48 @@ impl Market {
     }
 
     /// `None` while the indicator is warming up.
+    #[inline]
     pub fn read(&mut self, stream: StreamId, indicator: Indicator, now: BarNumber, ago: u32) -> Option<Values> {
         let bar = now.back(ago.into()).filter(|bar| bar.0 >= indicator.warm_up())?;
+        Some(self.recall(Reader { stream, now, ago }, indicator, bar))
+    }
+
+    #[inline]
+    fn recall(&mut self, reader: Reader, indicator: Indicator, bar: BarNumber) -> Values {
+        let stream = reader.stream;
         let series = (indicator.fingerprint() ^ u64::from(stream.0) << 40).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48;
         let slot = series.wrapping_add(bar.0) as usize % MEMO_SLOTS;
         if let Some(memo) = &self.memos[slot]
             && (memo.bar, memo.stream, memo.indicator) == (bar, stream, indicator)
         {
-            return Some(memo.values);
+            return memo.values;
         }
-        let mut values = guard::unmetered(|| self.compute(stream, indicator, now, ago));
+        let mut values = guard::unmetered(|| self.compute(reader, indicator, bar));
         if wrong_on_purpose() && indicator.kind == Kind::Sma {
             values[0] *= 1.01;
         }
         self.memos[slot] = Some(Memo { stream, indicator, bar, values });
-        Some(values)
+        values
     }
 
     #[inline(never)]
-    fn compute(&mut self, stream: StreamId, indicator: Indicator, now: BarNumber, ago: u32) -> Values {
-        let bar = now - u64::from(ago);
-        let Some(anchor) = indicator.anchor(bar) else {
-            return indicator.over(self.history.read(stream, bar - indicator.warm_up()..bar + 1, now));
+    fn compute(&mut self, reader: Reader, indicator: Indicator, bar: BarNumber) -> Values {
+        let Reader { stream, now, ago } = reader;
+        if let Some((inner, count)) = indicator.inner() {
+            let values: Vec<_> = (0..count).rev().map(|back| self.recall(reader, inner, bar - back)[0]).collect();
+            return indicator.over_inner(&values);
+        }
+        let session = indicator.session_start().map(|start| self.history.first_since(stream, start, bar, now));
+        let Some(anchor) = session.or_else(|| indicator.anchor(bar)) else {
+            return indicator.over_bars(self.history.read(stream, bar - indicator.warm_up()..bar + 1, now));
         };
         if self.recursions.len() > MAX_RECURSIONS {
             self.recursions.pop_first();
         }
-        let recursion = self.recursions.entry((stream, indicator, ago)).or_insert(Recursion::at(anchor));
+        let recursion = self.recursions.entry((stream, indicator.on_any_day(), ago)).or_insert(Recursion::at(anchor));
         if recursion.anchor != anchor || recursion.next() > bar + 1 {
             *recursion = Recursion::at(anchor);
         }
-        // Each step also looks at the bar before its own.
-        let first = recursion.next().previous_or_first().max(anchor);
-        recursion.advance(indicator, self.history.read(stream, first..bar + 1, now))
+        recursion.advance(indicator, self.history.read(stream, recursion.first_needed(indicator)..bar + 1, now))
     }
 }

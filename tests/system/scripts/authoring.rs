@@ -61,7 +61,8 @@ fn the_two_reference_examples_give_their_known_results() {
 
 #[test]
 fn every_example_in_the_script_reference_runs() {
-    let blocks: Vec<_> = include_str!("../../../docs/scripts.md").split("```python\n").skip(1).collect();
+    let pages = [include_str!("../../../docs/scripts.md"), include_str!("../../../docs/indicators.md")];
+    let blocks: Vec<_> = pages.iter().flat_map(|page| page.split("```python\n").skip(1)).collect();
     assert!(blocks.len() >= 4);
     let mut rig = Rig::new(&sample());
     for block in blocks {

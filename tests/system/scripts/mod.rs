@@ -1,5 +1,6 @@
 //! Scripts in the real sandbox process, alone and in the fleet.
 
+mod any_series;
 mod authoring;
 mod bad;
 mod batching;
@@ -9,5 +10,6 @@ mod fleet;
 mod indicators;
 mod language;
 mod lifecycle;
+mod own_names;
 mod rig;
 mod warm_up;

@@ -57,7 +57,7 @@ impl Field {
 /// small and fast, unless one of them has more decimals.
 #[derive(Clone, Copy)]
 pub struct PriceScale {
-    field: Field,
+    pub field: Field,
     fine: bool,
 }
 

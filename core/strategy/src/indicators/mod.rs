@@ -1,104 +1,151 @@
 //! Indicators, as pure functions of a stream up to one bar. They follow TA-Lib's definitions.
 
+mod bar_recursive;
+mod bar_window;
 mod field;
+mod numbers;
+mod reach;
 mod recursive;
+mod series;
 #[cfg(test)]
 mod tests;
 mod window;
 
-use picket_trading::BarNumber;
+use picket_trading::Time;
 
 pub use self::field::Field;
 pub use self::recursive::Recursion;
 
-/// A recursion starts between this many periods back and twice as many.
-const PERIODS_TO_CONVERGE: u64 = 25;
+/// The parts of one in which the steps of a Parabolic SAR are kept.
+const BILLION: f64 = 1e9;
+const DAY_MICROS: u64 = 86_400_000_000;
 
 /// An indicator's lines. Most have only the first.
-pub type Values = [f64; 3];
+pub type Values = [f64; 4];
+
+/// An indicator's parameters, in the order in which a script gives them.
+pub type Settings = [f64; 4];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
+    // Of a window of one series.
     Sma,
     Wma,
+    Hma,
     Stddev,
     Bollinger,
     Highest,
     Lowest,
     Roc,
     Cci,
+    LinearRegression,
+    PercentRank,
+    // Of a window of two.
     Vwap,
+    Correlation,
+    Beta,
+    // Of a window of whole bars.
     Obv,
     Stochastic,
+    WilliamsR,
+    Mfi,
+    Aroon,
+    Donchian,
+    Ichimoku,
+    // Of a window of another indicator.
+    StochasticRsi,
+    // Recursive, of one series.
     Ema,
+    Dema,
+    Tema,
+    Kama,
     Rsi,
+    Macd,
+    // Recursive, of whole bars.
     Atr,
     Adx,
-    Macd,
+    PlusDi,
+    MinusDi,
+    Keltner,
+    Sar,
+    Supertrend,
+    HeikinAshi,
+    SessionVwap,
 }
 
+/// Every reading compares one of these, so it is kept to 16 bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Indicator {
     pub kind: Kind,
     field: Field,
     /// Each at least 1.
     periods: [u16; 3],
-    /// The bits of a float: how many deviations lie between a Bollinger band and the mean.
-    width: u64,
+    /// By its kind: a band's width, a fourth period, a SAR's two steps, or when a session began.
+    extra: u64,
 }
 
 impl Indicator {
-    pub fn new(kind: Kind, period: u16, field: Field) -> Self {
-        Self { kind, field, periods: [period, 1, 1], width: 0 }
+    /// Settings that the kind does not have are 1. The field is the close.
+    #[inline]
+    pub fn new(kind: Kind, settings: Settings) -> Self {
+        let [first, second, third, fourth] = settings.map(|setting| setting as u16);
+        let billionths = |place: usize| (settings[place] * BILLION).round() as u64;
+        let (periods, extra) = match kind {
+            Kind::Bollinger | Kind::Keltner | Kind::Supertrend => ([first, third, 1], settings[1].to_bits()),
+            Kind::Macd => ([first.max(second), first.min(second), third], 0),
+            Kind::Ichimoku | Kind::StochasticRsi => ([first, second, third], fourth.into()),
+            Kind::Sar => ([1; 3], billionths(0).min(billionths(1)) << 32 | billionths(1)),
+            _ => ([first, second, third], 0),
+        };
+        Self { kind, field: Field::Close, periods, extra }
     }
 
-    pub fn bollinger(period: u16, width: f64, field: Field) -> Self {
-        Self { width: width.to_bits(), ..Self::new(Kind::Bollinger, period, field) }
+    pub fn of(self, field: Field) -> Self {
+        Self { field, ..self }
     }
 
-    pub fn macd(fast: u16, slow: u16, signal: u16, field: Field) -> Self {
-        Self { kind: Kind::Macd, field, periods: [fast.max(slow), fast.min(slow), signal], width: 0 }
+    /// For the session that began at this time.
+    pub fn since(self, start: Time) -> Self {
+        Self { extra: start.micros().cast_unsigned(), ..self }
     }
 
-    pub fn stochastic(period: u16, smooth: u16, signal: u16) -> Self {
-        Self { kind: Kind::Stochastic, field: Field::Close, periods: [period, smooth, signal], width: 0 }
+    pub fn session_start(self) -> Option<Time> {
+        (self.kind == Kind::SessionVwap).then(|| Time::from_micros(self.extra.cast_signed()))
     }
 
-    /// How many bars come before the first that has a value.
-    pub fn warm_up(self) -> u64 {
-        let [period, second, third] = self.periods.map(u64::from);
-        match self.kind {
-            Kind::Roc | Kind::Rsi | Kind::Atr => period,
-            Kind::Adx => 2 * period - 1,
-            Kind::Macd => period + third - 2,
-            Kind::Stochastic => period + second + third - 3,
-            _ => period - 1,
-        }
+    /// The same for all the sessions of one zone, so that each takes over the recursion of the last.
+    pub fn on_any_day(self) -> Self {
+        if self.kind == Kind::SessionVwap { Self { extra: self.extra % DAY_MICROS, ..self } } else { self }
     }
 
-    fn is_recursive(self) -> bool {
-        matches!(self.kind, Kind::Ema | Kind::Rsi | Kind::Atr | Kind::Adx | Kind::Macd)
+    /// The indicator whose values this one is made of, and how many of them it takes.
+    pub fn inner(self) -> Option<(Self, u64)> {
+        (self.kind == Kind::StochasticRsi).then(|| {
+            let rsi = Self { kind: Kind::Rsi, periods: [self.periods[0], 1, 1], extra: 0, ..self };
+            (rsi, u64::from(self.periods[1]) + u64::from(self.periods[2]) + self.extra - 2)
+        })
     }
 
-    /// Where a recursive indicator starts from, for its value at `bar`. This depends on nothing
-    /// else, so the value needs no checkpoint and is the same for every reader.
-    pub fn anchor(self, bar: BarNumber) -> Option<BarNumber> {
-        let span = PERIODS_TO_CONVERGE * u64::from(self.periods[0].max(self.periods[2]));
-        self.is_recursive().then(|| BarNumber((bar.0 / span).saturating_sub(1) * span))
+    fn width(self) -> f64 {
+        f64::from_bits(self.extra)
     }
 
-    /// What a reading takes from a script's budget, in bars.
-    pub fn cost(self) -> u32 {
-        let [period, second, third] = self.periods.map(u32::from);
-        match self.kind {
-            Kind::Stochastic => (period + third) * (second + third),
-            _ if self.is_recursive() => 10 * period.max(third),
-            _ => period.max(10),
-        }
+    /// A SAR's step, and the most that its steps add up to.
+    fn acceleration(self) -> [f64; 2] {
+        [self.extra >> 32, self.extra & u64::from(u32::MAX)].map(|billionths| billionths as f64 / BILLION)
     }
 
     pub fn fingerprint(self) -> u64 {
         let periods = self.periods.iter().fold(0, |packed, period| packed << 13 | u64::from(*period));
-        (periods << 8 | (self.kind as u64) << 3 | self.field as u64) ^ self.width.rotate_right(20)
+        (periods << 9 | (self.kind as u64) << 3 | self.field as u64) ^ self.extra.rotate_right(16)
     }
+}
+
+fn lines<const N: usize>(values: [f64; N]) -> Values {
+    std::array::from_fn(|line| if line < N { values[line] } else { 0.0 })
+}
+
+/// Zero where there is nothing to divide by.
+fn ratio(part: f64, whole: f64) -> f64 {
+    if whole == 0.0 { 0.0 } else { part / whole }
 }

@@ -1,17 +1,22 @@
-//! Indicators whose value follows from the one before.
+//! Indicators whose value follows from the one before, and those of them that take any series.
 
-use picket_trading::{Bar, BarNumber, StreamBar};
+use picket_trading::{BarNumber, StreamBar};
 
-use super::field::PriceScale;
-use super::window::ratio;
-use super::{Field, Indicator, Kind, Values};
+use super::series::{BarSeries, Series};
+use super::{Indicator, Kind, Values, lines, ratio};
+
+/// The weights of exponential averages of 2 and 30 bars, between which KAMA moves.
+const KAMA_FAST: f64 = 2.0 / 3.0;
+const KAMA_SLOW: f64 = 2.0 / 31.0;
 
 /// An indicator part of the way from its anchor.
 #[derive(Debug, Clone, Copy)]
 pub struct Recursion {
     pub anchor: BarNumber,
-    seen: u32,
-    averages: [f64; 3],
+    /// This counts the value that is being taken in.
+    pub(super) seen: u32,
+    /// What each kind carries from one value to the next.
+    pub(super) carried: [f64; 5],
 }
 
 /// Takes in the `nth` sample: a plain mean of the first `period`, and `weight` for each later one.
@@ -20,55 +25,74 @@ fn smooth(average: &mut f64, sample: f64, nth: u32, period: u32, weight: f64) {
     *average += if nth <= period { gap / f64::from(nth) } else { gap * weight };
 }
 
-fn exponential(average: &mut f64, sample: f64, nth: u32, period: u32) {
+pub fn exponential(average: &mut f64, sample: f64, nth: u32, period: u32) {
     smooth(average, sample, nth, period, 2.0 / f64::from(period + 1));
 }
 
-fn wilder(average: &mut f64, sample: f64, nth: u32, period: u32) {
+pub fn wilder(average: &mut f64, sample: f64, nth: u32, period: u32) {
     smooth(average, sample, nth, period, 1.0 / f64::from(period));
 }
 
-fn true_range(before: &Bar, bar: &Bar) -> f64 {
-    let scale = PriceScale::over(Field::Close, [before, bar]);
-    scale.steps(scale.price(bar.high.max(before.close)) - scale.price(bar.low.min(before.close)))
+/// `path` is the sum of the moves that made up `change`, without their signs.
+pub fn kama_weight(change: f64, path: f64) -> f64 {
+    let efficiency = if path <= change.abs() { 1.0 } else { change.abs() / path };
+    let root = KAMA_SLOW + efficiency * (KAMA_FAST - KAMA_SLOW);
+    root * root
 }
 
 impl Recursion {
     pub fn at(anchor: BarNumber) -> Self {
-        Self { anchor, seen: 0, averages: [0.0; 3] }
+        Self { anchor, seen: 0, carried: [0.0; 5] }
     }
 
     pub fn next(&self) -> BarNumber {
         self.anchor + u64::from(self.seen)
     }
 
-    /// The value at the last of `bars`. They start with the last bar seen, or else at the anchor.
+    /// The first bar that its next step looks at.
+    pub fn first_needed(&self, indicator: Indicator) -> BarNumber {
+        let looks_back = if indicator.kind == Kind::Kama { u32::from(indicator.periods[0]) + 1 } else { 1 };
+        self.anchor + u64::from(self.seen.saturating_sub(looks_back))
+    }
+
+    /// The value at the last of `bars`, which start at `first_needed`.
     pub fn advance(&mut self, indicator: Indicator, bars: &[StreamBar]) -> Values {
-        if self.seen == 0 {
-            self.take(indicator, &bars[0].bar, &bars[0].bar);
+        let series = BarSeries::new(indicator.field, bars);
+        for at in (self.next() - self.first_needed(indicator)) as usize..bars.len() {
+            match indicator.kind {
+                Kind::Ema | Kind::Dema | Kind::Tema | Kind::Kama | Kind::Rsi | Kind::Macd => {
+                    self.take(indicator, series, at);
+                }
+                _ => self.take_bar(indicator, &bars[at.saturating_sub(1)].bar, &bars[at].bar),
+            }
         }
-        for pair in bars.windows(2) {
-            self.take(indicator, &pair[0].bar, &pair[1].bar);
-        }
-        let [first, second, third] = self.averages;
+        self.values(indicator)
+    }
+
+    pub(super) fn values(&self, indicator: Indicator) -> Values {
+        let [first, second, third, ..] = self.carried;
         match indicator.kind {
-            Kind::Rsi => [100.0 * ratio(first, first + second), 0.0, 0.0],
-            Kind::Atr => [PriceScale::over(Field::Close, []).measure(first), 0.0, 0.0],
-            Kind::Macd => [second - first, third, second - first - third],
-            _ => [first, 0.0, 0.0],
+            Kind::Ema | Kind::Kama => lines([first]),
+            Kind::Dema => lines([first + (first - second)]),
+            Kind::Tema => lines([3.0 * (first - second) + third]),
+            Kind::Rsi => lines([100.0 * ratio(first, first + second)]),
+            Kind::Macd => lines([second - first, third, second - first - third]),
+            _ => self.values_of_bars(indicator),
         }
     }
 
-    fn take(&mut self, indicator: Indicator, before: &Bar, bar: &Bar) {
-        let Indicator { kind, field, .. } = indicator;
+    pub(super) fn take(&mut self, indicator: Indicator, series: impl Series, at: usize) {
         let [period, fast, signal] = indicator.periods.map(u32::from);
-        let [first, second, third] = &mut self.averages;
         let moves = self.seen;
         self.seen += 1;
-        match kind {
-            Kind::Ema => exponential(first, field.of(bar), self.seen, period),
+        let [first, second, third, ..] = &mut self.carried;
+        match indicator.kind {
+            Kind::Ema => self.take_averages(series.value(at), period, 1),
+            Kind::Dema => self.take_averages(series.value(at), period, 2),
+            Kind::Tema => self.take_averages(series.value(at), period, 3),
+            Kind::Kama => self.take_adaptively(series, at, period),
             Kind::Macd => {
-                let price = field.of(bar);
+                let price = series.value(at);
                 exponential(first, price, self.seen, period);
                 // The fast average starts late, so that both are seeded on the same bar.
                 if self.seen > period - fast {
@@ -78,36 +102,44 @@ impl Recursion {
                     exponential(third, *second - *first, self.seen - period + 1, signal);
                 }
             }
-            _ if moves == 0 => {}
+            Kind::Rsi if moves == 0 => {}
             Kind::Rsi => {
-                let scale = PriceScale::over(field, [before, bar]);
-                let change = scale.steps(scale.count(bar) - scale.count(before));
+                let change = series.change(at - 1, at);
                 wilder(first, change.max(0.0), moves, period);
                 wilder(second, (-change).max(0.0), moves, period);
             }
-            Kind::Atr => wilder(first, true_range(before, bar), moves, period),
-            Kind::Adx => self.take_direction(before, bar, moves, period),
-            _ => unreachable!("{indicator:?} is not recursive"),
+            _ => unreachable!("{indicator:?} is not a recursion over one series"),
         }
     }
 
-    fn take_direction(&mut self, before: &Bar, bar: &Bar, moves: u32, period: u32) {
-        let [index, rising, falling] = &mut self.averages;
-        let scale = PriceScale::over(Field::Close, [before, bar]);
-        let (up, down) =
-            (scale.price(bar.high) - scale.price(before.high), scale.price(before.low) - scale.price(bar.low));
-        for (sum, own, other) in [(&mut *rising, up, down), (&mut *falling, down, up)] {
-            if moves >= period {
-                *sum -= *sum / f64::from(period);
+    /// Each average is of the one before it, from when that is seeded.
+    fn take_averages(&mut self, mut sample: f64, period: u32, averages: usize) {
+        let mut nth = self.seen;
+        for average in &mut self.carried[..averages] {
+            exponential(average, sample, nth, period);
+            if nth < period {
+                break;
             }
-            if own > other.max(0) {
-                *sum += scale.steps(own);
+            (sample, nth) = (*average, nth - period + 1);
+        }
+    }
+
+    fn take_adaptively(&mut self, series: impl Series, at: usize, period: u32) {
+        let ([average, path, still, ..], moves) = (&mut self.carried, self.seen - 1);
+        let distance = |at: usize| series.change(at - 1, at).abs();
+        if moves > 0 {
+            let moved = distance(at);
+            *path += moved - if moves > period { distance(at - period as usize) } else { 0.0 };
+            // What rounding leaves of the running sum must not pass for movement.
+            *still = if moved == 0.0 { *still + 1.0 } else { 0.0 };
+            if *still >= f64::from(period) {
+                *path = 0.0;
             }
         }
-        // Both directional indicators divide by the true range, so it cancels out.
-        let total = *rising + *falling;
-        if moves >= period && (total > 0.0 || moves < 2 * period) {
-            wilder(index, 100.0 * ratio((*rising - *falling).abs(), total), moves - period + 1, period);
+        if moves < period {
+            *average = series.value(at);
+        } else {
+            *average += kama_weight(series.change(at - period as usize, at), *path) * (series.value(at) - *average);
         }
     }
 }

@@ -1,6 +1,6 @@
 use picket_trading::{Bar, BarNumber, Price, Quantity, StreamId, Time};
 
-use super::{Field, Indicator, Kind};
+use super::{Field, Indicator, Kind, Recursion, Values};
 use crate::MemoryLibrary;
 use crate::market::Market;
 
@@ -20,15 +20,97 @@ fn market(cents: impl IntoIterator<Item = i128>) -> Market {
     Market::new(Box::new(library))
 }
 
+fn simple(kind: Kind, period: u16) -> Indicator {
+    Indicator::new(kind, [period.into(), 1.0, 1.0, 1.0])
+}
+
+fn of_one_series() -> impl Iterator<Item = Indicator> {
+    use Kind::*;
+    let kinds = [Sma, Wma, Hma, Stddev, Highest, Lowest, Roc, Cci, LinearRegression, PercentRank];
+    let others = [
+        Indicator::new(Macd, [3.0, 7.0, 4.0, 1.0]).of(Field::Hl2),
+        Indicator::new(Bollinger, [5.0, 1.5, 1.0, 1.0]),
+        Indicator::new(StochasticRsi, [4.0, 5.0, 3.0, 2.0]),
+    ];
+    let kinds = kinds.into_iter().chain([Ema, Dema, Tema, Kama, Rsi]);
+    kinds.flat_map(|kind| [1, 6].map(|period| simple(kind, period))).chain(others)
+}
+
 fn every_indicator() -> impl Iterator<Item = Indicator> {
     use Kind::*;
-    let simple = [Sma, Wma, Stddev, Highest, Lowest, Roc, Cci, Vwap, Ema, Rsi, Atr, Adx];
+    let kinds = [Vwap, WilliamsR, Mfi, Aroon, Donchian, Atr, Adx, PlusDi, MinusDi];
     let others = [
-        Indicator::macd(3, 7, 4, Field::Hl2),
-        Indicator::bollinger(5, 1.5, Field::Close),
-        Indicator::stochastic(5, 3, 2),
+        Indicator::new(Stochastic, [5.0, 3.0, 2.0, 1.0]),
+        Indicator::new(Ichimoku, [2.0, 5.0, 9.0, 4.0]),
+        Indicator::new(Keltner, [6.0, 2.0, 3.0, 1.0]),
+        Indicator::new(Keltner, [3.0, 2.0, 6.0, 1.0]),
+        Indicator::new(Sar, [0.02, 0.2, 1.0, 1.0]),
+        Indicator::new(Supertrend, [5.0, 1.0, 1.0, 1.0]),
+        simple(HeikinAshi, 1),
+        simple(SessionVwap, 1).since(Time::from_seconds(0)),
     ];
-    simple.into_iter().flat_map(|kind| [1, 6].map(|period| Indicator::new(kind, period, Field::Close))).chain(others)
+    kinds.into_iter().flat_map(|kind| [1, 6].map(|period| simple(kind, period))).chain(others).chain(of_one_series())
+}
+
+/// A walk whose steps look random.
+fn wandering(bars: i128) -> impl Iterator<Item = i128> {
+    (0..bars).scan((1_000_000, 1), |(cents, seed), _| {
+        *seed = *seed * 48_271 % 2_147_483_647;
+        *cents += *seed % 41 - 20;
+        Some(*cents)
+    })
+}
+
+#[test]
+fn an_indicator_is_two_words() {
+    assert_eq!(size_of::<Indicator>(), 16);
+}
+
+#[test]
+fn an_anchor_lies_far_enough_back_to_make_no_difference() {
+    const BARS: u64 = 18_100;
+    let mut market = market(wandering(BARS.into()));
+    let last = BarNumber(BARS - 1);
+    let bars = market.history.read(STREAM, BarNumber::FIRST..last + 1, last).to_vec();
+    for indicator in every_indicator().filter(|indicator| indicator.anchor(last).is_some()) {
+        assert_ne!(indicator.anchor(last), Some(BarNumber::FIRST));
+        let mut unbroken = Recursion::at(BarNumber::FIRST);
+        for bar in indicator.warm_up()..BARS {
+            let expected =
+                unbroken.advance(indicator, &bars[unbroken.first_needed(indicator).0 as usize..=bar as usize]);
+            let found = market.read(STREAM, indicator, BarNumber(bar), 0).unwrap();
+            assert!(is_near(found, expected, 1e-10), "{indicator:?} at {bar}: {found:?}, not {expected:?}");
+        }
+    }
+}
+
+fn is_near(found: Values, expected: Values, share: f64) -> bool {
+    found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() <= share * expected.abs().max(1.0))
+}
+
+#[test]
+fn numbers_give_what_the_same_field_of_bars_gives() {
+    let (mut market, last) = (market(wandering(700).map(|cents| cents - 990_000)), BarNumber(699));
+    let bars = market.history.read(STREAM, BarNumber::FIRST..last + 1, last).to_vec();
+    for indicator in of_one_series() {
+        let numbers: Vec<_> = bars.iter().map(|stored| indicator.field.of(&stored.bar)).collect();
+        for bar in indicator.warm_up()..=last.0 {
+            let found = indicator.over_numbers(&numbers[..=bar as usize]);
+            let expected = market.read(STREAM, indicator, BarNumber(bar), 0).unwrap();
+            assert!(is_near(found, expected, 1e-8), "{indicator:?} at {bar}: {found:?}, not {expected:?}");
+        }
+    }
+}
+
+#[test]
+fn numbers_of_any_size_have_exact_means_and_extremes() {
+    for number in [0.0, 0.1, -7.3e-300, 5e-324, 1.7e308] {
+        for kind in [Kind::Sma, Kind::Wma, Kind::LinearRegression] {
+            assert_eq!(simple(kind, 5_000).over_numbers(&[number; 5_000]), [number, 0.0, 0.0, 0.0]);
+        }
+    }
+    assert_eq!(simple(Kind::Sma, 3).over_numbers(&[1e16, 3.0, -1e16])[0], 1.0);
+    assert_eq!(simple(Kind::Lowest, 3).over_numbers(&[1e100, 0.2, 0.1])[0], 0.1);
 }
 
 #[test]
@@ -54,8 +136,7 @@ fn a_value_has_the_same_bits_however_it_is_reached() {
 fn equal_averages_of_different_periods_tie_exactly() {
     // Every three bars add up to 100 cents, and a third of that is no finite decimal.
     let mut market = market([11, 22, 67].into_iter().cycle().take(90));
-    let mut sma =
-        |period| market.read(STREAM, Indicator::new(Kind::Sma, period, Field::Close), BarNumber(89), 0).unwrap();
+    let mut sma = |period| market.read(STREAM, simple(Kind::Sma, period), BarNumber(89), 0).unwrap();
     assert_eq!([sma(9), sma(30), sma(87)], [sma(3); 3]);
     assert_ne!(sma(4), sma(3));
 }
@@ -69,6 +150,8 @@ fn flat_prices_give_the_price_itself_and_never_nan() {
         match indicator.kind {
             Kind::Sma | Kind::Ema | Kind::Wma | Kind::Vwap | Kind::Bollinger => assert_eq!(values[0], 10.1),
             Kind::Stddev | Kind::Roc | Kind::Cci | Kind::Macd | Kind::Adx => assert_eq!(values[0], 0.0),
+            Kind::Dema | Kind::Tema | Kind::Kama | Kind::Hma | Kind::LinearRegression => assert_eq!(values[0], 10.1),
+            Kind::Mfi | Kind::PlusDi | Kind::PercentRank | Kind::StochasticRsi => assert_eq!(values[0], 0.0),
             _ => {}
         }
     }

@@ -35,6 +35,8 @@ pub struct Scope {
     mutated: BTreeSet<String>,
     /// Those that may be changed under another name.
     shared: BTreeSet<String>,
+    /// The readings that it names. The script may give such a name a meaning of its own.
+    readings: BTreeSet<String>,
 }
 
 /// What holds for the whole script.
@@ -45,6 +47,8 @@ pub struct Globals {
     mutators: BTreeSet<String>,
     /// The name that `on_bar` gives its argument. Helpers pass it on under the same.
     context: String,
+    /// The script's own functions and constants.
+    defined: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -55,7 +59,8 @@ pub struct Flow<'s> {
 
 impl Globals {
     pub fn of(script: &AstStmt) -> Self {
-        let mut globals = Self::default();
+        let defined = tree::defined_names(script).into_iter().map(String::from).collect();
+        let mut globals = Self { defined, ..Self::default() };
         tree::each_statement(script, &mut |statement| {
             let StmtP::Def(def) = &statement.node else { return };
             let parameters: Names<'_> = tree::parameter_names(&def.params).collect();
@@ -93,7 +98,9 @@ impl Globals {
     }
 
     pub fn scope_of(&self, statement: &AstStmt) -> Scope {
-        let mut scope = Scope::default();
+        let outer = tree::outer_names(statement).into_iter();
+        let readings = outer.filter(|name| is_reading(name) && !self.defined.contains(*name));
+        let mut scope = Scope { readings: readings.map(String::from).collect(), ..Scope::default() };
         tree::each_statement(statement, &mut |inner| {
             if let StmtP::Assign(assign) = &inner.node
                 && matches!(&assign.rhs.node, ExprP::Dot(_, field) if field.node == "state")
@@ -186,7 +193,7 @@ impl Flow<'_> {
         let mut sources = self.scope.variables.get(name).cloned().unwrap_or_default();
         let global = self.globals.scope.variables.get(name).into_iter().flatten();
         sources.extend(global.filter(|source| **source != Provenance::Argument).cloned());
-        sources.extend((is_reading(name) || name == EARLIER).then_some(Provenance::Bars));
+        sources.extend((self.scope.readings.contains(name) || name == EARLIER).then_some(Provenance::Bars));
         sources.extend((CROSSINGS.contains(&name) && !self.is_defined(name)).then_some(Provenance::Crossing));
         sources
     }

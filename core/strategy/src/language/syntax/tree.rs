@@ -105,6 +105,25 @@ pub fn free_names(expression: &AstExpr) -> Names<'_> {
     names
 }
 
+/// The variables and functions that a block defines, without those of the functions in it.
+pub fn defined_names(block: &AstStmt) -> Names<'_> {
+    if let StmtP::Def(def) = &block.node {
+        return Names::from([def.name.ident.as_str()]);
+    }
+    let own = assignment_target(block).into_iter().flat_map(bound_names);
+    own.chain(blocks(block).into_iter().flat_map(defined_names)).collect()
+}
+
+/// The names that a statement and its blocks take from around it.
+pub fn outer_names(statement: &AstStmt) -> Names<'_> {
+    let mut names: Names<'_> = blocks(statement).into_iter().flat_map(outer_names).collect();
+    if let StmtP::Def(def) = &statement.node {
+        names = &(&names - &defined_names(&def.body)) - &parameter_names(&def.params).collect();
+    }
+    names.extend(own_expressions(statement).into_iter().flat_map(free_names));
+    names
+}
+
 /// What an item, a field or a method's result was taken from.
 pub fn container(expression: &AstExpr) -> Option<&AstExpr> {
     match &expression.node {

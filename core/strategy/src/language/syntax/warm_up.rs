@@ -10,7 +10,7 @@ use starlark::syntax::ast::{
 use super::constants::{self, MAX_ITEMS};
 use super::guess::{Function, FunctionBody, Guess, Known};
 use super::tree::{self, Arguments, CROSSINGS, Clause};
-use crate::language::readings::{self, is_reading};
+use crate::language::readings::{self, Reading};
 
 /// Statements and expressions. Whatever lies beyond them is not foreseen.
 const FUEL: u32 = 50_000;
@@ -427,14 +427,8 @@ impl<'a> Rehearsal<'a> {
         let bars = all().map(|value| value.bars).max().unwrap_or(0);
         let result = match *callee {
             Known::Function(function) if self.depth < MAX_DEPTH => self.call_function(function, positional, named),
-            Known::Builtin(name) if is_reading(name) => {
-                let argument = |place: usize, own: &str| {
-                    positional.get(place).or_else(|| named.iter().find(|it| it.0 == own).map(|it| &it.1))
-                };
-                // Of several values, the largest needs the most.
-                let largest =
-                    |value: &Guess<'a>| value.known.options().iter().filter_map(Known::number).reduce(f64::max);
-                Guess::unknown(readings::bars_needed(name, |place, own| argument(place, own).map(largest)).max(bars))
+            Known::Builtin(name) if let Some(reading) = readings::named(name) => {
+                Guess::unknown(self.read(reading, positional, named).max(bars))
             }
             Known::Builtin(name) if CROSSINGS.contains(&name) => {
                 let side = |side: &Guess<'a>| match &side.known {
@@ -447,8 +441,13 @@ impl<'a> Rehearsal<'a> {
             }
             Known::Builtin(name) => {
                 let mut bars = bars;
-                // As `map` and `sorted` do.
-                for function in all().filter(|value| matches!(value.known, Known::Function(_) | Known::Builtin(_))) {
+                // As `map` and `sorted` do. Elsewhere, a built-in's name is a variable that is not set yet.
+                let takes_builtin = ["map", "filter"].contains(&name) || named.iter().any(|(own, _)| *own == "key");
+                let is_called = |value: &&Guess<'a>| match value.known {
+                    Known::Builtin(_) => takes_builtin,
+                    _ => matches!(value.known, Known::Function(_)),
+                };
+                for function in all().filter(is_called) {
                     let over = positional.iter().find(|value| value.known.length().is_some()).cloned();
                     for item in Self::turns(&over.unwrap_or(Guess::unknown(0))).0 {
                         bars = bars.max(self.call(&function.known, &[item], &[]).bars);
@@ -463,6 +462,30 @@ impl<'a> Rehearsal<'a> {
         };
         self.needed = self.needed.max(result.bars);
         result
+    }
+
+    /// The bars that a call of the reading needs.
+    fn read(&mut self, reading: &Reading, positional: &[Guess<'a>], named: &[(&'a str, Guess<'a>)]) -> u32 {
+        let argument = |place: usize, own: &str| {
+            positional.get(place).or_else(|| named.iter().find(|it| it.0 == own).map(|it| &it.1))
+        };
+        // Of several values, the largest needs the most.
+        let largest = |value: &Guess<'a>| value.known.options().iter().filter_map(Known::number).reduce(f64::max);
+        let extent = reading.foresee(|place, own| argument(place, own).map(largest));
+        let mut needed = if reading.always_reads_bars() { extent.bars_needed() } else { 1 };
+        for (place, own) in reading.series() {
+            for series in argument(place, own).map_or(&Known::Nothing, |given| &given.known).options() {
+                needed = needed.max(match series {
+                    // Of a function's values, as of a long range, the ends need the most bars.
+                    Known::Function(_) => {
+                        let mut at = |ago: u32| self.call(series, &[Known::Number(ago.into()).into()], &[]).bars;
+                        at(extent.oldest).max(at(extent.newest))
+                    }
+                    _ => extent.bars_needed(),
+                });
+            }
+        }
+        needed
     }
 
     fn call_function(

@@ -1,0 +1,71 @@
+//! The functions that read the stream: indicators and past bars.
+
+mod catalogue;
+mod function;
+mod source;
+mod vantage;
+
+pub use self::catalogue::Reading;
+use self::catalogue::{CATALOGUE, Gives, Measure};
+pub use self::function::functions;
+use crate::budget::{AGO, PERIOD};
+use crate::indicators::{Indicator, Kind, Settings};
+
+pub fn named(name: &str) -> Option<&'static Reading> {
+    CATALOGUE.iter().find(|reading| reading.name == name)
+}
+
+pub fn is_reading(name: &str) -> bool {
+    named(name).is_some()
+}
+
+/// The bars that a call reads at the least, each as its `ago`.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub newest: u32,
+    pub oldest: u32,
+}
+
+impl Extent {
+    fn of(indicator: Indicator, ago: u32) -> Self {
+        Self { newest: ago, oldest: ago + indicator.warm_up() as u32 }
+    }
+
+    pub fn bars_needed(self) -> u32 {
+        self.oldest + 1
+    }
+}
+
+impl Reading {
+    /// Plain bars are needed and charged as a simple average of them is.
+    #[inline]
+    fn indicator(&self, settings: Settings) -> Indicator {
+        Indicator::new(if let Gives::Lines(kind, _) = self.gives { kind } else { Kind::Sma }, settings)
+    }
+
+    /// `argument` gives the one at a place or of a name, if there is one, with its value if that is known.
+    pub fn foresee(&self, argument: impl Fn(usize, &str) -> Option<Option<f64>>) -> Extent {
+        // One that is out of range is an error, which should not be kept waiting.
+        let within =
+            |value: Option<f64>, most: u32| value.filter(|value| *value <= most.into()).map_or(0, |value| value as u32);
+        let mut settings = [1.0; 4];
+        for (place, parameter) in self.parameters.iter().enumerate() {
+            settings[place] = match argument(place, parameter.name) {
+                Some(value) if parameter.measure == Measure::Period => within(value, PERIOD.into()).max(1).into(),
+                _ => parameter.usual.unwrap_or(1.0),
+            };
+        }
+        let ago = argument(if let Gives::Bar = self.gives { 0 } else { usize::MAX }, "ago").flatten();
+        Extent::of(self.indicator(settings), within(ago, AGO))
+    }
+
+    /// The places and names of the arguments that may be functions of `ago`.
+    pub fn series(&self) -> impl Iterator<Item = (usize, &'static str)> + use<> {
+        (self.parameters.len()..).zip(self.reads.series().iter().copied())
+    }
+
+    /// Whether it reads bars whatever its series are.
+    pub fn always_reads_bars(&self) -> bool {
+        self.reads.series().is_empty() || matches!(self.gives, Gives::Lines(Kind::Vwap, _))
+    }
+}
