@@ -50,27 +50,25 @@ impl Market {
 
     /// `None` while the indicator is warming up.
     #[inline]
-    pub fn read(&mut self, stream: StreamId, indicator: Indicator, now: BarNumber, ago: u32) -> Option<Values> {
+    pub fn read(&mut self, stream: StreamId, indicator: Indicator, now: BarNumber, ago: u32) -> Option<&Values> {
         let bar = now.back(ago.into()).filter(|bar| bar.0 >= indicator.warm_up())?;
         Some(self.recall(Reader { stream, now, ago }, indicator, bar))
     }
 
     #[inline]
-    fn recall(&mut self, reader: Reader, indicator: Indicator, bar: BarNumber) -> Values {
+    fn recall(&mut self, reader: Reader, indicator: Indicator, bar: BarNumber) -> &Values {
         let stream = reader.stream;
         let series = (indicator.fingerprint() ^ u64::from(stream.0) << 40).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48;
         let slot = series.wrapping_add(bar.0) as usize % MEMO_SLOTS;
-        if let Some(memo) = &self.memos[slot]
-            && (memo.bar, memo.stream, memo.indicator) == (bar, stream, indicator)
-        {
-            return memo.values;
+        let is_wanted = |memo: &Memo| memo.bar == bar && memo.stream == stream && memo.indicator == indicator;
+        if !self.memos[slot].as_ref().is_some_and(is_wanted) {
+            let mut values = guard::unmetered(|| self.compute(reader, indicator, bar));
+            if wrong_on_purpose() && indicator.kind == Kind::Sma {
+                values[0] *= 1.01;
+            }
+            self.memos[slot] = Some(Memo { stream, indicator, bar, values });
         }
-        let mut values = guard::unmetered(|| self.compute(reader, indicator, bar));
-        if wrong_on_purpose() && indicator.kind == Kind::Sma {
-            values[0] *= 1.01;
-        }
-        self.memos[slot] = Some(Memo { stream, indicator, bar, values });
-        values
+        &self.memos[slot].as_ref().expect("it was just filled").values
     }
 
     #[inline(never)]

@@ -23,8 +23,25 @@ const DAY_MICROS: u64 = 86_400_000_000;
 /// An indicator's lines. Most have only the first.
 pub type Values = [f64; 4];
 
-/// An indicator's parameters, in the order in which a script gives them.
-pub type Settings = [f64; 4];
+/// A period or a factor. The indicator's kind says which.
+#[derive(Clone, Copy)]
+pub struct Setting(u64);
+
+impl Setting {
+    /// For those that a kind does not have.
+    pub const UNUSED: Self = Self::period(1);
+
+    pub const fn period(bars: u16) -> Self {
+        Self(bars as u64)
+    }
+
+    pub const fn factor(factor: f64) -> Self {
+        Self(factor.to_bits())
+    }
+}
+
+/// In the order in which a script gives them.
+pub type Settings = [Setting; 4];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -85,15 +102,15 @@ pub struct Indicator {
 }
 
 impl Indicator {
-    /// Settings that the kind does not have are 1. The field is the close.
-    #[inline]
+    /// Of the close.
+    #[inline(always)]
     pub fn new(kind: Kind, settings: Settings) -> Self {
-        let [first, second, third, fourth] = settings.map(|setting| setting as u16);
-        let billionths = |place: usize| (settings[place] * BILLION).round() as u64;
+        let (first, second, third) = (settings[0].0 as u16, settings[1].0 as u16, settings[2].0 as u16);
+        let billionths = |place: usize| (f64::from_bits(settings[place].0) * BILLION).round() as u64;
         let (periods, extra) = match kind {
-            Kind::Bollinger | Kind::Keltner | Kind::Supertrend => ([first, third, 1], settings[1].to_bits()),
+            Kind::Bollinger | Kind::Keltner | Kind::Supertrend => ([first, third, 1], settings[1].0),
             Kind::Macd => ([first.max(second), first.min(second), third], 0),
-            Kind::Ichimoku | Kind::StochasticRsi => ([first, second, third], fourth.into()),
+            Kind::Ichimoku | Kind::StochasticRsi => ([first, second, third], settings[3].0),
             Kind::Sar => ([1; 3], billionths(0).min(billionths(1)) << 32 | billionths(1)),
             _ => ([first, second, third], 0),
         };

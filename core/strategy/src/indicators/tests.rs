@@ -1,6 +1,6 @@
 use picket_trading::{Bar, BarNumber, Price, Quantity, StreamId, Time};
 
-use super::{Field, Indicator, Kind, Recursion, Values};
+use super::{Field, Indicator, Kind, Recursion, Setting, Values};
 use crate::MemoryLibrary;
 use crate::market::Market;
 
@@ -21,16 +21,20 @@ fn market(cents: impl IntoIterator<Item = i128>) -> Market {
 }
 
 fn simple(kind: Kind, period: u16) -> Indicator {
-    Indicator::new(kind, [period.into(), 1.0, 1.0, 1.0])
+    with(kind, &[Setting::period(period)])
+}
+
+fn with(kind: Kind, settings: &[Setting]) -> Indicator {
+    Indicator::new(kind, std::array::from_fn(|place| settings.get(place).copied().unwrap_or(Setting::UNUSED)))
 }
 
 fn of_one_series() -> impl Iterator<Item = Indicator> {
     use Kind::*;
     let kinds = [Sma, Wma, Hma, Stddev, Highest, Lowest, Roc, Cci, LinearRegression, PercentRank];
     let others = [
-        Indicator::new(Macd, [3.0, 7.0, 4.0, 1.0]).of(Field::Hl2),
-        Indicator::new(Bollinger, [5.0, 1.5, 1.0, 1.0]),
-        Indicator::new(StochasticRsi, [4.0, 5.0, 3.0, 2.0]),
+        with(Macd, &[3, 7, 4].map(Setting::period)).of(Field::Hl2),
+        with(Bollinger, &[Setting::period(5), Setting::factor(1.5)]),
+        with(StochasticRsi, &[4, 5, 3, 2].map(Setting::period)),
     ];
     let kinds = kinds.into_iter().chain([Ema, Dema, Tema, Kama, Rsi]);
     kinds.flat_map(|kind| [1, 6].map(|period| simple(kind, period))).chain(others)
@@ -40,12 +44,12 @@ fn every_indicator() -> impl Iterator<Item = Indicator> {
     use Kind::*;
     let kinds = [Vwap, WilliamsR, Mfi, Aroon, Donchian, Atr, Adx, PlusDi, MinusDi];
     let others = [
-        Indicator::new(Stochastic, [5.0, 3.0, 2.0, 1.0]),
-        Indicator::new(Ichimoku, [2.0, 5.0, 9.0, 4.0]),
-        Indicator::new(Keltner, [6.0, 2.0, 3.0, 1.0]),
-        Indicator::new(Keltner, [3.0, 2.0, 6.0, 1.0]),
-        Indicator::new(Sar, [0.02, 0.2, 1.0, 1.0]),
-        Indicator::new(Supertrend, [5.0, 1.0, 1.0, 1.0]),
+        with(Stochastic, &[5, 3, 2].map(Setting::period)),
+        with(Ichimoku, &[2, 5, 9, 4].map(Setting::period)),
+        with(Keltner, &[Setting::period(6), Setting::factor(2.0), Setting::period(3)]),
+        with(Keltner, &[Setting::period(3), Setting::factor(2.0), Setting::period(6)]),
+        with(Sar, &[Setting::factor(0.02), Setting::factor(0.2)]),
+        with(Supertrend, &[Setting::period(5), Setting::factor(1.0)]),
         simple(HeikinAshi, 1),
         simple(SessionVwap, 1).since(Time::from_seconds(0)),
     ];
@@ -78,7 +82,7 @@ fn an_anchor_lies_far_enough_back_to_make_no_difference() {
         for bar in indicator.warm_up()..BARS {
             let expected =
                 unbroken.advance(indicator, &bars[unbroken.first_needed(indicator).0 as usize..=bar as usize]);
-            let found = market.read(STREAM, indicator, BarNumber(bar), 0).unwrap();
+            let found = *market.read(STREAM, indicator, BarNumber(bar), 0).unwrap();
             assert!(is_near(found, expected, 1e-10), "{indicator:?} at {bar}: {found:?}, not {expected:?}");
         }
     }
@@ -96,7 +100,7 @@ fn numbers_give_what_the_same_field_of_bars_gives() {
         let numbers: Vec<_> = bars.iter().map(|stored| indicator.field.of(&stored.bar)).collect();
         for bar in indicator.warm_up()..=last.0 {
             let found = indicator.over_numbers(&numbers[..=bar as usize]);
-            let expected = market.read(STREAM, indicator, BarNumber(bar), 0).unwrap();
+            let expected = *market.read(STREAM, indicator, BarNumber(bar), 0).unwrap();
             assert!(is_near(found, expected, 1e-8), "{indicator:?} at {bar}: {found:?}, not {expected:?}");
         }
     }
@@ -136,7 +140,7 @@ fn a_value_has_the_same_bits_however_it_is_reached() {
 fn equal_averages_of_different_periods_tie_exactly() {
     // Every three bars add up to 100 cents, and a third of that is no finite decimal.
     let mut market = market([11, 22, 67].into_iter().cycle().take(90));
-    let mut sma = |period| market.read(STREAM, simple(Kind::Sma, period), BarNumber(89), 0).unwrap();
+    let mut sma = |period| *market.read(STREAM, simple(Kind::Sma, period), BarNumber(89), 0).unwrap();
     assert_eq!([sma(9), sma(30), sma(87)], [sma(3); 3]);
     assert_ne!(sma(4), sma(3));
 }

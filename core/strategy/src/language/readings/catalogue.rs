@@ -4,7 +4,7 @@ use anyhow::ensure;
 use starlark::values::Value;
 
 use crate::budget::PERIOD;
-use crate::indicators::{Field, Kind};
+use crate::indicators::{Field, Kind, Setting};
 use crate::language::maths::{count, number};
 
 pub struct Reading {
@@ -18,7 +18,7 @@ pub struct Parameter {
     pub name: &'static str,
     pub measure: Measure,
     /// Without one, it must be given.
-    pub usual: Option<f64>,
+    pub usual: Option<Setting>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,6 +47,11 @@ pub enum Gives {
 }
 
 impl Reads {
+    #[inline]
+    pub fn usual(self) -> Field {
+        if let Self::One(usual) = self { usual } else { Field::Close }
+    }
+
     /// The names of the arguments that follow the parameters.
     pub fn series(self) -> &'static [&'static str] {
         match self {
@@ -59,21 +64,21 @@ impl Reads {
 
 impl Parameter {
     #[inline]
-    pub fn parse(&self, value: Value<'_>) -> anyhow::Result<f64> {
+    pub fn parse(&self, value: Value<'_>) -> anyhow::Result<Setting> {
         if self.measure == Measure::Period {
-            return Ok(count(value, "a period", 1..=PERIOD.into())?.into());
+            return Ok(Setting::period(count(value, "a period", 1..=PERIOD.into())? as u16));
         }
         let (given, least) = (number(value, self.name)?, 1.0 / f64::from(PERIOD));
         let is_allowed = self.measure == Measure::Width || (least..=1.0).contains(&given);
         ensure!(is_allowed, "{} must be from {least} to 1, not {value}", self.name);
-        Ok(given)
+        Ok(Setting::factor(given))
     }
 }
 
 const ANY_PERIOD: Parameter = Parameter { name: "period", measure: Measure::Period, usual: None };
 
 const fn bars(name: &'static str, usual: u16) -> Parameter {
-    Parameter { name, measure: Measure::Period, usual: Some(usual as f64) }
+    Parameter { name, measure: Measure::Period, usual: Some(Setting::period(usual)) }
 }
 
 const fn period(usual: u16) -> Parameter {
@@ -81,11 +86,11 @@ const fn period(usual: u16) -> Parameter {
 }
 
 const fn width(usual: f64) -> Parameter {
-    Parameter { name: "width", measure: Measure::Width, usual: Some(usual) }
+    Parameter { name: "width", measure: Measure::Width, usual: Some(Setting::factor(usual)) }
 }
 
 const fn step(name: &'static str, usual: f64) -> Parameter {
-    Parameter { name, measure: Measure::Step, usual: Some(usual) }
+    Parameter { name, measure: Measure::Step, usual: Some(Setting::factor(usual)) }
 }
 
 const fn indicator(

@@ -14,7 +14,7 @@ use starlark::values::{FrozenValue, NoSerialize, StarlarkValue, Value, starlark_
 use super::catalogue::{CATALOGUE, Gives, Reading, Reads};
 use super::source::Source;
 use super::vantage::Vantage;
-use crate::indicators::{Field, Indicator, Kind, Values};
+use crate::indicators::{Field, Indicator, Kind, Settings, Values};
 use crate::language::Call;
 
 const KEYWORDS: usize = Vantage::KEYWORDS.len();
@@ -25,14 +25,15 @@ const MAX_ARGUMENTS: usize = 5 + KEYWORDS;
 #[allocative(skip)]
 struct ReadingFunction {
     reading: &'static Reading,
+    usual: Settings,
     /// Its parameters, then its series, then the keywords.
     signature: ParametersSpec<FrozenValue>,
 }
 
 pub fn functions(builder: &mut GlobalsBuilder) {
     for reading in CATALOGUE {
-        let function = builder.frozen_heap().alloc_simple(ReadingFunction { reading, signature: signature(reading) });
-        builder.set(reading.name, function);
+        let function = ReadingFunction { reading, usual: reading.usual_settings(), signature: signature(reading) };
+        builder.set(reading.name, builder.frozen_heap().alloc_simple(function));
     }
 }
 
@@ -62,49 +63,51 @@ impl<'v> StarlarkValue<'v> for ReadingFunction {
         let mut given = [None; MAX_ARGUMENTS];
         self.signature.collect(arguments, &mut given[..length], heap)?;
 
-        let mut settings = [1.0; 4];
-        for ((setting, parameter), value) in settings.iter_mut().zip(reading.parameters).zip(given) {
-            *setting = match value {
-                Some(value) => parameter.parse(value)?,
-                None => parameter.usual.unwrap_or(1.0),
-            };
+        let mut settings = self.usual;
+        for (place, parameter) in reading.parameters.iter().enumerate() {
+            if let Some(value) = given[place] {
+                settings[place] = parameter.parse(value)?;
+            }
         }
-        let source = |place: usize| match (given[reading.parameters.len() + place], reading.reads) {
-            (Some(value), Reads::One(_) | Reads::Two) => Source::parse(value, reading.reads.series()[place]),
-            (_, Reads::One(usual)) => Ok(Source::Field(usual)),
-            _ => Ok(Source::Field(Field::Close)),
-        };
-        let (indicator, first) = (reading.indicator(settings), source(0)?);
-        let vantage = Vantage::parse(std::array::from_fn(|place| given[length - KEYWORDS + place]))?;
+        let indicator = reading.indicator(settings);
+        let vantage = Vantage::parse(given[..length].last_chunk().expect("every signature ends with the keywords"))?;
+        let series = &given[reading.parameters.len()..length - KEYWORDS];
 
         let lines = match reading.gives {
             Gives::Bar => return Ok(Call::of(eval)?.bar_at(vantage)?.alloc(heap)),
-            Gives::History => return Ok(heap.alloc(first.numbers(indicator, vantage, eval)?)),
+            Gives::History => return Ok(heap.alloc(self.source(series, 0)?.numbers(indicator, vantage, eval)?)),
             Gives::Lines(_, lines) => lines,
         };
-        let values = match (first, reading.reads) {
-            (_, Reads::Two) => self.work_out(indicator, first, Some(source(1)?), vantage, eval)?,
-            (Source::Field(field), _) => Call::of(eval)?.read(indicator.of(field), vantage)?,
-            _ => {
-                let volume = (indicator.kind == Kind::Vwap).then_some(Source::Field(Field::Volume));
-                self.work_out(indicator, first, volume, vantage, eval)?
-            }
+        // Most calls name no series, and sweeps spend their time in them.
+        let values = match series {
+            [] | [None] => Call::of(eval)?.read(indicator.of(reading.reads.usual()), vantage)?,
+            _ => self.over_series(indicator, series, vantage, eval)?,
         };
-        Ok(if lines == 1 { heap.alloc(values[0]) } else { heap.alloc(AllocTuple(values[..lines].iter().copied())) })
+        Ok(if lines == 1 { heap.alloc(values[0]) } else { heap.alloc(AllocTuple(values.into_iter().take(lines))) })
     }
 }
 
 impl ReadingFunction {
-    /// For series that only this script has, so that the market cannot share the value.
+    fn source<'v>(&self, series: &[Option<Value<'v>>], place: usize) -> anyhow::Result<Source<'v>> {
+        let reads = self.reading.reads;
+        series[place].map_or(Ok(Source::Field(reads.usual())), |value| Source::parse(value, reads.series()[place]))
+    }
+
+    /// The market shares the values of one field. The others are worked out for this call alone.
     #[inline(never)]
-    fn work_out<'v>(
+    fn over_series<'v>(
         &self,
         indicator: Indicator,
-        first: Source<'v>,
-        second: Option<Source<'v>>,
+        series: &[Option<Value<'v>>],
         vantage: Vantage,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> starlark::Result<Values> {
+        let first = self.source(series, 0)?;
+        let second = match (first, self.reading.reads) {
+            (_, Reads::Two) => Some(self.source(series, 1)?),
+            (Source::Field(field), _) => return Ok(Call::of(eval)?.read(indicator.of(field), vantage)?),
+            _ => (indicator.kind == Kind::Vwap).then_some(Source::Field(Field::Volume)),
+        };
         Call::of(eval)?.charge(indicator.cost())?;
         let first = first.numbers(indicator, vantage, eval)?;
         let values = match second {

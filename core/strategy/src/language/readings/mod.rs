@@ -9,7 +9,7 @@ pub use self::catalogue::Reading;
 use self::catalogue::{CATALOGUE, Gives, Measure};
 pub use self::function::functions;
 use crate::budget::{AGO, PERIOD};
-use crate::indicators::{Indicator, Kind, Settings};
+use crate::indicators::{Indicator, Kind, Setting, Settings};
 
 pub fn named(name: &str) -> Option<&'static Reading> {
     CATALOGUE.iter().find(|reading| reading.name == name)
@@ -38,9 +38,13 @@ impl Extent {
 
 impl Reading {
     /// Plain bars are needed and charged as a simple average of them is.
-    #[inline]
+    #[inline(always)]
     fn indicator(&self, settings: Settings) -> Indicator {
         Indicator::new(if let Gives::Lines(kind, _) = self.gives { kind } else { Kind::Sma }, settings)
+    }
+
+    fn usual_settings(&self) -> Settings {
+        std::array::from_fn(|place| self.parameters.get(place).and_then(|it| it.usual).unwrap_or(Setting::UNUSED))
     }
 
     /// `argument` gives the one at a place or of a name, if there is one, with its value if that is known.
@@ -48,12 +52,11 @@ impl Reading {
         // One that is out of range is an error, which should not be kept waiting.
         let within =
             |value: Option<f64>, most: u32| value.filter(|value| *value <= most.into()).map_or(0, |value| value as u32);
-        let mut settings = [1.0; 4];
-        for (place, parameter) in self.parameters.iter().enumerate() {
-            settings[place] = match argument(place, parameter.name) {
-                Some(value) if parameter.measure == Measure::Period => within(value, PERIOD.into()).max(1).into(),
-                _ => parameter.usual.unwrap_or(1.0),
-            };
+        let mut settings = self.usual_settings();
+        for (place, parameter) in self.parameters.iter().enumerate().filter(|(_, it)| it.measure == Measure::Period) {
+            if let Some(value) = argument(place, parameter.name) {
+                settings[place] = Setting::period(within(value, PERIOD.into()).max(1) as u16);
+            }
         }
         let ago = argument(if let Gives::Bar = self.gives { 0 } else { usize::MAX }, "ago").flatten();
         Extent::of(self.indicator(settings), within(ago, AGO))

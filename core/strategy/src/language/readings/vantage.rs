@@ -33,7 +33,7 @@ impl Vantage {
     pub const KEYWORDS: [&str; 1] = ["ago"];
 
     #[inline]
-    pub fn parse([ago]: [Option<Value<'_>>; Self::KEYWORDS.len()]) -> anyhow::Result<Self> {
+    pub fn parse([ago]: &[Option<Value<'_>>; Self::KEYWORDS.len()]) -> anyhow::Result<Self> {
         Ok(Self { ago: ago.map_or(Ok(0), |ago| count(ago, "ago", 0..=AGO))? })
     }
 
@@ -63,11 +63,14 @@ impl Call<'_> {
             self.charge(indicator.cost())?;
         }
         let Place { stream, now, ago } = self.locate(vantage);
-        let values = self.market.read(stream, indicator, now, ago);
-        values.ok_or_else(|| self.lack(Extent::of(indicator, ago).bars_needed()))
+        match self.market.read(stream, indicator, now, ago) {
+            Some(values) => Ok(*values),
+            None => Err(self.lack(Extent::of(indicator, ago).bars_needed())),
+        }
     }
 
     /// When the bar's date began. It charges for the bars that there may have been since.
+    #[inline(never)]
     fn enter_session(&mut self, vantage: Vantage) -> anyhow::Result<Time> {
         let time = self.past(1, vantage)?[0].bar.time;
         let midnight = time.timestamp().to_zoned_datetime(self.zone.clone().unwrap_or(TimeZone::UTC)).start_of_day()?;
