@@ -5,7 +5,7 @@ mod results;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use jiff::civil::{Date, DateTime};
 use jiff::tz::Offset;
 use picket_backtest::{Backtest, Detail};
@@ -14,7 +14,7 @@ use picket_trading::Time;
 
 use self::results::Results;
 use super::Output;
-use super::bars::{FileArgs, progress_bar};
+use super::bars::{BarsArgs, progress_bar};
 use super::sweep::{AccountArgs, SweepArgs, read_script};
 
 const TABLE_ROWS: usize = 20;
@@ -30,9 +30,6 @@ const EXAMPLES: &str = "Examples:
 pub struct Args {
     /// A Starlark file that defines on_bar
     script: PathBuf,
-    /// CSV, JSON, Parquet or Feather, plain, gzipped or zipped; - is standard input
-    #[arg(long, value_name = "FILE")]
-    bars: PathBuf,
     #[command(flatten)]
     sweep: SweepArgs,
     /// The first day or time to test, in UTC. Earlier bars only warm the indicators
@@ -59,7 +56,7 @@ pub struct Args {
     #[command(flatten)]
     account: AccountArgs,
     #[command(flatten)]
-    format: FileArgs,
+    bars: BarsArgs,
 }
 
 fn bound(text: &str, time_of_day: jiff::civil::Time) -> Result<Time, &'static str> {
@@ -76,8 +73,7 @@ impl Args {
     /// Finds a bad path before the run, without emptying an earlier result or overwriting an input.
     fn check_output(&self, path: &Path) -> Result<()> {
         let target = path.canonicalize().ok();
-        let is_input =
-            target.is_some() && [&self.script, &self.bars].iter().any(|input| input.canonicalize().ok() == target);
+        let is_input = target.is_some() && (self.script.canonicalize().ok() == target || self.bars.reads(path));
         ensure!(!is_input, "{} is an input of this backtest; write to another file", path.display());
         let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
         let probe =
@@ -101,7 +97,8 @@ pub fn run(args: Args, output: Output) -> Result<()> {
     }
     args.report.iter().chain(&args.equity).try_for_each(|path| args.check_output(path))?;
 
-    let series = args.format.load(&args.bars)?;
+    let set = args.bars.load()?;
+    let [series] = &set.series[..] else { bail!("there are {} symbols; pick one with --symbols", set.series.len()) };
     let (first, last) = (series.bars[0].time, series.bars[series.bars.len() - 1].time);
     let bars = &series.bars[..series.bars.partition_point(|bar| args.to.is_none_or(|to| bar.time <= to))];
     let warm_up = bars.partition_point(|bar| Some(bar.time) < args.from);
@@ -129,7 +126,8 @@ pub fn run(args: Args, output: Output) -> Result<()> {
     let results =
         Results { backtest: &backtest, script_name: &script_name, sweep: &sweep, params: &params, runs: &runs, shown };
     if let Some(path) = &args.report {
-        std::fs::write(path, results.report(&args.script, &args.bars)).with_context(|| cannot_write(path))?;
+        std::fs::write(path, results.report(&args.script, args.bars.first_path()))
+            .with_context(|| cannot_write(path))?;
     }
     if let Some(path) = &args.equity {
         results.write_curve(path).with_context(|| cannot_write(path))?;

@@ -1,15 +1,13 @@
-//! Reading a bar file from the command line, and `bars check`.
+//! Reading bar files from the command line.
 
-use std::path::Path;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use jiff::tz::TimeZone;
 use picket_bar_files::{
-    BarFile, ColumnList, DateOrder, DecimalMark, Encoding, Finding, ReadOptions, Series, StatedBar,
+    BarSet, ColumnList, Contents, DateOrder, DecimalMark, Encoding, ReadOptions, Source, read_sources,
 };
 use picket_trading::{Timeframe, time_zone};
 
-use crate::output::{Output, printable, table};
+use crate::output::printable;
 
 const MAX_WARNINGS: usize = 10;
 
@@ -31,7 +29,7 @@ pub struct FileArgs {
     /// The encoding of a text file that is not UTF-8, such as gbk
     #[arg(long, value_name = "NAME")]
     encoding: Option<Encoding>,
-    /// The columns in order, if the file does not say: date, time, open, high, low, close, volume or skip
+    /// The columns in order, if the file does not say: date, time, open, high, low, close, volume, symbol, split, dividend or skip
     #[arg(long, value_name = "NAMES")]
     columns: Option<ColumnList>,
     /// How to read 01/02/2024, if the file does not show it: dmy, mdy or ymd
@@ -42,78 +40,41 @@ pub struct FileArgs {
     decimal: Option<DecimalMark>,
 }
 
-fn cannot_load(path: &Path) -> String {
-    if path == "-" { "cannot load standard input".into() } else { format!("cannot load {}", path.display()) }
-}
-
 impl FileArgs {
-    fn read(&self, path: &Path) -> Result<BarFile> {
+    pub(super) fn options(&self) -> ReadOptions {
         let Self { timeframe, date_order, decimal, encoding, widen, .. } = *self;
         let (columns, zone) = (self.columns.clone(), self.timezone.clone());
-        let options = ReadOptions { columns, date_order, decimal, timeframe, zone, encoding, widen };
-        let mut file = picket_bar_files::read_path(path, &options).with_context(|| cannot_load(path))?;
-        if let Some((last, timeframe)) = file.written.last().zip(file.timeframe)
-            && last.end(timeframe) > picket_platform::now()
-        {
-            file.notes.push(format!("the last bar is unfinished: it closes at {}", last.end(timeframe)));
-        }
-        Ok(file)
+        ReadOptions { columns, date_order, decimal, timeframe, zone, encoding, widen, keep_written: false }
     }
 
     /// Warns on standard error of what was skipped or looks wrong.
-    pub fn load(&self, path: &Path) -> Result<Series> {
-        let file = self.read(path)?;
+    pub(super) fn load(&self, sources: &[Source], picked: Option<&[String]>, options: &ReadOptions) -> Result<BarSet> {
+        let contents = read(sources, picked, options)?;
         if self.skip_invalid {
-            warn("skipped", &file.invalid);
+            warn("skipped", &contents.invalid);
         }
-        warn("warning:", &file.jumps);
-        for note in &file.notes {
-            eprintln!("note: {note}");
-        }
-        file.into_series(self.skip_invalid).with_context(|| cannot_load(path))
-    }
-
-    pub(super) fn check(&self, path: &Path, output: Output) -> Result<()> {
-        let file = self.read(path)?;
-        output.show(&file, describe)?;
-        ensure!(
-            self.skip_invalid || file.invalid.is_empty(),
-            "invalid rows: {}, the first on {}. The file loads only with --skip-invalid",
-            file.invalid.len(),
-            file.invalid[0],
-        );
-        Ok(())
+        warn("warning:", &contents.jumps);
+        warn("note:", &contents.notes.iter().collect::<Vec<_>>());
+        contents.into_set(self.skip_invalid).map_err(|error| {
+            let what = if let [only] = sources { only.to_string() } else { "the bars".into() };
+            anyhow::Error::new(error).context(format!("cannot load {what}"))
+        })
     }
 }
 
-fn warn(label: &str, findings: &[Finding]) {
+pub(super) fn read(sources: &[Source], picked: Option<&[String]>, options: &ReadOptions) -> Result<Contents> {
+    let mut contents = read_sources(sources, picked, options)?;
+    if let Some(end) = contents.end.filter(|end| *end > picket_platform::now()) {
+        contents.notes.push(format!("the last bar is unfinished: it closes at {end}"));
+    }
+    Ok(contents)
+}
+
+fn warn(label: &str, findings: &[impl ToString]) {
     for finding in findings.iter().take(MAX_WARNINGS) {
         eprintln!("{label} {}", printable(&finding.to_string()));
     }
     if findings.len() > MAX_WARNINGS {
         eprintln!("{label} {} more, which `picket bars check` lists", findings.len() - MAX_WARNINGS);
     }
-}
-
-fn describe(file: &BarFile) -> String {
-    let timeframe = file.timeframe.map_or("unknown".into(), |timeframe| timeframe.to_string());
-    let row = |label: &str, bar: &StatedBar| {
-        let [open, high, low, close, volume] = [bar.open, bar.high, bar.low, bar.close, bar.volume]
-            .map(|amount| amount.map_or("?".into(), |amount| amount.to_string()));
-        [label.into(), bar.time.to_string(), open, high, low, close, volume]
-    };
-    let ends = [("first", &file.first), ("last", &file.last)];
-    let mut lines = vec![
-        format!("{} rows, {} valid bars, timeframe {timeframe}\n", file.rows, file.bars.len()),
-        table(
-            ["", "time", "open", "high", "low", "close", "volume"],
-            ends.iter().filter_map(|(label, bar)| Some(row(label, bar.as_ref()?))),
-        ),
-    ];
-    lines.extend(file.notes.iter().map(|note| format!("\nNote: {note}.")));
-    for (title, findings) in [("Invalid rows", &file.invalid), ("Jumps", &file.jumps)] {
-        lines.extend((!findings.is_empty()).then(|| format!("\n{title} ({}):", findings.len())));
-        lines.extend(findings.iter().map(|finding| format!("  {finding}")));
-    }
-    lines.join("\n")
 }

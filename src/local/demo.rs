@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use indicatif::ProgressBar;
 use picket_api::{Added, Standings, Verification};
+use picket_bar_files::Series;
 use picket_feeds::Replay;
 use picket_samples::{NASDAQ, SP500, Sample};
 use picket_stack::{Options, Stack};
@@ -114,13 +115,15 @@ async fn trade(stack: &Stack, most_bars: usize) -> Result<()> {
 
     let (client, started) = (stack.client(), Instant::now());
     let replay = async |sample: Sample| {
-        let series = picket_bar_files::series(sample.file)?;
-        let bars = &series.bars[..series.bars.len().min(most_bars)];
-        let Sample { symbol, .. } = sample;
-        let progress =
-            if symbol == SAMPLES[0].symbol { progress_bar(bars.len() as u64, "bars") } else { ProgressBar::hidden() };
-        let replay =
-            Replay { symbol, timeframe: series.timeframe, bars, written: &series.written, rate: Some(BARS_PER_SECOND) };
+        let Sample { symbol, file, .. } = sample;
+        let mut series = Series { symbol: symbol.into(), ..picket_bar_files::series(file)? };
+        series.truncate(most_bars);
+        let progress = if symbol == SAMPLES[0].symbol {
+            progress_bar(series.bars.len() as u64, "bars")
+        } else {
+            ProgressBar::hidden()
+        };
+        let replay = Replay { timeframe: series.timeframe, series: &[series], rate: Some(BARS_PER_SECOND) };
         replay.run(&client, |sent| progress.set_position(sent as u64)).await
     };
     let tallies = try_join_all(SAMPLES.map(replay)).await?;

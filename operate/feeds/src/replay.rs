@@ -1,61 +1,65 @@
-//! Feeds a series of bars to a running Picket.
+//! Feeds the bars of some symbols to a running Picket, in time order.
+
+mod plan;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use picket_api::{NewBar, Sender, Tally};
+use picket_api::{Sender, Tally};
+use picket_bar_files::Series;
 use picket_client::Client;
-use picket_trading::{Bar, Timeframe, WrittenTime};
+use picket_trading::{Timeframe, WrittenTime};
 use tokio::time::Instant;
 
+use self::plan::Plan;
 use super::upload::{self, Streams};
 
-const BARS_PER_REQUEST: usize = 2_000;
 /// After a stall, a paced replay makes up at most this much time in a burst.
 const MAX_CATCH_UP: Duration = Duration::from_secs(1);
 
 pub struct Replay<'a> {
-    pub symbol: &'a str,
+    /// That of the streams.
     pub timeframe: Timeframe,
-    /// Oldest first.
-    pub bars: &'a [Bar],
-    /// The time of each, as its file has it. The server knows a bar by that, also one that was stored in an older format.
-    pub written: &'a [WrittenTime],
+    /// Each with its written times. The server knows a bar by that, also one that was stored in an older format.
+    pub series: &'a [Series],
     /// Bars a second, above zero. Without it, as fast as the fleet takes them.
     pub rate: Option<f64>,
 }
 
 impl Replay<'_> {
-    /// Returns when every bar is stored. Bars that the stream already has are sent again, unpaced,
+    /// Returns when every bar is stored. Bars that a stream already has are sent again, unpaced,
     /// so that the server refuses a file that disagrees with them. `progress` is told how many have been sent.
     pub async fn run(&self, client: &Client, progress: impl Fn(usize)) -> Result<Tally> {
-        let last = Streams::fetch(client).await?.last(self.symbol, self.timeframe);
-        let known = self.bars.partition_point(|bar| Some(bar.time) <= last);
+        let streams = Streams::fetch(client).await?;
+        let mut plan = Plan::new(self.series, self.timeframe, |symbol| streams.last(symbol, self.timeframe));
+        let total: usize = self.series.iter().map(|series| series.bars.len()).sum();
 
         let (mut tally, mut sent, mut due) = (Tally::default(), 0, Instant::now());
-        while sent < self.bars.len() {
-            let count = match self.rate {
-                _ if sent < known => (known - sent).min(BARS_PER_REQUEST),
-                None => BARS_PER_REQUEST,
+        while sent < total {
+            let is_stored = plan.next_is_stored();
+            let new_bars = match self.rate {
+                _ if is_stored => 0,
+                None => plan.bars_per_request(),
                 Some(rate) => {
                     tokio::time::sleep_until(due).await;
                     let late = due.elapsed().min(MAX_CATCH_UP);
-                    let count = ((late.as_secs_f64() * rate) as usize).min(BARS_PER_REQUEST - 1) + 1;
+                    let count = ((late.as_secs_f64() * rate) as usize).min(plan.bars_per_request() - 1) + 1;
                     due = Instant::now() - late + Duration::from_secs_f64(count as f64 / rate);
                     count
                 }
             };
-            let bars = self.bars[sent..].iter().zip(&self.written[sent..]).take(count);
-            let bars: Vec<_> = bars.map(|(bar, time)| NewBar::of(self.symbol, self.timeframe, *time, bar)).collect();
-            let answer = upload::post(client, &bars, Sender::Replay)
-                .await
-                .with_context(|| format!("the replay stopped after {sent} of {} bars", self.bars.len()))?;
+            let bars = plan.take(new_bars);
+            let stopped = |sent| format!("the replay stopped after {sent} of {total} bars");
+            let answer = upload::post(client, &bars, Sender::Replay).await.with_context(|| stopped(sent))?;
             tally.stored += answer.stored;
             tally.repeated += answer.repeated;
             sent += bars.len();
+            if let Some(passed) = plan.pass() {
+                upload::pass(client, &passed).await.with_context(|| stopped(sent))?;
+            }
             progress(sent);
-            if sent == known {
-                due = Instant::now();
+            if is_stored {
+                due = due.max(Instant::now());
             }
         }
         Ok(tally)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use backon::{ExponentialBuilder, Retryable};
-use picket_api::{NewBar, Problem, Sender, StreamSummary, Tally};
+use picket_api::{NewBar, Passed, Problem, Sender, StreamSummary, Tally};
 use picket_client::Client;
 use picket_trading::{Time, Timeframe};
 
@@ -31,6 +31,11 @@ pub async fn post(client: &Client, bars: &[NewBar], sender: Sender) -> Result<Ta
     patiently(|| client.store_bars(bars, sender)).await
 }
 
+pub async fn pass(client: &Client, passed: &Passed) -> Result<()> {
+    let client = client.with_timeout(REQUEST_TIMEOUT);
+    patiently(|| client.pass_bars(passed)).await
+}
+
 pub struct Streams(Vec<StreamSummary>);
 
 impl Streams {
@@ -40,6 +45,6 @@ impl Streams {
 
     /// The open time of the stream's newest bar.
     pub fn last(&self, symbol: &str, timeframe: Timeframe) -> Option<Time> {
-        self.0.iter().find(|stream| stream.symbol.eq_ignore_ascii_case(symbol) && stream.timeframe == timeframe)?.last
+        self.0.iter().find(|stream| stream.symbol == symbol && stream.timeframe == timeframe)?.last
     }
 }

@@ -3,8 +3,10 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
-use picket_trading::Money;
+use picket_trading::{AmountError, Money, Split};
 
+/// How sources say that a cell has no value.
+const BLANKS: [&str; 9] = ["", "-", "--", "nan", "na", "n/a", "#n/a", "null", "none"];
 const CURRENCY_SIGNS: [char; 6] = ['$', '€', '£', '¥', '₹', '₩'];
 const GROUP_MARKS: [char; 8] = ['.', ',', ' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
 const MULTIPLES: [(char, &str); 9] = [
@@ -46,12 +48,19 @@ pub enum MarkClues {
 }
 
 pub fn evidence(cell: &str) -> MarkClues {
+    if cell.bytes().all(|byte| byte.is_ascii_digit()) {
+        return MarkClues::Nothing;
+    }
     match [DecimalMark::Point, DecimalMark::Comma].map(|mark| stated(cell, mark)) {
         [Some(_), None] => MarkClues::Proves(DecimalMark::Point),
         [None, Some(_)] => MarkClues::Proves(DecimalMark::Comma),
         [point, comma] if point != comma => MarkClues::Either,
         _ => MarkClues::Nothing,
     }
+}
+
+pub fn is_blank(cell: &str) -> bool {
+    !cell.starts_with(|c: char| c.is_ascii_digit()) && BLANKS.iter().any(|blank| blank.eq_ignore_ascii_case(cell))
 }
 
 pub fn is_number(cell: &str) -> bool {
@@ -63,9 +72,20 @@ pub fn stated(cell: &str, mark: DecimalMark) -> Option<Money> {
     plain(cell, mark)?.parse().ok()
 }
 
+pub fn float(cell: &str, mark: DecimalMark) -> Option<f64> {
+    // Spares columns of text the rewriting.
+    cell.bytes().find(u8::is_ascii_digit)?;
+    plain(cell, mark)?.parse().ok().filter(|number: &f64| number.is_finite())
+}
+
+/// New shares for old, as in `3:2`, `1/20` and `2-for-1`.
+pub fn ratio(cell: &str) -> Result<Split, AmountError> {
+    cell.to_lowercase().replace("-for-", ":").replace("for", ":").replace(',', ".").parse()
+}
+
 /// Rewrites the cell as the amount types read it. `None` if its digit grouping is wrong.
 pub fn plain(cell: &str, mark: DecimalMark) -> Option<Cow<'_, str>> {
-    if mark == DecimalMark::Point && cell.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
+    if cell.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-' || byte == b'.' && mark == DecimalMark::Point) {
         return Some(cell.into());
     }
     let cell = cell.trim_matches(CURRENCY_SIGNS).trim();

@@ -33,9 +33,10 @@ pub fn text(input: impl Read, options: &ReadOptions) -> Result<Text, Error> {
         _ => {}
     }
     let encoding = options.encoding.map(|encoding| encoding.0);
-    let decoded = bounded(DecodeReaderBytesBuilder::new().encoding(encoding).bom_override(true).build(&bytes[..]))?;
-    drop(bytes);
-    let (text, is_garbled) = match String::from_utf8(decoded) {
+    if encoding.is_some() || encoding_rs::Encoding::for_bom(&bytes).is_some() {
+        bytes = bounded(DecodeReaderBytesBuilder::new().encoding(encoding).bom_override(true).build(&bytes[..]))?;
+    }
+    let (text, is_garbled) = match String::from_utf8(bytes) {
         Ok(text) => (text, false),
         Err(error) => (String::from_utf8_lossy(error.as_bytes()).into_owned(), true),
     };
@@ -45,7 +46,7 @@ pub fn text(input: impl Read, options: &ReadOptions) -> Result<Text, Error> {
     if is_json { tables::json(&text) } else { Ok(Text { text, first_line: 1, is_garbled }) }
 }
 
-fn bounded(input: impl Read) -> Result<Vec<u8>, Error> {
+pub fn bounded(input: impl Read) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
     if input.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_TEXT_BYTES {
         Err(Error::TooLarge)

@@ -1,281 +1,312 @@
-//! Makes a bar of each row, or says why it cannot.
+//! Gathers a file's rows by symbol.
+
+use std::collections::{HashMap, HashSet};
 
 use csv::StringRecord;
-use picket_trading::{AmountError, Bar, BarError, Money, Price, Quantity, WrittenTime};
+use jiff::tz::Offset;
+use picket_trading::{Bar, Price, Quantity, Time, WrittenTime};
 
-use crate::layout::{self, Columns, Layout, PRICES};
-use crate::records::{Place, Records, cell};
-use crate::time::{Clock, Style};
-use crate::{DateOrder, DecimalMark, Error, Finding, ReadOptions, StatedBar, number, time};
+use crate::actions::Listed;
+use crate::contents::concerning;
+use crate::error::list_names;
+use crate::layout::Columns;
+use crate::others::{Cells, Census};
+use crate::records::{Place, cell};
+use crate::row::{RowReader, filled};
+use crate::spacing::Spacing;
+use crate::time::{Clock, Stamp, Style};
+use crate::{Error, Finding, MAX_SYMBOLS, Notes, Picks, StatedBar, number, time};
 
-/// How sources say that a cell has no value.
-const BLANKS: [&str; 9] = ["", "-", "--", "nan", "na", "n/a", "#n/a", "null", "none"];
-const TOTALS: [&str; 5] = ["total", "summe", "итого", "合计", "总计"];
-/// So many different dates of six digits settle their order.
-const DECISIVE_DATES: usize = 100;
-/// A lead of this many cells settles the decimal mark, so one mistyped cell cannot.
-const DECISIVE_LEAD: i32 = 100;
-/// Adjusted prices leave their range by float noise, which stays below one part in this many.
-const NOISE: i128 = 1_000_000_000;
-
+/// A valid row. It is no larger than the bar that it becomes.
 #[derive(Clone, Copy)]
 pub struct FileRow {
-    pub bar: Bar,
-    pub written: WrittenTime,
-    pub line: u64,
+    /// The bar's open, once the timeframe is known.
+    pub time: Time,
+    pub instant: Time,
+    offset: Offset,
+    pub prices: [Price; 4],
+    pub volume: Quantity,
+    pub line: u32,
+    /// Its place among its symbol's rows, in the file's order.
+    pub index: u32,
+}
+
+impl FileRow {
+    pub fn written(&self) -> WrittenTime {
+        WrittenTime { instant: self.instant, offset: self.offset }
+    }
+
+    pub fn bar(&self) -> Bar {
+        Bar::new(self.time, self.prices, self.volume)
+    }
+}
+
+pub struct SymbolRows {
+    /// Empty if the file names none.
+    pub symbol: String,
+    pub section: usize,
+    pub rows: Vec<FileRow>,
+    /// Also those of rows that are no bars.
+    pub listed: Vec<Listed>,
+    /// Each row's `Adj Close`, in the file's order.
+    pub adjusted: Vec<Option<Price>>,
+    pub others: Cells,
+    /// Known once the rows are in order, as is `ends_in_an_extra`.
+    pub spacing: Option<Spacing>,
+    pub ends_in_an_extra: bool,
+    clock: Clock,
 }
 
 #[derive(Default)]
 pub struct Table {
-    /// The valid rows, in the file's order.
-    pub bars: Vec<FileRow>,
+    /// Those that have a valid row, sorted by name.
+    pub symbols: Vec<SymbolRows>,
+    /// Symbols that were not picked count too.
+    pub holds_several: bool,
     pub invalid: Vec<Finding>,
     pub first: Option<(WrittenTime, StatedBar)>,
     pub last: Option<(WrittenTime, StatedBar)>,
-    pub notes: Vec<String>,
+    pub notes: Notes,
+    /// By the file's columns.
+    pub census: Vec<Census>,
     pub short_years: bool,
     /// Its times are counts from 1970, and no zone was given to date them by.
     pub is_undated: bool,
 }
 
-struct RowReader<'a> {
-    layout: &'a Layout,
-    style: Style,
-    mark: DecimalMark,
-    widen: bool,
+/// How rows find their symbols.
+#[derive(Clone, Copy)]
+enum Grouping<'a> {
+    /// Each row has a bar of each section.
+    Sections,
+    Column(usize),
+    /// The symbol column names only this, though not on every row.
+    Lone(usize, &'a str),
 }
 
-pub fn read(text: &str, layout: &Layout, options: &ReadOptions) -> Result<Table, Error> {
-    let from = |place| Records::new(text.as_bytes(), layout.separator, place);
-    let columns = &layout.columns;
-    let style = match options.date_order {
-        Some(order) => Style::Calendar(order),
-        None => time_style(from(layout.start), columns)?,
-    };
-    let mark = options.decimal.map_or_else(|| decimal_mark(from(layout.start), layout), Ok)?;
-    let reader = RowReader { layout, style, mark, widen: options.widen };
-    let mut clock = Clock::new(options.zone.clone());
+struct Gathering<'a> {
+    reader: &'a RowReader<'a>,
+    grouping: Grouping<'a>,
+    table: Table,
+    places: HashMap<String, usize>,
+    /// Symbols that have a bar, and were not picked.
+    passed_over: HashSet<String>,
+    with_bars: usize,
+    /// The earliest and the latest time, each with its row and its section.
+    span: Option<[(WrittenTime, Place, usize); 2]>,
+    /// Text is a fault between two bars, and a remark above the first or below the last.
+    remarks: Vec<Finding>,
+}
 
-    let mut table = Table { is_undated: style == Style::Epoch && options.zone.is_none(), ..Table::default() };
-    let mut span: Option<[(WrittenTime, Place); 2]> = None;
-    let (mut symbol, mut without_volume, mut without_prices, mut widened) = (None, 0, 0, 0);
-    // Text is a fault between two bars, and a remark above the first or below the last.
-    let mut remarks = Vec::new();
-    let mut records = from(layout.start);
-    while let Some((place, row)) = records.advance() {
-        let line = place.line;
-        let time = reader.time(row, &mut clock);
-        if time.is_err() && reader.is_remark(row) {
-            if span.is_some() && !cell(row, columns.prices[0]).to_lowercase().contains("open") {
-                remarks.push(Finding { line, message: "this is text, not a bar".into() });
+pub fn read(reader: &RowReader<'_>, picks: Picks<'_>) -> Result<Table, Error> {
+    let Some(column) = reader.layout.shared().symbol else {
+        let holds_several = reader.layout.sections.len() > 1;
+        return Ok(Gathering::run(reader, Grouping::Sections, picks.filter(|_| holds_several))?.finish(holds_several));
+    };
+    let gathering = Gathering::run(reader, Grouping::Column(column), picks)?;
+    let with_bars = gathering.table.symbols.iter().filter(|symbol| !symbol.rows.is_empty());
+    let mut names = with_bars.map(|it| &it.symbol).chain(&gathering.passed_over).filter(|name| !name.is_empty());
+    let (lone, holds_several) = (names.next().cloned().unwrap_or_default(), names.next().is_some());
+    if holds_several || gathering.table.symbols.len() == 1 && gathering.passed_over.is_empty() {
+        return Ok(gathering.finish(holds_several));
+    }
+    drop(gathering);
+    Ok(Gathering::run(reader, Grouping::Lone(column, &lone), None)?.finish(false))
+}
+
+impl<'a> Gathering<'a> {
+    fn run(reader: &'a RowReader<'a>, grouping: Grouping<'a>, picks: Picks<'_>) -> Result<Self, Error> {
+        let layout = reader.layout;
+        let is_undated = reader.style == Style::Epoch && reader.options.zone.is_none();
+        let table = Table { is_undated, census: vec![Census::default(); layout.width], ..Table::default() };
+        let (places, passed_over, remarks) = Default::default();
+        let mut this = Self { reader, grouping, table, places, passed_over, with_bars: 0, span: None, remarks };
+        let is_picked = |name: &str| name.is_empty() || picks.is_none_or(|picks| picks.contains(name));
+        match grouping {
+            Grouping::Sections => {
+                let picked = layout.sections.iter().enumerate().filter(|(_, columns)| is_picked(&columns.ticker));
+                picked.for_each(|(section, columns)| this.open(&columns.ticker, section));
             }
-            continue;
+            Grouping::Lone(_, name) => this.open(name, 0),
+            Grouping::Column(_) => {}
         }
-        if columns.prices.iter().all(|&column| column < row.len() && is_blank(cell(row, column)))
-            && !reader.swallows_rows(row)
-        {
-            without_prices += 1;
-            continue;
+        let mut records = reader.records(layout.start);
+        while let Some((place, row)) = records.advance() {
+            let name = if let Grouping::Column(column) = grouping { Some(cell(row, column)) } else { None };
+            match name {
+                Some(name) if !is_picked(name) && !reader.swallows_rows(row) => this.pass_over(name, row),
+                _ => this.take(name, place, row),
+            }
+            if this.with_bars > MAX_SYMBOLS {
+                return Err(Error::TooManySymbols);
+            }
         }
-        table.invalid.append(&mut remarks);
-        if let Ok(time) = time {
-            let [first, last] = span.get_or_insert_with(|| {
-                table.short_years = time::has_short_year(cell(row, columns.time));
-                [(time, place); 2]
+        Ok(this)
+    }
+
+    fn open(&mut self, symbol: &str, section: usize) {
+        self.places.insert(symbol.into(), self.table.symbols.len());
+        self.table.symbols.push(SymbolRows {
+            symbol: symbol.into(),
+            section,
+            rows: Vec::new(),
+            listed: Vec::new(),
+            adjusted: Vec::new(),
+            others: Cells::default(),
+            spacing: None,
+            ends_in_an_extra: false,
+            clock: self.reader.clock(),
+        });
+    }
+
+    fn pass_over(&mut self, name: &str, row: &StringRecord) {
+        let reader = self.reader;
+        let bar = || reader.bar(reader.clock().read(reader.stamp(row)?)?, row, reader.layout.shared()).ok();
+        if !self.passed_over.contains(name) && !reader.is_too_wide(row) && bar().is_some() {
+            self.passed_over.insert(name.into());
+        }
+    }
+
+    fn take(&mut self, name: Option<&str>, place: Place, row: &StringRecord) {
+        let (reader, stamp) = (self.reader, self.reader.stamp(row));
+        if stamp.is_none() && reader.is_remark(row) {
+            if self.span.is_some() && !cell(row, reader.layout.shared().prices[0]).to_lowercase().contains("open") {
+                self.remarks.push(Finding::new(place.line, "this is text, not a bar"));
+            }
+            return;
+        }
+        let symbols = name.map_or(0..self.table.symbols.len(), |name| {
+            let at = self.places.get(name).copied().unwrap_or_else(|| {
+                self.open(name, 0);
+                self.table.symbols.len() - 1
+            });
+            at..at + 1
+        });
+        let shape = if reader.swallows_rows(row) {
+            Shape::Swallowing
+        } else if reader.is_too_wide(row) {
+            Shape::TooWide
+        } else {
+            Shape::Sound
+        };
+        let is_wide = reader.layout.sections.len() > 1;
+        for at in symbols {
+            if let Err(fault) = self.take_bar(at, place, row, stamp.clone(), shape) {
+                // What is wrong with the whole row is said once.
+                let is_of_row = stamp.is_none() || shape != Shape::Sound;
+                let ticker = (is_wide && !is_of_row).then_some(self.table.symbols[at].symbol.as_str());
+                self.table.invalid.append(&mut self.remarks);
+                self.table.invalid.push(Finding::new(place.line, concerning(ticker, fault)));
+                if is_of_row {
+                    break;
+                }
+            }
+        }
+    }
+
+    fn take_bar(
+        &mut self,
+        at: usize,
+        place: Place,
+        row: &StringRecord,
+        stamp: Option<Stamp>,
+        shape: Shape,
+    ) -> Result<(), String> {
+        let (reader, Table { symbols, notes, census, invalid, short_years, .. }) = (self.reader, &mut self.table);
+        let symbol = &mut symbols[at];
+        let columns = &reader.layout.sections[symbol.section];
+        let time = stamp.and_then(|stamp| symbol.clock.read(stamp));
+        let has_prices = shape == Shape::Swallowing || !has_no_prices(row, columns);
+        if let Some(time) = time.filter(|_| has_prices) {
+            let end = (time, place, symbol.section);
+            let [first, last] = self.span.get_or_insert_with(|| {
+                *short_years = time::has_short_year(cell(row, columns.time));
+                [end; 2]
             });
             if time.instant < first.0.instant {
-                *first = (time, place);
+                *first = end;
             } else if time.instant > last.0.instant {
-                *last = (time, place);
+                *last = end;
             }
         }
-        match time.and_then(|time| Ok((time, reader.bar(time, row, &mut widened)?))) {
-            Ok((written, bar)) => {
-                without_volume += usize::from(reader.volume(row).is_none());
-                table.bars.push(FileRow { bar, written, line });
-            }
-            Err(message) => {
-                table.invalid.push(Finding { line, message });
-                continue;
-            }
-        }
-        if let Some(other) = columns.symbol.map(|column| cell(row, column)).filter(|name| !name.is_empty()) {
-            let first: &String = symbol.get_or_insert_with(|| other.into());
-            if first != other {
-                return Err(Error::SeveralSymbols { line, first: first.clone(), other: other.into() });
-            }
-        }
-    }
-    let stated = |(time, place)| from(place).advance().map(|(_, row)| (time, reader.stated(time, row)));
-    [table.first, table.last] = span.map_or([None, None], |span| span.map(stated));
-    table.notes.extend(remarks.first().map(|remark| format!("the text from line {} on is ignored", remark.line)));
-    for (count, what) in [
-        (without_prices, "rows that have no prices, and are no bars"),
-        (without_volume, "bars that state no volume, and get 0"),
-        (widened, "bars that were widened to their open and close"),
-    ] {
-        table.notes.extend((count > 0).then(|| format!("{what}: {count}")));
-    }
-    Ok(table)
-}
 
-/// The first cell that can be read in one way only decides for the file.
-fn time_style(mut records: Records<'_>, columns: &Columns) -> Result<Style, Error> {
-    let (mut doubt, mut short) = (None, Vec::<String>::new());
-    while let Some((Place { line, .. }, row)) = records.advance().filter(|_| short.len() < DECISIVE_DATES) {
-        let cell = cell(row, columns.time);
-        if time::is_six_digits(cell) {
-            let date = &cell[..6];
-            if short.last().is_none_or(|last| last != date) {
-                short.push(date.into());
-            }
-            continue;
-        }
-        match time::evidence(cell) {
-            time::DateClues::Proves(style) => return Ok(style),
-            // No country puts the month first in a date with dots.
-            time::DateClues::Either if !cell.bytes().take(3).any(|byte| byte == b'.') => {
-                doubt.get_or_insert_with(|| Error::AmbiguousDate { line, cell: cell.into() });
-            }
-            _ => {}
-        }
-    }
-    let order = if short.is_empty() { DateOrder::DayFirst } else { time::order_of_six_digits(&short) };
-    doubt.map_or(Ok(Style::Calendar(order)), Err)
-}
-
-fn decimal_mark(mut records: Records<'_>, layout: &Layout) -> Result<DecimalMark, Error> {
-    let (mut lead, mut doubt) = (0i32, None);
-    while let Some((Place { line, .. }, row)) = records.advance().filter(|_| lead.abs() < DECISIVE_LEAD) {
-        // Where the prices are all like 120.500, a change in percent may be all that shows the mark.
-        let percentages = row.iter().filter_map(|cell| cell.trim().strip_suffix('%'));
-        for cell in layout
-            .columns
-            .prices
-            .iter()
-            .chain(&layout.columns.volume)
-            .map(|&column| cell(row, column))
-            .chain(percentages)
-        {
-            match number::evidence(cell) {
-                number::MarkClues::Proves(DecimalMark::Point) => lead += 1,
-                number::MarkClues::Proves(DecimalMark::Comma) => lead -= 1,
-                // A point is taken at its word, except among semicolons, which go with decimal commas.
-                number::MarkClues::Either if cell.contains(',') || layout.separator == b';' => {
-                    doubt.get_or_insert_with(|| Error::AmbiguousNumber { line, cell: cell.into() });
-                }
-                _ => {}
-            }
-        }
-    }
-    match (lead, doubt) {
-        (0, Some(doubt)) => Err(doubt),
-        (..0, _) => Ok(DecimalMark::Comma),
-        _ => Ok(DecimalMark::Point),
-    }
-}
-
-impl RowReader<'_> {
-    fn is_remark(&self, row: &StringRecord) -> bool {
-        let columns = &self.layout.columns;
-        let time = cell(row, columns.time);
-        let has_price = columns.prices.iter().any(|&column| number::is_number(cell(row, column)));
-        let is_text = !has_price && !time.starts_with(|c: char| c.is_ascii_digit());
-        let is_total =
-            || row.iter().any(|cell| TOTALS.iter().any(|total| cell.trim().to_lowercase().starts_with(total)));
-        (is_text || !time.starts_with(|c: char| c.is_ascii_digit()) && is_total()) && !self.swallows_rows(row)
-    }
-
-    /// After a quote that is never closed, the following rows all land in one cell.
-    fn swallows_rows(&self, row: &StringRecord) -> bool {
-        let separator = char::from(self.layout.separator);
-        let is_row = |line: &str| line.matches(separator).count() >= PRICES.len();
-        let all = row.as_slice();
-        (all.contains('\n') || all.contains('\r'))
-            && row.iter().any(|cell| cell.split(['\n', '\r']).skip(1).any(is_row))
-    }
-
-    fn time(&self, row: &StringRecord, zones: &mut Clock) -> Result<WrittenTime, String> {
-        let columns = &self.layout.columns;
-        let (date, clock) = (cell(row, columns.time), columns.clock.map(|column| cell(row, column)));
-        let time = match clock {
-            Some(clock) => time::parse_pair(date, clock, self.style),
-            None => time::parse(date, self.style),
+        let (split, dividend) = (reader.split(row, columns), reader.dividend(row, columns));
+        let is_own = !matches!(self.grouping, Grouping::Lone(column, name) if !["", name].contains(&cell(row, column)));
+        let listed = (split.clone().unwrap_or_default(), dividend.clone().unwrap_or_default());
+        let lists = is_own && listed != (None, None);
+        let lost = |fault: String| if lists { fault + "; skipping it loses its split or dividend" } else { fault };
+        let written = match (time, shape) {
+            (_, Shape::Swallowing) => return Err("a quote is not closed, which hides the rows after it".into()),
+            _ if !has_prices && !lists && split.is_ok() && dividend.is_ok() => None,
+            (None, _) => return Err(lost(reader.time_fault(row))),
+            (_, Shape::TooWide) => return Err(lost(reader.miscount(row))),
+            (time, Shape::Sound) => time,
         };
-        time.and_then(|stamp| zones.read(stamp)).ok_or_else(|| {
-            match quoted(format!("{date} {}", clock.unwrap_or_default()).trim()) {
-                _ if self.swallows_rows(row) => UNCLOSED_QUOTE.into(),
-                time if date.contains("E+") => {
-                    format!("time {time} lost its digits in a spreadsheet; use the original file")
-                }
-                time => format!("time {time} is not a date, or not written like the others"),
-            }
-        })
-    }
-
-    fn bar(&self, time: WrittenTime, row: &StringRecord, widened: &mut usize) -> Result<Bar, String> {
-        let Layout { columns, width, .. } = self.layout;
-        if self.swallows_rows(row) {
-            return Err(UNCLOSED_QUOTE.into());
-        } else if row.len() > *width && layout::width(row) > *width
-            || columns.prices.iter().chain(&columns.volume).any(|&column| column >= row.len())
-        {
-            return Err(format!("there are {} cells where {width} are expected", row.len()));
+        if let Some(written) = written.filter(|_| lists) {
+            symbol.listed.push(Listed { written, line: place.line, split: listed.0, dividend: listed.1 });
         }
-        let price = |index: usize| self.amount::<Price>(PRICES[index], cell(row, columns.prices[index]));
-        let volume = self.volume(row).map_or(Ok(Quantity::ZERO), |cell| self.amount("volume", cell));
-        let mut bar = Bar::new(time.instant, [price(0)?, price(1)?, price(2)?, price(3)?], volume?);
-        for price in [bar.open, bar.close] {
-            let is_near = |bound: Price| (price.units() - bound.units()).abs() <= bound.units() / NOISE;
-            if is_near(bar.high) {
-                bar.high = bar.high.max(price);
-            }
-            if is_near(bar.low) {
-                bar.low = bar.low.min(price);
-            }
+        let bar = written.filter(|_| has_prices).map(|time| reader.bar(time, row, columns)).transpose()?;
+        split.and(dividend)?;
+        let Some((WrittenTime { instant, offset }, (bar, is_widened))) = written.zip(bar) else {
+            notes.count("rows that have no prices, and are no bars", (reader.layout.sections.len() == 1).into());
+            return Ok(());
+        };
+
+        invalid.append(&mut self.remarks);
+        if reader.volume(row, columns).is_none() {
+            notes.count("bars that state no volume, and get 0", 1);
         }
-        match bar.check() {
-            Err(BarError::OutsideRange { .. }) if self.widen && !bar.volume.is_negative() => {
-                *widened += 1;
-                Ok(Bar {
-                    high: bar.high.max(bar.open).max(bar.close),
-                    low: bar.low.min(bar.open).min(bar.close),
-                    ..bar
-                })
-            }
-            Err(error @ BarError::OutsideRange { .. }) if !self.widen => {
-                Err(format!("{error}; --widen would stretch the range"))
-            }
-            checked => checked.map(|()| bar).map_err(|error| error.to_string()),
+        if is_widened {
+            notes.count("bars that were widened to their open and close", 1);
         }
+        self.with_bars += usize::from(symbol.rows.is_empty() && !symbol.symbol.is_empty());
+        // The bound on a file's text keeps both within 32 bits.
+        let (line, index) = (place.line as u32, symbol.rows.len() as u32);
+        let prices = [bar.open, bar.high, bar.low, bar.close];
+        let bar = FileRow { time: instant, instant, offset, prices, volume: bar.volume, line, index };
+        symbol.others.read(row, &bar, columns, reader.mark, census);
+        if columns.actions.adjusted.is_some() {
+            let cell = filled(row, columns.actions.adjusted);
+            symbol.adjusted.push(cell.and_then(|cell| number::plain(cell, reader.mark)?.parse().ok()));
+        }
+        symbol.rows.push(bar);
+        Ok(())
     }
 
-    fn volume<'r>(&self, row: &'r StringRecord) -> Option<&'r str> {
-        // Interactive Brokers gives midpoints a volume of -1.
-        let is_minus_one =
-            |cell: &str| cell.starts_with('-') && number::stated(cell, self.mark) == Some(Money::whole(-1));
-        Some(cell(row, self.layout.columns.volume?)).filter(|cell| !is_blank(cell) && !is_minus_one(cell))
-    }
-
-    fn amount<T: std::str::FromStr<Err = AmountError>>(&self, field: &str, cell: &str) -> Result<T, String> {
-        let amount = number::plain(cell, self.mark).ok_or(AmountError::NotANumber).and_then(|plain| plain.parse());
-        amount.map_err(|error| format!("{field} {} {error}", quoted(cell)))
-    }
-
-    fn stated(&self, time: WrittenTime, row: &StringRecord) -> StatedBar {
-        let [open, high, low, close] =
-            self.layout.columns.prices.map(|column| number::stated(cell(row, column), self.mark));
-        let volume = self.volume(row).map_or(Some(Money::ZERO), |cell| number::stated(cell, self.mark));
-        StatedBar { time: time.instant, open, high, low, close, volume }
+    fn finish(self, holds_several: bool) -> Table {
+        let Self { reader, mut table, span, remarks, .. } = self;
+        let stated = |(time, place, section): (_, _, usize)| {
+            let columns = &reader.layout.sections[section];
+            reader.records(place).advance().map(|(_, row)| (time, reader.stated(time, row, columns)))
+        };
+        [table.first, table.last] = span.map_or([None, None], |span| span.map(stated));
+        if let Some(remark) = remarks.first() {
+            table.notes.push(format!("the text from line {} on is ignored", remark.line));
+        }
+        table.symbols.sort_unstable_by(|one, other| one.symbol.cmp(&other.symbol));
+        if holds_several && table.symbols.first().is_some_and(|first| first.symbol.is_empty()) {
+            let SymbolRows { rows, listed, .. } = table.symbols.remove(0);
+            let mut lines: HashSet<_> = rows.iter().map(|row| row.line.into()).collect();
+            lines.extend(listed.iter().map(|listed| listed.line));
+            table.invalid.extend(lines.into_iter().map(|line| Finding::new(line, "it names no symbol")));
+        }
+        let empty: Vec<_> = table.symbols.extract_if(.., |it| it.rows.is_empty()).map(|it| it.symbol).collect();
+        if holds_several && !empty.is_empty() {
+            table.notes.push(format!("symbols that have no valid bar are left out: {}", list_names(&empty)));
+        }
+        Table { holds_several, ..table }
     }
 }
 
-fn is_blank(cell: &str) -> bool {
-    BLANKS.iter().any(|blank| blank.eq_ignore_ascii_case(cell))
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Shape {
+    Sound,
+    /// Its cells have shifted.
+    TooWide,
+    /// An open quote has taken in the rows after it.
+    Swallowing,
 }
 
-const UNCLOSED_QUOTE: &str = "a quote is not closed, which hides the rows after it";
-
-fn quoted(cell: &str) -> String {
-    format!("{:?}", &cell[..cell.floor_char_boundary(40)])
+fn has_no_prices(row: &StringRecord, columns: &Columns) -> bool {
+    columns.prices.iter().all(|&column| column < row.len() && number::is_blank(cell(row, column)))
 }

@@ -1,6 +1,6 @@
 //! Dates, zones and unfinished bars.
 
-use picket_bar_files::{BarFile, ReadOptions, read};
+use picket_bar_files::{Contents, ReadOptions, read};
 use picket_trading::time_zone;
 use serde_json::json;
 
@@ -12,12 +12,12 @@ fn file(times: &[impl AsRef<str>]) -> String {
     "time,open,high,low,close\n".to_owned() + &rows.collect::<String>()
 }
 
-fn check(times: &[&str], zone: &str) -> BarFile {
+fn check(times: &[&str], zone: &str) -> Contents {
     read(file(times).as_bytes(), &ReadOptions { zone: time_zone(zone), ..ReadOptions::default() }).unwrap()
 }
 
-fn opens(file: &BarFile) -> Vec<String> {
-    file.bars.iter().map(|bar| bar.time.timestamp().strftime("%m-%d %H:%M").to_string()).collect()
+fn opens(file: &Contents) -> Vec<String> {
+    file.symbols[0].bars.iter().map(|bar| bar.time.timestamp().strftime("%m-%d %H:%M").to_string()).collect()
 }
 
 #[test]
@@ -31,7 +31,7 @@ fn a_daily_bar_is_the_date_in_its_file() {
     ] {
         let file = check(&times, zone);
         assert_eq!(opens(&file), ["05-30 00:00", "05-31 00:00"], "{times:?}");
-        assert_eq!(file.last.unwrap().time, file.bars[1].time);
+        assert_eq!(file.last.unwrap().time, file.symbols[0].bars[1].time);
     }
 }
 
@@ -67,7 +67,11 @@ fn an_extra_row_inside_the_last_bar_is_left_out_by_name() {
         (["2023-03-06", "2023-03-07", "2023-03-08", "2023-03-08 15:12"], "1d", 3),
     ] {
         let file = check(&times, "UTC");
-        assert_eq!((file.timeframe.unwrap().to_string(), file.bars.len()), (timeframe.into(), bars), "{times:?}");
+        assert_eq!(
+            (file.timeframe.unwrap().to_string(), file.symbols[0].bars.len()),
+            (timeframe.into(), bars),
+            "{times:?}"
+        );
         assert_eq!(file.notes.iter().any(|note| note.contains("line 5 is an unfinished extra")), bars == 3);
     }
 }

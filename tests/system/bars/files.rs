@@ -2,19 +2,16 @@
 
 use std::io::Write;
 
-use picket_bar_files::{BarFile, Error, ReadOptions, read, series};
+use picket_bar_files::{Error, ReadOptions, Series, read, series};
 use serde_json::json;
 
+use super::check;
 use crate::support::{PICKET, picket};
 
 const CLEAN: &str = "date,open,high,low,close,volume
 2020-02-13,1200.5,1210,1190.25,1205,1234567
 2020-02-14,1205,1220,1200,1215.75,65590
 ";
-
-fn check(text: &str) -> BarFile {
-    read(text.as_bytes(), &ReadOptions::default()).unwrap_or_else(|error| panic!("{error}:\n{text}"))
-}
 
 fn lines(findings: &[picket_bar_files::Finding]) -> Vec<u64> {
     findings.iter().map(|finding| finding.line).collect()
@@ -29,13 +26,15 @@ fn every_shape_gives_the_bars_of_the_clean_file() {
     let clean = series(CLEAN.as_bytes()).unwrap();
     let first = json!({
         "time": "2020-02-13T00:00:00Z", "open": "1200.5", "high": "1210", "low": "1190.25", "close": "1205", "volume": "1234567",
+        "split": null, "dividend": null,
     });
     assert_eq!((json!(clean.bars[0]), clean.timeframe.to_string()), (first, "1d".into()));
     for case in include_str!("shapes.txt").split("== ").skip(1) {
         let (name, text) = case.split_once('\n').unwrap();
         for line_end in ["\n", "\r\n", "\r"] {
             let read = series(text.replace("<tab>", "\t").replace('\n', line_end).as_bytes());
-            assert_eq!(read.unwrap_or_else(|error| panic!("{name}: {error}")), clean, "{name}");
+            let Series { timeframe, bars, written, .. } = read.unwrap_or_else(|error| panic!("{name}: {error}"));
+            assert_eq!((timeframe, &bars, &written), (clean.timeframe, &clean.bars, &clean.written), "{name}");
         }
     }
 }
@@ -88,10 +87,13 @@ fn times_are_read_however_they_are_spelt() {
         let file = check(&dated(spelling, spelling));
         assert_eq!(file.first.map(|bar| bar.time.to_string()).as_deref(), Some("2020-02-13T14:30:00Z"), "{spelling}");
     }
-    assert_eq!(check(&dated("2020-02-13 02-PM", "2020-02-13 3pm")).bars[1].time.to_string(), "2020-02-13T15:00:00Z");
-    assert_eq!(check(&dated("-86400", "1581604200")).bars[0].time.to_string(), "1969-12-31T00:00:00Z");
     assert_eq!(
-        check(&dated("43831", "43832").replace("date", "time")).bars[0].time.to_string(),
+        check(&dated("2020-02-13 02-PM", "2020-02-13 3pm")).symbols[0].bars[1].time.to_string(),
+        "2020-02-13T15:00:00Z"
+    );
+    assert_eq!(check(&dated("-86400", "1581604200")).symbols[0].bars[0].time.to_string(), "1969-12-31T00:00:00Z");
+    assert_eq!(
+        check(&dated("43831", "43832").replace("date", "time")).symbols[0].bars[0].time.to_string(),
         "2020-01-01T00:00:00Z"
     );
     for unreadable in ["2020-02-30", "2020-02-14 25:00", "2020-02-14 09:30 EST", "1.58164E+12", "2020-02", ""] {
@@ -143,10 +145,10 @@ something else
         assert_eq!(lines(&file.invalid), [4, 7, 8, 9, 10, 11, 13, 15, 16, 17]);
         assert!(file.invalid[5].message.contains("also on line 5"), "{:?}", file.invalid);
         assert_eq!((file.rows, json!(file.first)["open"].as_str()), (13, Some("0")));
-        let kept = file.into_series(true).unwrap().bars;
+        let kept = file.into_set(true).unwrap().series.remove(0).bars;
         assert_eq!(kept.iter().map(|bar| bar.close.to_string()).collect::<Vec<_>>(), ["10", "11.0000000001"]);
     }
-    assert!(matches!(check(text).into_series(false), Err(Error::Invalid(faults)) if faults.len() == 10));
+    assert!(matches!(check(text).into_set(false), Err(Error::Invalid(faults)) if faults.len() == 10));
 }
 
 #[test]
@@ -154,14 +156,14 @@ fn a_bar_that_leaves_its_range_can_be_widened() {
     let text = CLEAN.replace("1200.5", "1190");
     assert!(check(&text).invalid[0].message.contains("--widen"));
     let file = read(text.as_bytes(), &ReadOptions { widen: true, ..ReadOptions::default() }).unwrap();
-    assert_eq!((file.invalid.len(), file.bars[0].low.to_string()), (0, "1190".into()));
+    assert_eq!((file.invalid.len(), file.symbols[0].bars[0].low.to_string()), (0, "1190".into()));
 }
 
 #[test]
 fn no_volume_and_a_decimal_comma_are_told_from_what_little_shows_them() {
-    assert_eq!(check(&CLEAN.replace("65590", "-1.0")).bars[1].volume.to_string(), "0");
+    assert_eq!(check(&CLEAN.replace("65590", "-1.0")).symbols[0].bars[1].volume.to_string(), "0");
     let file = check("Fecha,Último,Apertura,Máximo,Mínimo,Vol.,% var.\n13.02.2020,7.500,7.400,7.600,7.300,,\"-0,10%\"");
-    assert_eq!(file.bars[0].close.to_string(), "7500");
+    assert_eq!(file.symbols[0].bars[0].close.to_string(), "7500");
 }
 
 #[test]
@@ -175,7 +177,7 @@ fn splits_and_unit_errors_are_pointed_out_and_still_load() {
 2020-01-05,31,31,31,31
 2020-01-06,31,3100,31,31",
     );
-    assert_eq!((lines(&file.jumps), file.bars.len()), (vec![4, 5, 6, 7], 6));
+    assert_eq!((lines(&file.jumps), file.symbols[0].bars.len()), (vec![4, 5, 6, 7], 6));
 }
 
 #[tokio::test]
@@ -212,15 +214,21 @@ fn a_file_that_is_not_one_series_says_why() {
         ("PK\x03\x04", "zip"),
         ("PAR1", "Parquet"),
         ("[[1581552000000,1,1,1,1,1]", "JSON"),
-        ("date,open,high,low,close,stock\n2020-02-13,1,1,1,1,A\n2020-02-14,1,1,1,1,B", "A and, on line 3, B"),
         (
-            "Ticker,A,A,A,A,B,B,B,B\nPrice,Open,High,Low,Close,Open,High,Low,Close\n2020-02-13,1,1,1,1,2,2,2,2",
-            "A and, on line 1, B",
+            "date,open,high,low,close,stock\n2020-02-13,1,1,1,1,A\n2020-02-14,1,1,1,1,B\n2020-02-13,1,1,1,1,B",
+            "such as A and B",
         ),
-        ("date,A.Open,A.High,A.Low,A.Close,B.Open,B.High,B.Low,B.Close\n2020-02-13,1,1,1,1,2,2,2,2", "several symbols"),
+        (
+            "Ticker,A,A,A,A,B,B,B,B\nPrice,Open,High,Low,Close,Open,High,Low,Close\n2020-02-13,1,1,1,1,2,2,2,2\n2020-02-14,1,1,1,1,2,2,2,2",
+            "such as A and B",
+        ),
+        (
+            "date,bid_open,bid_high,bid_low,bid_close,ask_open,ask_high,ask_low,ask_close\n2020-02-13,1,1,1,1,2,2,2,2",
+            "several open columns",
+        ),
         ("date,open,high,low,adj close\n2020-02-13,1,1,1,1", "no close column"),
         ("date,open,high,low,close\n2020-02-13,1,1,1,1", "--timeframe"),
-        ("symbol,date,open,high,low,close\nA,2020-02-13,1,1,1,1\nB,2020-02-14,1,1,1,1", "one symbol"),
+        ("symbol,date,open,high,low,close\nA,2020-02-13,1,1,1,1\nB,2020-02-14,1,1,1,1", "--timeframe"),
         ("date,open,high,low,close\n20/01/30,1,1,1,1\n20/01/31,1,1,1,1\n20/02/03,1,1,1,1", "--date-order"),
     ] {
         let message = series(text.as_bytes()).unwrap_err().to_string();

@@ -82,5 +82,5 @@ fn a_header_in_another_encoding_names_the_flag_that_reads_it() {
     let file = [header, CLEAN.split_once('\n').unwrap().1.as_bytes()].concat();
     assert!(series(&file).unwrap_err().to_string().contains("--encoding"));
     let named = ReadOptions { encoding: "gbk".parse().ok(), ..ReadOptions::default() };
-    assert_eq!(read(&file[..], &named).unwrap().bars, series(CLEAN.as_bytes()).unwrap().bars);
+    assert_eq!(read(&file[..], &named).unwrap().symbols[0].bars, series(CLEAN.as_bytes()).unwrap().bars);
 }

@@ -1,5 +1,9 @@
 //! `bars replay` against a running stack.
 
+use std::sync::{Arc, Mutex};
+
+use axum::routing::{get, post};
+use axum::{Json, Router};
 use picket_api::Problem;
 use serde_json::{Value, json};
 
@@ -75,4 +79,37 @@ async fn a_replay_rides_out_a_restart_of_the_database_and_of_the_api() {
 async fn a_replay_without_a_server_fails_at_once() {
     let message = picket(&["bars", "replay", "sample-data/sp500.csv.gz", "--symbol", "S"]).await.failure();
     assert!(message.contains("picket up"), "{message}");
+}
+
+#[tokio::test]
+async fn a_folder_is_sent_in_time_order_and_then_the_symbol_that_ended_is_passed() {
+    let requests = Arc::new(Mutex::new(Vec::new()));
+    let record = |requests: Arc<Mutex<Vec<Value>>>| {
+        post(async move |Json(body): Json<Value>| {
+            let stored = body.as_array().map_or(0, Vec::len);
+            requests.lock().unwrap().push(body);
+            Json(json!({"stored": stored, "repeated": 0}))
+        })
+    };
+    let routes = Router::new()
+        .route("/api/v1/streams", get(async || Json(json!([]))))
+        .route("/api/v1/bars", record(requests.clone()))
+        .route("/api/v1/bars/passed", record(requests.clone()));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, routes).into_future());
+
+    let folder = Folder::new();
+    let header = "date,open,high,low,close,split,dividend,pe";
+    folder.file("B.csv", &format!("{header}\n2024-01-02,1,1,1,1,1,0,3"));
+    let file = folder.file("A.csv", &format!("{header}\n2024-01-02,8,8,8,8,1,0,\n2024-01-03,4,4,4,4,2,0.5,6.5"));
+    let env = [("PICKET_URL", &*url), ("PICKET_TOKEN", "t")].map(|(name, value)| (name.into(), value.into())).into();
+    let replayed = picket_with(&env, &["bars", "replay", file.trim_end_matches("A.csv"), "--json"]).await.json();
+    assert_eq!(replayed, json!({"symbols": ["A", "B"], "timeframe": "1d", "stored": 3, "repeated": 0}));
+
+    let [bars, passed] = &requests.lock().unwrap().clone()[..] else { panic!("{requests:?}") };
+    let sent = |bar: &Value| json!([bar["symbol"], bar["split"], bar["dividend"], bar["pe"]]);
+    let sent: Vec<_> = bars.as_array().unwrap().iter().map(sent).collect();
+    assert_eq!(json!(sent), json!([["A", null, null, null], ["B", null, null, 3.0], ["A", "2", "0.5", 6.5]]));
+    assert_eq!(*passed, json!({"symbols": ["B"], "timeframe": "1d", "time": "2024-01-03T00:00:00+00:00"}));
 }
