@@ -2,9 +2,9 @@
 //!
 //! `packing` and `tables` make delimited text of any file. `layout`, `header` and `wide` find the separator
 //! and the columns, and `conventions` how dates and numbers are written. `number`, `time` and `row` read
-//! the cells, and `rows` gathers them by symbol. `spacing` finds the timeframe, and `sequence` orders and
+//! the cells, and `gathering` sorts them into `rows` by symbol. `spacing` finds the timeframe, and `sequence` orders and
 //! judges each symbol's bars, with `actions` and `adjusted` for splits and dividends and `others` for the
-//! remaining columns. `sources` and `folder` join several files.
+//! remaining columns. `sources`, `folder` and `join` read several files as one.
 
 mod actions;
 mod adjusted;
@@ -12,7 +12,9 @@ mod contents;
 mod conventions;
 mod error;
 mod folder;
+mod gathering;
 mod header;
+mod join;
 mod layout;
 mod number;
 mod others;
@@ -96,11 +98,11 @@ fn read_picked(input: impl Read, options: &ReadOptions, picks: Picks<'_>) -> Res
     let layout = layout::find(&text, options.columns.as_ref());
     let layout = layout.map_err(|error| if text.is_garbled { Error::Garbled(error.into()) } else { error })?;
     let reader = row::RowReader::new(&text.text, &layout, options)?;
-    let mut table = rows::read(&reader, picks)?;
+    let mut table = gathering::read(&reader, picks)?;
     let mut spacing = sequence::order(&mut table, options)?;
     // A sparse symbol has its file's timeframe, also when it is picked alone.
     if picks.is_some() && table.holds_several && !table.symbols.is_empty() && !spacing.is_some_and(|it| it.is_regular) {
-        let whole = rows::read(&reader, None).and_then(|mut whole| sequence::order(&mut whole, options));
+        let whole = gathering::read(&reader, None).and_then(|mut whole| sequence::order(&mut whole, options));
         spacing = whole.unwrap_or(spacing);
     }
     drop(text);

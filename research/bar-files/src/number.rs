@@ -85,7 +85,9 @@ pub fn ratio(cell: &str) -> Result<Split, AmountError> {
 
 /// Rewrites the cell as the amount types read it. `None` if its digit grouping is wrong.
 pub fn plain(cell: &str, mark: DecimalMark) -> Option<Cow<'_, str>> {
-    if cell.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-' || byte == b'.' && mark == DecimalMark::Point) {
+    let point = if mark == DecimalMark::Point { b'.' } else { b'-' };
+    // With no branch for each byte, since nearly every cell comes this way.
+    if cell.bytes().fold(true, |is_plain, byte| is_plain & (byte.is_ascii_digit() | (byte == b'-') | (byte == point))) {
         return Some(cell.into());
     }
     let cell = cell.trim_matches(CURRENCY_SIGNS).trim();

@@ -43,11 +43,7 @@ impl<'a> Records<'a> {
             // The reader's own count misses blank lines and lone carriage returns.
             let mut offset = self.base + self.record.position()?.byte() as usize;
             offset += self.text[offset..].iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count();
-            let mut previous = 0;
-            for &byte in &self.text[self.place.offset..offset] {
-                self.place.line += u64::from(byte == b'\r' || byte == b'\n' && previous != b'\r');
-                previous = byte;
-            }
+            self.place.line += line_ends(&self.text[self.place.offset..offset]);
             self.place.offset = offset;
             return Some((self.place, &self.record));
         }
@@ -55,7 +51,19 @@ impl<'a> Records<'a> {
     }
 }
 
+/// The loops have no branches, so that they take many bytes at a time.
+fn line_ends(text: &[u8]) -> u64 {
+    let ends = text.iter().fold(0u32, |ends, byte| ends.wrapping_add(matches!(byte, b'\r' | b'\n').into()));
+    let is_pair = |(one, next): (&u8, &u8)| u32::from((*one == b'\r') & (*next == b'\n'));
+    let pairs = if ends > 1 { text.iter().zip(&text[1..]).map(is_pair).fold(0, u32::wrapping_add) } else { 0 };
+    (ends - pairs).into()
+}
+
 /// A cell without its padding. Quotes stay in a cell when a space comes before them.
 pub fn cell(record: &StringRecord, column: usize) -> &str {
-    record.get(column).unwrap_or_default().trim().trim_matches('"')
+    let cell = record.get(column).unwrap_or_default();
+    match cell.as_bytes() {
+        [b'0'..=b'9', .., b'0'..=b'9'] => cell,
+        _ => cell.trim().trim_matches('"'),
+    }
 }

@@ -52,7 +52,7 @@ impl<'a> RowReader<'a> {
         let separator = char::from(self.layout.separator);
         let is_row = |line: &str| line.matches(separator).count() >= PRICES.len();
         let all = row.as_slice();
-        all.bytes().any(|byte| matches!(byte, b'\n' | b'\r'))
+        all.bytes().min().is_some_and(|least| least <= b'\r')
             && row.iter().any(|cell| cell.split(['\n', '\r']).skip(1).any(is_row))
     }
 

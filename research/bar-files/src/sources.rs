@@ -11,7 +11,8 @@ use std::{fmt, thread};
 
 use crate::error::list_names;
 use crate::folder::{self, Holds};
-use crate::{Contents, Error, Finding, MAX_SYMBOLS, Picks, ReadOptions, packing, read_picked, spacing};
+use crate::join::join;
+use crate::{Contents, Error, MAX_SYMBOLS, Picks, ReadOptions, packing, read_picked, spacing};
 
 /// The symbol of standard input, if it names none.
 pub const STANDARD_INPUT: &str = "stdin";
@@ -93,17 +94,23 @@ pub fn read_sources(sources: &[Source], picked: Option<&[String]>, options: &Rea
     let wanted: Vec<_> = picked.map_or_else(|| named.collect(), |picked| picked.iter().map(String::as_str).collect());
     // A symbol that no file is named after may be in a file of several.
     let rest: HashSet<_> = missing(&wanted, &files).into_iter().collect();
-    if !rest.is_empty() {
-        let outcomes =
-            on_all_cores(&unlikely, |part| part.read(options, Some(&rest)).ok().filter(|file| file.rows > 0));
-        files.extend(unlikely.into_iter().zip(outcomes).filter_map(|(part, file)| Some((part, file?))));
+    let (searched, mut unreadable) = (if rest.is_empty() { &[] } else { &unlikely[..] }, Vec::new());
+    for (part, outcome) in searched.iter().zip(on_all_cores(searched, |part| part.read(options, Some(&rest)))) {
+        match outcome {
+            Ok(file) => files.push((*part, file)),
+            Err(_) => unreadable.push(shown(&part.path)),
+        }
     }
     files.retain(|(_, file)| file.rows > 0);
     share_timeframe(&mut files, options)?;
 
     let missing = missing(&wanted, &files).into_iter().map(String::from).collect();
     let is_one_file = sources.len() == 1 && files.iter().all(|(part, _)| !part.is_in_folder);
+    let files = files.into_iter().map(|(part, file)| (part.source, shown(&part.path), file));
     let mut all = Contents { missing, ..join(files, is_one_file)? };
+    if !all.missing.is_empty() && !unreadable.is_empty() {
+        all.notes.push(format!("files that cannot be read were not searched: {}", list_names(&unreadable)));
+    }
     if let Some(picked) = picked {
         let places: HashMap<_, _> = picked.iter().zip(0..).collect();
         all.symbols.sort_by_cached_key(|reading| places[&reading.symbol]);
@@ -205,35 +212,4 @@ fn share_timeframe(files: &mut [(&Part<'_>, Contents)], options: &ReadOptions) -
         *file = part.read(&options, Some(&same)).map_err(|error| in_file(&part.path, error))?;
     }
     Ok(())
-}
-
-fn join(files: Vec<(&Part<'_>, Contents)>, is_one_file: bool) -> Result<Contents, Error> {
-    let (mut all, mut symbols, mut homes) = (Contents::default(), Vec::new(), HashMap::new());
-    for (part, file) in files {
-        let name = (!is_one_file).then(|| shown(&part.path));
-        let located = |finding| Finding { file: name.clone(), ..finding };
-        all.rows += file.rows;
-        all.timeframe = all.timeframe.or(file.timeframe);
-        all.first = all.first.into_iter().chain(file.first).min_by_key(|bar| bar.time);
-        all.last = all.last.into_iter().chain(file.last).max_by_key(|bar| bar.time);
-        all.end = all.end.max(file.end);
-        all.invalid.extend(file.invalid.into_iter().map(located));
-        all.jumps.extend(file.jumps.into_iter().map(located));
-        all.notes.append(file.notes, name.as_deref());
-        for reading in file.symbols {
-            if let Some(first) = homes.insert(reading.symbol.clone(), &part.path) {
-                return Err(Error::RepeatedSymbol {
-                    symbol: reading.symbol,
-                    first: shown(first),
-                    other: shown(&part.path),
-                });
-            }
-            symbols.push((part.source, reading));
-        }
-    }
-    if symbols.len() > MAX_SYMBOLS {
-        return Err(Error::TooManySymbols);
-    }
-    symbols.sort_by(|(source, one), (other_source, other)| (source, &one.symbol).cmp(&(other_source, &other.symbol)));
-    Ok(Contents { symbols: symbols.into_iter().map(|(_, reading)| reading).collect(), ..all })
 }

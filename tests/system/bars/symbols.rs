@@ -143,6 +143,12 @@ fn picked_symbols_come_in_the_order_given_and_other_files_do_not_matter() {
 }
 
 #[test]
+fn symbols_that_differ_only_in_case_or_punctuation_are_pointed_out() {
+    let (_folder, path) = folder_of(&[("all.csv", &LONG.replacen("LOW", "low.", 1))]);
+    assert!(load(&path, None, &[]).unwrap().notes.iter().any(|note| note.contains(r#""LOW" and "low." look alike"#)));
+}
+
+#[test]
 fn files_that_do_not_go_together_say_why() {
     let hourly = "time,open,high,low,close\n2024-01-02 10:00,1,1,1,1\n2024-01-02 11:00,1,1,1,1";
     for (name, text, causes) in [
