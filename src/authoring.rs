@@ -5,9 +5,9 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use picket_backtest::{Backtest, Detail};
-use picket_samples::SP500;
-use picket_strategy::{Sandbox, ScriptError};
+use picket_backtest::{Backtest, Detail, MarketData, Run, SymbolBars};
+use picket_samples::{NASDAQ, SP500};
+use picket_strategy::{Sandbox, ScriptError, unknown_symbol};
 use picket_trading::{Money, Terms, Time};
 use serde::Serialize;
 use serde_json::json;
@@ -17,6 +17,8 @@ use super::sweep::read_script;
 
 const TRIAL_CASH: Money = Money::whole(100_000);
 const SHOWN_LOG_LINES: usize = 10;
+/// A script that names more symbols than this is not tried.
+const MAX_STAND_INS: usize = 100;
 
 const STARTER: &str = r#"# A strategy, in Starlark (a small Python). docs/scripts.md lists all that it can use.
 
@@ -82,7 +84,8 @@ struct TryOut {
     file: String,
     /// Each with its default.
     params: Vec<String>,
-    symbol: &'static str,
+    /// With commas between several.
+    symbol: String,
     bars: usize,
     fills: u64,
     rejections: u64,
@@ -96,33 +99,51 @@ struct TryOut {
 fn check(path: &Path) -> Result<TryOut> {
     let (file, source, program) = (path.display().to_string(), read_script(path)?, std::env::current_exe()?);
     let script = Sandbox::new(program.clone()).compile(&file, &source)??;
-    let sample = picket_bar_files::series(SP500.file)?;
-    let backtest = Backtest {
-        program: &program,
-        source: &source,
-        timeframe: sample.timeframe,
-        bars: &sample.bars,
-        warm_up: 0,
-        cash: TRIAL_CASH,
-        terms: Terms::default(),
+    let samples = [picket_bar_files::series(SP500.file)?, picket_bar_files::series(NASDAQ.file)?];
+    let trial = |symbols: &[String]| -> Result<Run> {
+        let stand_in = |(symbol, sample): (&String, &picket_bar_files::Series)| SymbolBars {
+            symbol: symbol.clone(),
+            bars: sample.bars.clone(),
+            columns: Default::default(),
+        };
+        let data = MarketData::new(
+            samples[0].timeframe,
+            symbols.iter().zip(samples.iter().cycle()).map(stand_in).collect(),
+            None,
+        );
+        let data = &data.context("the sample has no bars")?;
+        let backtest = Backtest { program: &program, source: &source, data, cash: TRIAL_CASH, terms: Terms::default() };
+        Ok(backtest.run(&[0], |_| script.defaults.clone(), Detail { entries: false, logs: true }, |_| ())?.remove(0))
     };
-    let run = backtest.run(&[0], |_| script.defaults.clone(), Detail { fills: false, logs: true }, |_| ())?.remove(0);
+
+    // The samples stand in for the symbols that the script turns out to name.
+    let own = [SP500, NASDAQ].map(|sample| sample.symbol.to_owned());
+    let (mut symbols, mut named) = (own[..if source.contains(".symbols") { 2 } else { 1 }].to_vec(), 0);
+    let run = loop {
+        let run = trial(&symbols)?;
+        match run.quarantine.as_ref().and_then(|stop| unknown_symbol(&stop.reason)).filter(|_| named < MAX_STAND_INS) {
+            Some(symbol) if named < symbols.len() && !source.contains(&symbols[named]) => {
+                symbols[named] = symbol.into()
+            }
+            Some(symbol) => symbols.push(symbol.into()),
+            None => break run,
+        }
+        named += 1;
+    };
+    let sample = &samples[0];
     let newest = &run.logs[run.logs.len().saturating_sub(SHOWN_LOG_LINES)..];
     let logs: Vec<_> = newest.iter().map(|line| format!("{}  {}", line.time, line.text)).collect();
     if let Some(stop) = run.quarantine {
         let error = ScriptError::new(&file, &source, stop.line, stop.reason);
         bail!("{error}\nIt stopped on the sample bar of {}.{}", stop.time, last_printed(&logs));
     }
-    if let Some(needed) = run.bars_needed {
-        bail!(
-            "{file} compiles, but could not be tried: it needs {needed} bars, and the sample has {}",
-            sample.bars.len()
-        );
+    if let Some(shortage) = run.waits_for {
+        bail!("{file} compiles, but could not be tried: it needs {shortage}, and the sample has {}", sample.bars.len());
     }
     Ok(TryOut {
         file,
         params: script.defaults.iter().map(|(name, value)| format!("{name}={value}")).collect(),
-        symbol: SP500.symbol,
+        symbol: symbols.join(", "),
         bars: sample.bars.len(),
         fills: run.statistics.trades,
         rejections: run.rejections,
@@ -149,6 +170,10 @@ impl TryOut {
             .map(|time| format!("\n\nThe account was closed out on {}.", time.date()))
             .unwrap_or_default();
         let logs = last_printed(&self.logs);
-        format!("{file} compiles, and ran on {bars} daily bars of {symbol}.\n\n{figures}{rejection}{ruin}{logs}")
+        let is_own = symbol.split(", ").all(|name| [SP500.symbol, NASDAQ.symbol].contains(&name));
+        let stand_ins = if is_own { "" } else { ", with the sample prices in their place" };
+        format!(
+            "{file} compiles, and ran on {bars} daily bars of {symbol}{stand_ins}.\n\n{figures}{rejection}{ruin}{logs}"
+        )
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use picket_strategy::sweep::{Axis, Sweep};
-use picket_trading::{AmountError, Money, Terms, TermsError, check_opening_cash};
+use picket_trading::{AmountError, Money, Quantity, Ratio, Terms, TermsError, check_opening_cash};
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct SweepArgs {
@@ -37,6 +37,29 @@ pub struct AccountArgs {
     /// How far each fill's price moves against the account, in parts per million
     #[arg(long, value_name = "PPM", default_value_t = 0)]
     slippage_ppm: u32,
+    /// The most that long and short positions together may be worth, in multiples of equity
+    #[arg(long, value_name = "TIMES", default_value = "1", value_parser = ratio)]
+    leverage: Ratio,
+    /// Equity below this fraction of that worth is a margin call [default: with leverage, half of 1 ÷ leverage]
+    #[arg(long, value_name = "FRACTION", value_parser = ratio)]
+    maintenance_margin: Option<Ratio>,
+    /// Yearly interest on what is borrowed (0.05 is 5%)
+    #[arg(long, value_name = "FRACTION", default_value = "0", value_parser = ratio)]
+    interest: Ratio,
+    /// Trade only multiples of this quantity: 1 for whole shares
+    #[arg(long, value_name = "QUANTITY", value_parser = quantity)]
+    lot: Option<Quantity>,
+    /// The most of a bar's volume that the account can take (0.1 is 10%); the rest of an order keeps working
+    #[arg(long, value_name = "FRACTION", value_parser = ratio)]
+    volume_share: Option<Ratio>,
+}
+
+fn ratio(text: &str) -> Result<Ratio, String> {
+    text.parse().map_err(|error: AmountError| format!("it {error}; write one like 2 or 0.25"))
+}
+
+fn quantity(text: &str) -> Result<Quantity, String> {
+    text.parse().map_err(|error: AmountError| format!("it {error}; write one like 1, 100 or 0.001"))
 }
 
 fn money(text: &str) -> Result<Money, String> {
@@ -46,8 +69,29 @@ fn money(text: &str) -> Result<Money, String> {
 impl AccountArgs {
     /// The opening cash and the terms, both checked.
     pub fn opening(&self) -> Result<(Money, Terms)> {
-        let Self { cash, charge_ppm, charge_cap, charge_flat, slippage_ppm } = *self;
-        let terms = Terms { charge_ppm, charge_cap, charge_flat, slippage_ppm };
+        let Self {
+            cash,
+            charge_ppm,
+            charge_cap,
+            charge_flat,
+            slippage_ppm,
+            leverage,
+            maintenance_margin,
+            interest,
+            lot,
+            volume_share,
+        } = *self;
+        let terms = Terms {
+            charge_ppm,
+            charge_cap,
+            charge_flat,
+            slippage_ppm,
+            leverage,
+            maintenance_margin,
+            interest,
+            lot,
+            volume_share,
+        };
         let as_flag = |error: TermsError| anyhow!("--{}", error.to_string().replace('_', "-"));
         check_opening_cash(cash).and(terms.check()).map_err(as_flag)?;
         Ok((cash, terms))

@@ -61,7 +61,7 @@ pub(crate) async fn stamp_due(tx: &mut Session) -> Result<()> {
     const STAMP: &str = "
         WITH stamped AS (
             DELETE FROM qd_commands c
-            USING (SELECT id, (SELECT number FROM qd_bars WHERE stream_id = w.stream_id AND time >= w.from_time ORDER BY time LIMIT 1)
+            USING (SELECT id, (SELECT number FROM qd_stream_times WHERE stream_id = w.stream_id AND time >= w.from_time ORDER BY time LIMIT 1)
                    FROM qd_commands w WHERE batch IS NULL AND from_bar IS NULL) due (id, number)
             WHERE c.id = due.id AND due.number IS NOT NULL RETURNING c.*, due.number)
         INSERT INTO qd_commands (chunk_id, stream_id, from_bar, from_time, format, command)

@@ -15,6 +15,8 @@ use crate::{commands, feed};
 /// A batch takes more than one bar of a stream only while it stays within this.
 const BATCH_EVALUATIONS: u64 = 16_384;
 const BATCH_BARS: u64 = 1_024;
+/// A call on a universe counts as one evaluation for each of this many symbols, since each may have an order.
+const SYMBOLS_IN_EVALUATION: u64 = 4;
 /// A batch takes no further command once it has this many bytes of them.
 const BATCH_COMMAND_BYTES: u64 = 128 << 10;
 
@@ -33,6 +35,7 @@ struct Waiting {
     stream: StreamId,
     bars: Range<BarNumber>,
     strategies: u64,
+    symbols: u64,
     commands: Vec<WaitingCommand>,
     accepted_at: Time,
 }
@@ -89,8 +92,9 @@ pub(crate) async fn cut(role: &Role) -> Result<Cut> {
 
 /// Shortens a shard's waiting input to one batch, and says whether all of it fitted.
 fn trim(streams: &mut Vec<Waiting>) -> bool {
-    let strategies: u64 = streams.iter().filter(|w| !w.bars.is_empty()).map(|w| w.strategies).sum();
-    let bars = (BATCH_EVALUATIONS / strategies.max(1)).clamp(1, BATCH_BARS);
+    let cost = |w: &Waiting| w.strategies * w.symbols.div_ceil(SYMBOLS_IN_EVALUATION);
+    let evaluations: u64 = streams.iter().filter(|w| !w.bars.is_empty()).map(cost).sum();
+    let bars = (BATCH_EVALUATIONS / evaluations.max(1)).clamp(1, BATCH_BARS);
     let (mut bytes, mut all) = (0, true);
     for waiting in streams.iter_mut() {
         let mut end = waiting.bars.end.min(waiting.bars.start + bars);
@@ -120,8 +124,9 @@ async fn waiting(tx: &mut Session) -> Result<BTreeMap<Shard, Vec<Waiting>>> {
     const WAITING: &str = "
         WITH command AS (SELECT id, stream_id, (chunk_id % 128)::smallint AS shard, from_bar, octet_length(command) AS bytes, accepted_at
                          FROM qd_commands WHERE batch IS NULL AND from_bar IS NOT NULL)
-        SELECT u.shard, u.stream_id AS stream, u.next_bar AS first, s.length AS end, u.strategies, c.id, c.from_bar, c.bytes,
-               least(c.accepted_at, (SELECT accepted_at FROM qd_bars WHERE stream_id = u.stream_id AND number = u.next_bar)) AS accepted_at
+        SELECT u.shard, u.stream_id AS stream, u.next_bar AS first, s.length AS end, u.strategies,
+               coalesce((SELECT size FROM qd_universes WHERE stream_id = s.id), 1) AS symbols, c.id, c.from_bar, c.bytes,
+               least(c.accepted_at, (SELECT accepted_at FROM qd_stream_times WHERE stream_id = u.stream_id AND number = u.next_bar)) AS accepted_at
         FROM qd_subscriptions u JOIN qd_streams s ON s.id = u.stream_id LEFT JOIN command c USING (stream_id, shard)
         WHERE u.next_bar < s.length OR c.id IS NOT NULL
         ORDER BY u.shard, u.stream_id, c.from_bar, c.id";
@@ -133,6 +138,7 @@ async fn waiting(tx: &mut Session) -> Result<BTreeMap<Shard, Vec<Waiting>>> {
             first: BarNumber,
             end: BarNumber,
             strategies: u32,
+            symbols: u32,
             id: Option<u64>,
             from_bar: Option<BarNumber>,
             bytes: Option<u32>,
@@ -140,7 +146,7 @@ async fn waiting(tx: &mut Session) -> Result<BTreeMap<Shard, Vec<Waiting>>> {
         }
     }
     let mut shards = BTreeMap::<Shard, Vec<Waiting>>::new();
-    for Unsent { shard, stream, first, end, strategies, id, from_bar, bytes, accepted_at } in
+    for Unsent { shard, stream, first, end, strategies, symbols, id, from_bar, bytes, accepted_at } in
         tx.query(WAITING, &[]).await?
     {
         let streams = shards.entry(shard).or_default();
@@ -149,6 +155,7 @@ async fn waiting(tx: &mut Session) -> Result<BTreeMap<Shard, Vec<Waiting>>> {
                 stream,
                 bars: first..end,
                 strategies: strategies.into(),
+                symbols: symbols.into(),
                 commands: Vec::new(),
                 accepted_at,
             });
@@ -193,6 +200,7 @@ mod tests {
             stream: StreamId(1),
             bars: numbers(bars),
             strategies,
+            symbols: 1,
             commands,
             accepted_at: Time::from_seconds(0),
         }]

@@ -11,6 +11,7 @@ mod intake;
 mod refusal;
 pub mod roster;
 pub mod steering;
+pub mod universes;
 
 use std::time::Duration;
 
@@ -26,6 +27,8 @@ const IDLE_TICK: Duration = Duration::from_secs(1);
 /// The wait for room in a shard's window: at first, and once the fleet has long had none.
 const BLOCKED_TICKS: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(250)];
 const GAUGE_INTERVAL: Duration = Duration::from_secs(5);
+/// How soon after its grace a moment closes.
+const GRACE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub async fn run(role: Role) -> Result<()> {
     let joined = role.require("not in the Kafka consumer group");
@@ -58,7 +61,13 @@ pub async fn run(role: Role) -> Result<()> {
         steering::pause_disputed(&role.db).await?;
         gauges::refresh(&role.db).await
     });
-    tokio::join!(dispatch, watch);
+    let grace = role.repeat("grace", GRACE_INTERVAL, async || -> Result<()> {
+        if universes::close_overdue(&role.db).await? {
+            role.kafka.wake_dispatcher();
+        }
+        Ok(())
+    });
+    tokio::join!(dispatch, watch, grace);
     tokio::join!(intake.close(), role.kafka.flush());
     Ok(())
 }

@@ -12,7 +12,7 @@ use picket_trading::{
 
 use crate::commands::{self, Due};
 use crate::feed::{self, Feed};
-use crate::{Refusal, check_name};
+use crate::{Refusal, check_name, universes};
 
 /// Rows written by one statement, so that none takes long.
 const ROWS_AT_ONCE: usize = 32_768;
@@ -20,11 +20,16 @@ const ROWS_AT_ONCE: usize = 32_768;
 /// The caller has compiled the script and typed the parameters.
 pub struct NewSweep {
     pub name: String,
-    pub symbol: String,
+    pub symbols: Symbols,
     pub timeframe: Timeframe,
     pub source: String,
     pub opening: Opening,
     pub members: Vec<NewMember>,
+}
+
+pub enum Symbols {
+    One(String),
+    Universe { names: Vec<String>, grace_seconds: Option<u32> },
 }
 
 pub struct NewMember {
@@ -47,7 +52,6 @@ pub async fn add_sweep(db: &Db, sweep: NewSweep) -> Result<BarNumber, Refusal> {
     const SUBSCRIBE: &str = "
         INSERT INTO qd_subscriptions AS u (stream_id, next_bar, shard, strategies) SELECT $1, $2, * FROM unnest($3, $4)
         ON CONFLICT (stream_id, shard) DO UPDATE SET strategies = u.strategies + excluded.strategies";
-    check_name("symbol", "invalid_symbol", &sweep.symbol)?;
     check(&sweep.opening)?;
     let names = column(&sweep.members, |member| member.name.as_str());
     check_names(&sweep.name, &names)?;
@@ -56,9 +60,18 @@ pub async fn add_sweep(db: &Db, sweep: NewSweep) -> Result<BarNumber, Refusal> {
     let mut tx = db.patient().begin().await?;
     let feed = feed::change(&mut tx).await?;
     claim_names(&mut tx, &[&[sweep.name.as_str()], &names[..]].concat()).await?;
-    let stream = feed::streams(&mut tx, &[(&sweep.symbol, sweep.timeframe)]).await?[0];
+    let (stream, next_bar) = match &sweep.symbols {
+        Symbols::One(symbol) => {
+            check_name("symbol", "invalid_symbol", symbol)?;
+            let stream = feed::streams(&mut tx, &[(symbol, sweep.timeframe)]).await?[0];
+            (stream.id, stream.next_bar)
+        }
+        Symbols::Universe { names, grace_seconds } => {
+            (universes::create(&mut tx, names, sweep.timeframe, *grace_seconds).await?, BarNumber::FIRST)
+        }
+    };
     let script = store_script(&mut tx, &sweep.source).await?;
-    let id: SweepId = tx.one(SWEEP, &[&sweep.name, &stream.id, &stream.next_bar]).await?;
+    let id: SweepId = tx.one(SWEEP, &[&sweep.name, &stream, &next_bar]).await?;
 
     let total: u64 =
         tx.one("SELECT coalesce(sum(strategies), 0) + $1 FROM qd_subscriptions", &[&(names.len() as u64)]).await?;
@@ -91,7 +104,6 @@ pub async fn add_sweep(db: &Db, sweep: NewSweep) -> Result<BarNumber, Refusal> {
                 chunk(first),
                 Command::Start(Start {
                     sweep: id,
-                    symbol: stream.symbol,
                     timeframe: sweep.timeframe,
                     script,
                     cash,
@@ -100,27 +112,16 @@ pub async fn add_sweep(db: &Db, sweep: NewSweep) -> Result<BarNumber, Refusal> {
                 }),
             )
         };
-        commands::submit(
-            &mut tx,
-            stream.id,
-            Due::Bar(stream.next_bar),
-            rows.clone().step_by(size).map(start).collect(),
-        )
-        .await?;
+        commands::submit(&mut tx, stream, Due::Bar(next_bar), rows.clone().step_by(size).map(start).collect()).await?;
     }
     tx.execute(
         SUBSCRIBE,
-        &[
-            &stream.id,
-            &stream.next_bar,
-            &column(subscribed.keys(), |shard| *shard),
-            &column(subscribed.values(), |count| *count),
-        ],
+        &[&stream, &next_bar, &column(subscribed.keys(), |shard| *shard), &column(subscribed.values(), |count| *count)],
     )
     .await?;
     tx.execute("UPDATE qd_feed SET last_chunk = $1", &[&chunk(names.len() - 1)]).await?;
     tx.commit().await?;
-    Ok(stream.next_bar)
+    Ok(next_bar)
 }
 
 /// Once every partition has a chunk.
@@ -190,10 +191,21 @@ async fn insert_accounts(
     shards: &[Shard],
 ) -> picket_platform::Result<u64> {
     const INSERT: &str = "
-        WITH counted AS (UPDATE qd_feed SET last_account = last_account + cardinality($9))
-        INSERT INTO qd_accounts (revision, kind, board, opening_cash, charge_ppm, charge_cap, charge_flat, slippage_ppm, id, name, shard)
-        SELECT $1, $2, $3, $4, $5, $6, $7, $8, * FROM unnest($9, $10, $11)";
-    let Terms { charge_ppm, charge_cap, charge_flat, slippage_ppm } = &opening.terms;
+        WITH counted AS (UPDATE qd_feed SET last_account = last_account + cardinality($14))
+        INSERT INTO qd_accounts (revision, kind, board, opening_cash, charge_ppm, charge_cap, charge_flat, slippage_ppm,
+                                 leverage, maintenance_margin, interest, lot, volume_share, id, name, shard)
+        SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, * FROM unnest($14, $15, $16)";
+    let Terms {
+        charge_ppm,
+        charge_cap,
+        charge_flat,
+        slippage_ppm,
+        leverage,
+        maintenance_margin,
+        interest,
+        lot,
+        volume_share,
+    } = &opening.terms;
     tx.execute(
         INSERT,
         &[
@@ -205,6 +217,11 @@ async fn insert_accounts(
             charge_cap,
             charge_flat,
             slippage_ppm,
+            leverage,
+            maintenance_margin,
+            interest,
+            lot,
+            volume_share,
             &ids,
             &names,
             &shards,

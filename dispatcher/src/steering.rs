@@ -131,7 +131,7 @@ row! {
 
 async fn stream_end(tx: &mut Session, stream: StreamId) -> picket_platform::Result<StreamEnd> {
     const END: &str = "
-        SELECT length AS next_bar, (SELECT time FROM qd_bars WHERE stream_id = $1 AND number = length - 1) AS after
+        SELECT length AS next_bar, (SELECT time FROM qd_stream_times WHERE stream_id = $1 AND number = length - 1) AS after
         FROM qd_streams WHERE id = $1";
     tx.one(END, &[&stream]).await
 }

@@ -9,10 +9,10 @@ use picket_platform::db::{Db, Session, column};
 use picket_platform::market::{self, Mark};
 use picket_platform::orders::StoredOrder;
 use picket_platform::{Error, Result, row};
-use picket_trading::{AccountId, Arrival, OrderNumber, OrderRequest, SymbolId, Time};
+use picket_trading::{AccountId, Arrival, OrderNumber, OrderRequest, Report, SymbolId, Time};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::orders::{self, OrderChange};
+use crate::orders::{self, AccountChange};
 use crate::{trader_books, trader_matching};
 
 const QUEUED_REQUESTS: usize = 8_192;
@@ -130,24 +130,24 @@ async fn serve(db: &Db, requests: &[(AccountId, Errand)]) -> Result<Vec<DeskRepl
             Errand::Place { order, key } => {
                 let mark = symbols.get(&order.symbol).and_then(|symbol| marks.get(symbol));
                 let request = mark.map(|mark| OrderRequest { symbol: mark.symbol, ..order.request });
-                if let Some((number, first)) = key.as_ref().and_then(|key| keys.get(&(account, key.clone()))) {
-                    return if request.is_some_and(|request| repeats(request, *first)) {
-                        Ok(*number)
+                if let Some(first) = key.as_ref().and_then(|key| keys.get(&(account, key.clone()))) {
+                    return if request.is_some_and(|request| repeats(request, first)) {
+                        Ok(first.number)
                     } else {
                         Err(DeskReply::KeyReused)
                     };
                 }
                 let (mark, request) = mark.zip(request).ok_or(DeskReply::UnknownSymbol)?;
                 let report = book.place_in_bar(book.interpret(request), arrival(mark), &|symbol| marks[&symbol].price);
-                keys.extend(key.clone().map(|key| ((account, key), (report.number, report.request))));
-                entries.push(OrderChange { account, report, key: key.clone() });
+                keys.extend(key.clone().map(|key| ((account, key), StoredOrder::of(account, &report))));
+                entries.push(AccountChange { account, report: Report::Order(report), key: key.clone() });
                 Ok(report.number)
             }
             Errand::Cancel(number) => {
                 if let Some(order) = book.open_order(*number) {
                     let (mark, mut reports) = (&marks[&order.request.symbol], Vec::new());
                     book.cancel_in_bar(*number, arrival(mark), mark.live.then_some(mark.timeframe), &mut reports);
-                    entries.extend(reports.into_iter().map(|report| OrderChange { account, report, key: None }));
+                    entries.extend(reports.into_iter().map(|report| AccountChange { account, report, key: None }));
                 }
                 Ok(*number)
             }
@@ -168,7 +168,10 @@ async fn serve(db: &Db, requests: &[(AccountId, Errand)]) -> Result<Vec<DeskRepl
 }
 
 /// Whether `asked` is the order that the account took as `first`, having settled what it left open.
-fn repeats(asked: OrderRequest, first: OrderRequest) -> bool {
+fn repeats(asked: OrderRequest, &StoredOrder { request: first, rescaled, .. }: &StoredOrder) -> bool {
+    if rescaled {
+        return (asked.symbol, asked.side()) == (first.symbol, first.side());
+    }
     let mut readings = [Some(asked), asked.as_trailing_stop()].into_iter().flatten();
     readings.any(|asked| first == OrderRequest { reduce_only: asked.reduce_only.or(first.reduce_only), ..asked })
 }
@@ -182,10 +185,7 @@ async fn symbols(tx: &mut Session, names: &[&str]) -> Result<(BTreeMap<String, S
     Ok((rows.into_iter().filter_map(|row| row.name.zip(row.id)).collect(), now))
 }
 
-async fn used_keys(
-    tx: &mut Session,
-    keys: &[(AccountId, &str)],
-) -> Result<BTreeMap<(AccountId, String), (OrderNumber, OrderRequest)>> {
+async fn used_keys(tx: &mut Session, keys: &[(AccountId, &str)]) -> Result<BTreeMap<(AccountId, String), StoredOrder>> {
     const USED: &str = "
         unnest($1, $2) w (account_id, key),
         LATERAL (SELECT * FROM qd_orders WHERE account_id = w.account_id AND idempotency_key = w.key LIMIT 1) r";
@@ -195,6 +195,6 @@ async fn used_keys(
     let orders =
         StoredOrder::select(tx, USED, &[&column(keys, |(account, _)| *account), &column(keys, |(_, key)| *key)])
             .await?;
-    let used = |order: StoredOrder| Some(((order.account, order.idempotency_key?), (order.number, order.request)));
+    let used = |order: StoredOrder| Some(((order.account, order.idempotency_key.clone()?), order));
     Ok(orders.into_iter().filter_map(used).collect())
 }

@@ -5,8 +5,10 @@
 //! [`Desk`], which runs inside the API's process.
 
 mod desk;
+pub mod events;
 mod fence;
 pub mod orders;
+mod scenes;
 mod strategies;
 mod strategy_books;
 mod trader_books;

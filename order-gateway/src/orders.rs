@@ -7,11 +7,10 @@ use picket_platform::db::{Session, SqlParam, column};
 use picket_platform::orders::StoredOrder;
 use picket_platform::{Result, row};
 use picket_trading::{
-    Account, AccountId, Cancellation, Order, OrderNumber, OrderReport, OrderStatus, OrderType, Quantity, Rejection,
-    SymbolId,
+    Account, AccountId, Cancellation, Order, OrderNumber, OrderStatus, Quantity, Rejection, Report, SymbolId,
 };
 
-fn record(order: StoredOrder, symbol: String) -> OrderRecord {
+pub(crate) fn record(order: StoredOrder, symbol: String) -> OrderRecord {
     let StoredOrder { account, number, request, status, reason: code, .. } = order;
     let sentence = |code: &str| match status {
         OrderStatus::Rejected => Rejection::from_code(code).map(Rejection::sentence),
@@ -32,11 +31,12 @@ fn record(order: StoredOrder, symbol: String) -> OrderRecord {
         take_profit: request.bracket.take_profit,
         trail: request.trail.or(request.bracket.trail),
         parent_id: order.parent.map(|number| OrderId { account, number }),
+        purpose: order.purpose,
         reason: code.as_deref().and_then(sentence).map(Into::into),
         status,
         code,
-        filled_quantity: order.filled.map_or(Quantity::ZERO, |(quantity, _)| quantity.abs()),
-        fill_price: order.filled.map(|(_, price)| price),
+        filled_quantity: order.filled.map_or(Quantity::ZERO, |filled| filled.quantity.abs()),
+        fill_price: order.filled.map(|filled| filled.price),
     }
 }
 
@@ -106,25 +106,28 @@ pub async fn list(session: &mut Session, account: AccountId, page: &OrderPage) -
     select(session, &orders, &[&account, &page.after, &page.statuses, &page.limit]).await
 }
 
-/// A change to an order, with the key under which a trader placed it.
-pub(crate) struct OrderChange {
+/// A change to an account, with the key under which a trader placed its order.
+pub(crate) struct AccountChange {
     pub account: AccountId,
-    pub report: OrderReport,
+    pub report: Report,
     pub key: Option<String>,
 }
 
 /// Stores each order's last report. A final status is never overwritten.
-pub(crate) async fn write(tx: &mut Session, entries: &[OrderChange]) -> Result<()> {
+pub(crate) async fn write(tx: &mut Session, entries: &[AccountChange]) -> Result<()> {
     const WRITE: &str = "
         INSERT INTO qd_orders AS o (account_id, number, placed_at, symbol_id, bars, quantity, limit_price, stop_price,
                                     status, reason, filled_quantity, fill_price, idempotency_key,
-                                    trail, reduce_only, stop_loss, take_profit, exit_trail, parent)
-        SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19)
+                                    trail, reduce_only, stop_loss, take_profit, exit_trail, parent, purpose, rescaled)
+        SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21)
         ON CONFLICT (account_id, number) DO UPDATE
-        SET status = excluded.status, reason = excluded.reason, filled_quantity = excluded.filled_quantity, fill_price = excluded.fill_price
+        SET status = excluded.status, reason = excluded.reason, filled_quantity = excluded.filled_quantity, fill_price = excluded.fill_price,
+            quantity = excluded.quantity, limit_price = excluded.limit_price, stop_price = excluded.stop_price,
+            stop_loss = excluded.stop_loss, take_profit = excluded.take_profit, rescaled = excluded.rescaled
         WHERE o.status IN ('open', 'cancelling')";
     let mut last = BTreeMap::new();
-    for OrderChange { account, report, key } in entries {
+    for AccountChange { account, report, key } in entries {
+        let Some(report) = report.order() else { continue };
         last.entry(OrderId { account: *account, number: report.number }).or_insert((report, key.as_deref())).0 = report;
     }
     if last.is_empty() {
@@ -144,8 +147,8 @@ pub(crate) async fn write(tx: &mut Session, entries: &[OrderChange]) -> Result<(
             &column(&reports, |report| report.request.stop),
             &column(&reports, |report| report.state.status()),
             &column(&reports, |report| report.state.reason()),
-            &column(&reports, |report| report.state.fill().map(|fill| fill.quantity)),
-            &column(&reports, |report| report.state.fill().map(|fill| fill.price)),
+            &column(&reports, |report| report.filled().map(|filled| filled.quantity)),
+            &column(&reports, |report| report.filled().map(|filled| filled.price)),
             &column(last.values(), |(_, key)| *key),
             &column(&reports, |report| report.request.trail),
             &column(&reports, |report| report.request.is_exit()),
@@ -153,54 +156,19 @@ pub(crate) async fn write(tx: &mut Session, entries: &[OrderChange]) -> Result<(
             &column(&reports, |report| report.request.bracket.take_profit),
             &column(&reports, |report| report.request.bracket.trail),
             &column(&reports, |report| report.parent),
+            &column(&reports, |report| report.purpose),
+            &column(&reports, |report| report.rescaled),
         ],
     )
     .await
     .map(drop)
 }
 
-/// A status that a trader's order took, numbered per account from 1 in commit order.
-#[derive(Debug, Clone)]
-pub struct AccountEvent {
-    pub number: u64,
-    /// As it was at that moment.
-    pub order: OrderRecord,
-}
-
-/// Up to `limit` committed events after number `after`, oldest first.
-pub async fn events(session: &mut Session, account: AccountId, after: u64, limit: u32) -> Result<Vec<AccountEvent>> {
-    const EVENTS: &str = "SELECT number, order_number, status FROM qd_account_events WHERE account_id = $1 AND number > $2 ORDER BY number LIMIT $3";
-    row! { struct Noted { number: u64, order_number: OrderNumber, status: OrderStatus } }
-    let rows: Vec<Noted> = session.query(EVENTS, &[&account, &after, &limit]).await?;
-    if rows.is_empty() {
-        return Ok(Vec::new());
-    }
-    let orders =
-        find(session, &rows.iter().map(|row| OrderId { account, number: row.order_number }).collect::<Vec<_>>())
-            .await?;
-    let event = |Noted { number, order_number, status }| {
-        let mut order = orders.get(&OrderId { account, number: order_number })?.clone();
-        if order.status != status {
-            order = OrderRecord {
-                status,
-                code: None,
-                reason: None,
-                filled_quantity: Quantity::ZERO,
-                fill_price: None,
-                ..order
-            };
-        }
-        // Where a trailing stop stood then is not kept.
-        order.stop_price.take_if(|_| order.r#type == OrderType::TrailingStop);
-        Some(AccountEvent { number, order })
-    };
-    Ok(rows.into_iter().filter_map(event).collect())
-}
-
 /// Call it after the commit.
-pub(crate) fn count(entries: &[OrderChange]) {
+pub(crate) fn count(entries: &[AccountChange]) {
     let mut counts = BTreeMap::<OrderStatus, u64>::new();
-    entries.iter().for_each(|entry| *counts.entry(entry.report.state.status()).or_default() += 1);
+    let reports = entries.iter().filter_map(|entry| entry.report.order());
+    reports.for_each(|report| *counts.entry(report.state.status()).or_default() += 1);
     for (status, count) in counts {
         metrics::counter!("picket_order_changes_total", "status" => status.name()).increment(count);
     }

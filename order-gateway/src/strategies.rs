@@ -1,18 +1,17 @@
 //! Applying strategies' intents, behind the fence.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 use std::time::Duration;
 
-use picket_platform::db::{Session, column};
 use picket_platform::hop::{Hop, Lane, Message, Receiver, cursor, outbox};
 use picket_platform::probe::Lookout;
-use picket_platform::{Result, Role, crash, market, row};
-use picket_proto::{IntentStretch, Intents};
-use picket_trading::{BarNumber, Shard, StreamId, SymbolId, Timeframe};
+use picket_platform::{Result, Role, crash};
+use picket_proto::Intents;
+use picket_trading::Shard;
 
 use crate::fence::{self, Admission};
-use crate::strategy_books::{self, BarWindow, Changes, Dispute, ShardBooks};
+use crate::scenes::Streams;
+use crate::strategy_books::{self, Changes, Dispute, ShardBooks};
 use crate::work::Work;
 use crate::{orders, trades};
 
@@ -25,17 +24,7 @@ pub(crate) struct Intake {
     receiver: Receiver,
     lookout: Lookout,
     books: BTreeMap<Shard, ShardBooks>,
-    streams: BTreeMap<StreamId, StreamKind>,
-}
-
-row! {
-    /// What a stream is of, which never changes.
-    #[derive(Clone, Copy)]
-    struct StreamKind {
-        id: StreamId,
-        symbol: SymbolId,
-        timeframe: Timeframe,
-    }
+    streams: Streams,
 }
 
 impl Intake {
@@ -47,7 +36,7 @@ impl Intake {
             receiver,
             lookout: Lookout::of_gateway(),
             books: BTreeMap::new(),
-            streams: BTreeMap::new(),
+            streams: Streams::default(),
         })
     }
 
@@ -104,7 +93,8 @@ impl Intake {
             }
         }
 
-        let windows = self.windows(&mut session, work.iter().flat_map(|work| &work.stretches)).await?;
+        let spans = work.iter().flat_map(|work| work.books.spans(&work.stretches)).collect();
+        let scenes = self.streams.scenes(&mut session, spans).await?;
         let mut new = BTreeSet::new();
         for Work { books, stretches, .. } in &work {
             let named = stretches
@@ -114,44 +104,9 @@ impl Intake {
         }
         let mut fresh = strategy_books::open(&mut session, &new).await?;
         for Work { books, stretches, changes, .. } in &mut work {
-            stretches.iter().for_each(|stretch| books.apply(stretch, &windows[&stretch.stream], &mut fresh, changes));
+            stretches.iter().for_each(|stretch| books.apply(stretch, &scenes, &mut fresh, changes));
         }
         Ok(work)
-    }
-
-    /// The stretches' bars, and the bar before each, at whose close its first intents were made.
-    async fn windows<'a>(
-        &mut self,
-        session: &mut Session,
-        stretches: impl Iterator<Item = &'a IntentStretch>,
-    ) -> Result<BTreeMap<StreamId, BarWindow>> {
-        let mut ranges = BTreeMap::<StreamId, Range<BarNumber>>::new();
-        for stretch in stretches {
-            let needed = stretch.bars.start.previous_or_first()..stretch.bars.end;
-            let range = ranges.entry(stretch.stream).or_insert(needed.clone());
-            *range = range.start.min(needed.start)..range.end.max(needed.end);
-        }
-        let unknown = column(ranges.keys().filter(|stream| !self.streams.contains_key(stream)), |stream| *stream);
-        if !unknown.is_empty() {
-            const STREAMS: &str = "SELECT id, symbol_id AS symbol, timeframe FROM qd_streams WHERE id = ANY($1)";
-            let found: Vec<StreamKind> = session.query(STREAMS, &[&unknown]).await?;
-            self.streams.extend(found.into_iter().map(|stream| (stream.id, stream)));
-        }
-        let wanted: Vec<_> = ranges.into_iter().collect();
-        let found = if wanted.is_empty() { Vec::new() } else { market::bars(session, &wanted).await? };
-        let window = |((stream, range), bars): ((StreamId, Range<BarNumber>), Vec<picket_trading::StreamBar>)| {
-            let StreamKind { symbol, timeframe, .. } = self.streams[&stream];
-            (
-                stream,
-                BarWindow {
-                    symbol,
-                    timeframe,
-                    first: range.start,
-                    bars: bars.into_iter().map(|stored| stored.bar).collect(),
-                },
-            )
-        };
-        Ok(wanted.into_iter().zip(found).map(window).collect())
     }
 
     async fn commit(&mut self, offered: Vec<Work>) -> Result<()> {

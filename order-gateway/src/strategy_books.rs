@@ -10,11 +10,12 @@ use picket_platform::hop::{Hop, cursor};
 use picket_platform::{Error, Result, row};
 use picket_proto::{Body, IntentStretch};
 use picket_trading::{
-    Account, AccountId, Action, Bar, BarNumber, Cancellation, ClosedBar, Intent, Money, OrderReport, Rejection, Shard,
-    StreamId, SymbolId, Terms, Timeframe,
+    Account, AccountId, Action, BarNumber, Cancellation, Intent, Journal, Money, Quantity, Rejection, Report, Scene,
+    Shard, StreamId, Terms,
 };
 
-use crate::orders::OrderChange;
+use crate::orders::AccountChange;
+use crate::scenes::{Scenes, Span};
 
 #[derive(Default)]
 pub(crate) struct ShardBooks {
@@ -23,24 +24,10 @@ pub(crate) struct ShardBooks {
     disputed: BTreeSet<AccountId>,
 }
 
-/// Consecutive bars of one stream.
-pub(crate) struct BarWindow {
-    pub symbol: SymbolId,
-    pub timeframe: Timeframe,
-    pub first: BarNumber,
-    pub bars: Vec<Bar>,
-}
-
-impl BarWindow {
-    fn bar(&self, number: BarNumber) -> ClosedBar<'_> {
-        ClosedBar::of(self.symbol, self.timeframe, &self.bars[(number - self.first) as usize])
-    }
-}
-
 /// What applying intents to one shard changed.
 #[derive(Default)]
 pub(crate) struct Changes {
-    pub entries: Vec<OrderChange>,
+    pub entries: Vec<AccountChange>,
     books: BTreeSet<(StreamId, AccountId)>,
     /// `None` ends a dispute.
     pub disputes: BTreeMap<AccountId, Option<Dispute>>,
@@ -56,11 +43,27 @@ impl ShardBooks {
         self.streams.get(&stream).is_some_and(|books| books.contains_key(&account))
     }
 
+    /// What these consecutive stretches need, with the moment before each, at whose close its first intents were made.
+    pub fn spans(&self, stretches: &[IntentStretch]) -> impl Iterator<Item = Span> {
+        let mut spans = BTreeMap::new();
+        for IntentStretch { stream, bars, intents } in stretches {
+            let span = spans.entry(*stream).or_insert_with(|| {
+                let books = self.streams.get(stream).into_iter().flat_map(BTreeMap::values);
+                let mut symbols = BTreeSet::new();
+                symbols.extend(books.flat_map(Account::each_symbol));
+                Span { stream: *stream, moments: bars.start.previous_or_first()..bars.end, symbols }
+            });
+            span.moments.end = bars.end;
+            span.symbols.extend(intents.iter().flat_map(|intent| intent.action.symbols()));
+        }
+        spans.into_values()
+    }
+
     /// `fresh` has a newly opened book for each account that makes its first intent.
     pub fn apply(
         &mut self,
         stretch: &IntentStretch,
-        window: &BarWindow,
+        scenes: &Scenes,
         fresh: &mut BTreeMap<AccountId, Account>,
         changes: &mut Changes,
     ) {
@@ -71,32 +74,36 @@ impl ShardBooks {
             books.extend(fresh.remove_entry(&intent.account));
         }
         debug_assert!(intents.keys().all(|account| books.contains_key(account)), "every intent meets a book");
+        let first = stretch.bars.start.previous_or_first();
+        let scenes = &scenes.from(stretch.stream, first)[..(stretch.bars.end - first) as usize];
+        let scene = |number: BarNumber| &scenes[(number - first) as usize];
+        let is_eventful = scenes.iter().any(Scene::is_eventful);
         let mut reports = Vec::new();
         for (&account, book) in books {
             let own = intents.get(&account).map_or(&[][..], Vec::as_slice);
-            if own.is_empty() && book.is_at_rest() {
+            if own.is_empty() && !is_eventful && book.is_at_rest() {
                 continue;
             }
-            // A bar can age, trigger or move an order without a report.
-            let (orders, closed_out) = (book.open_orders().to_vec(), book.is_closed_out());
+            // A bar can age, trigger or move an order, or change a loan, without a report.
+            let before = book.clone();
             let mut own = own.iter().peekable();
             let mut disputed = self.disputed.contains(&account);
             for number in BarNumber::each(&(stretch.bars.start..stretch.bars.end + 1)) {
                 while let Some(intent) = own.next_if(|intent| intent.from_bar == number) {
-                    disputed = judge(book, disputed, intent, &window.bar(number - 1), &mut reports, changes);
+                    disputed = judge(book, disputed, intent, scene(number - 1), &mut reports, changes);
                     changes.books.insert((stretch.stream, account));
                 }
-                if number < stretch.bars.end && !disputed {
-                    let closed = window.bar(number);
-                    book.match_bars(&[closed], &|_| closed.bar.close, &mut reports);
+                // A frozen book has no orders of its own, but what it holds still splits, pays and ends.
+                if number < stretch.bars.end && (!disputed || scene(number).is_eventful()) {
+                    book.pass(scene(number), &mut reports);
                 }
             }
             debug_assert!(own.next().is_none(), "an account's intents come in the order of their bars");
             _ = if disputed { self.disputed.insert(account) } else { self.disputed.remove(&account) };
-            if !reports.is_empty() || book.open_orders() != orders || book.is_closed_out() != closed_out {
+            if *book != before {
                 changes.books.insert((stretch.stream, account));
             }
-            changes.entries.extend(reports.drain(..).map(|report| OrderChange { account, report, key: None }));
+            changes.entries.extend(reports.drain(..).map(|report| AccountChange { account, report, key: None }));
         }
     }
 }
@@ -106,11 +113,11 @@ fn judge(
     book: &mut Account,
     disputed: bool,
     intent: &Intent,
-    last: &ClosedBar<'_>,
-    reports: &mut Vec<OrderReport>,
+    last: &Scene,
+    reports: &mut Journal,
     changes: &mut Changes,
 ) -> bool {
-    let truth = book.belief(last.symbol);
+    let truth = book.belief(&last.universe);
     if disputed && intent.action != Action::Rejoin {
         return true;
     }
@@ -118,17 +125,22 @@ fn judge(
         if disputed {
             changes.disputes.insert(intent.account, None);
         }
-        book.act(intent.action, last.closed_at, last.bar.close, reports);
+        book.act(&intent.action, last, reports);
         return false;
     }
     book.cancel_all(Cancellation::OutOfStep, reports);
     if let Action::Place(request) = intent.action {
-        reports.push(book.reject(request, last.closed_at, Rejection::OutOfStep));
+        reports.push(Report::Order(book.reject(request, last.closed_at, Rejection::OutOfStep)));
     }
     let believed = intent.believed;
+    let positions = match last.moment.seats.len() {
+        1 => [believed, truth].map(|it| format!("position {}", Quantity::from_units(it.positions))),
+        _ if believed.positions == truth.positions => ["the same positions".into(), "those".into()],
+        _ => ["other positions".into(), format!("{} positions", book.positions().len())],
+    };
     let detail = format!(
-        "it believed it had position {} and cash {}, but its book has {} and {}; `resume` restarts it from the book",
-        believed.position, believed.cash, truth.position, truth.cash
+        "it believed it had {} and cash {}, but its book has {} and cash {}; `resume` restarts it from the book",
+        positions[0], believed.cash, positions[1], truth.cash
     );
     changes.disputes.insert(intent.account, Some(Dispute { bar: intent.from_bar, detail }));
     true
@@ -159,7 +171,7 @@ pub(crate) async fn open(
     session: &mut Session,
     accounts: &BTreeSet<AccountId>,
 ) -> Result<BTreeMap<AccountId, Account>> {
-    const OPENINGS: &str = "SELECT id, opening_cash, charge_ppm, charge_cap, charge_flat, slippage_ppm FROM qd_accounts WHERE id = ANY($1)";
+    const OPENINGS: &str = "SELECT * FROM qd_accounts WHERE id = ANY($1)";
     row! { struct Opened { id: AccountId, opening_cash: Money, terms: Terms } }
     if accounts.is_empty() {
         return Ok(BTreeMap::new());

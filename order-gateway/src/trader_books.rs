@@ -7,12 +7,15 @@ use picket_platform::{Result, fields};
 use picket_proto::Body;
 use picket_trading::{Account, AccountId, Money, SymbolId, Terms};
 
-use crate::orders::{self, OrderChange};
+use crate::events;
+use crate::orders::{self, AccountChange};
 
 pub(crate) struct TraderBook {
     pub account: Account,
     stored: Vec<u8>,
-    last_event: u64,
+    /// The numbers of its last event of an order, and of any kind.
+    pub last_event: u64,
+    pub last_place: u64,
 }
 
 pub(crate) type TraderBooks = BTreeMap<AccountId, TraderBook>;
@@ -39,26 +42,22 @@ pub(crate) async fn lock_exposed(tx: &mut Session, symbols: &[SymbolId]) -> Resu
 
 async fn lock_where(tx: &mut Session, condition: &str, param: &dyn SqlParam) -> Result<TraderBooks> {
     let sql = format!(
-        "SELECT account_id, last_event, format, book FROM qd_trader_books WHERE {condition} ORDER BY account_id FOR NO KEY UPDATE"
+        "SELECT account_id, last_event, last_place, format, book FROM qd_trader_books WHERE {condition} ORDER BY account_id FOR NO KEY UPDATE"
     );
     let locked = |row: &Row| {
-        let book = fields!(row => TraderBook { account, stored: row.get("book")?, last_event });
+        let book = fields!(row => TraderBook { account, stored: row.get("book")?, last_event, last_place });
         Ok((row.get("account_id")?, book))
     };
     Ok(tx.query_with(&sql, &[param], locked).await?.into_iter().collect())
 }
 
-/// Writes the books that changed, their orders, and an event for each entry.
-pub(crate) async fn write(tx: &mut Session, books: &mut TraderBooks, entries: &[OrderChange]) -> Result<()> {
+/// Writes the books that changed, their orders, and the events.
+pub(crate) async fn write(tx: &mut Session, books: &mut TraderBooks, entries: &[AccountChange]) -> Result<()> {
     const WRITE: &str = "
-        WITH event AS (INSERT INTO qd_account_events (account_id, number, order_number, status) SELECT * FROM unnest($6, $7, $8, $9))
-        UPDATE qd_trader_books b SET format = $1, symbols = n.symbols::integer[], last_event = n.last_event, book = n.book
-        FROM unnest($2, $3, $4, $5) n (account_id, symbols, last_event, book) WHERE b.account_id = n.account_id";
-    let numbers = column(entries, |entry| {
-        let book = books.get_mut(&entry.account).expect("an entry comes from a locked book");
-        book.last_event += 1;
-        book.last_event
-    });
+        UPDATE qd_trader_books b SET format = $1, symbols = n.symbols::integer[], last_event = n.last_event,
+                                     last_place = n.last_place, book = n.book
+        FROM unnest($2, $3, $4, $5, $6) n (account_id, symbols, last_event, last_place, book) WHERE b.account_id = n.account_id";
+    events::write(tx, books, entries).await?;
     let encoded = books.iter().map(|(id, book)| (*id, book, book.account.encode()));
     let changed: Vec<_> = encoded.filter(|(_, book, bytes)| *bytes != book.stored).collect();
     if changed.is_empty() {
@@ -74,11 +73,8 @@ pub(crate) async fn write(tx: &mut Session, books: &mut TraderBooks, entries: &[
             &column(&changed, |(id, ..)| *id),
             &column(&changed, |(_, book, _)| symbols(&book.account)),
             &column(&changed, |(_, book, _)| book.last_event),
+            &column(&changed, |(_, book, _)| book.last_place),
             &column(&changed, |(.., bytes)| bytes.as_slice()),
-            &column(entries, |entry| entry.account),
-            &numbers,
-            &column(entries, |entry| entry.report.number),
-            &column(entries, |entry| entry.report.state.status()),
         ],
     )
     .await?;

@@ -10,7 +10,7 @@ use picket_platform::market::{self, Mark, TapeBar};
 use picket_platform::{Result, Role, crash, row};
 use picket_trading::{Price, Shard, SymbolId, Time};
 
-use crate::orders::{self, OrderChange};
+use crate::orders::{self, AccountChange};
 use crate::{trader_books, trades};
 
 /// For each stream, in one transaction.
@@ -76,7 +76,7 @@ async fn match_next(role: &Role) -> Result<bool> {
     for (id, book) in &books {
         book.account.symbols().into_iter().for_each(|symbol| exposed.entry(symbol).or_default().push(*id));
     }
-    let (mut by_shard, mut reports) = (BTreeMap::<Shard, Vec<OrderChange>>::new(), Vec::new());
+    let (mut by_shard, mut reports) = (BTreeMap::<Shard, Vec<AccountChange>>::new(), Vec::new());
     for together in bars.chunk_by(|one, other| one.closed_at == other.closed_at) {
         let mut concerned = BTreeMap::<_, Vec<_>>::new();
         for closed in together.iter().map(TapeBar::closed) {
@@ -89,7 +89,7 @@ async fn match_next(role: &Role) -> Result<bool> {
         for (account, own) in concerned {
             let book = &mut books.get_mut(&account).expect("it is locked").account;
             book.match_bars(&own, &|symbol| prices[&symbol], &mut reports);
-            let entries = reports.drain(..).map(|report| OrderChange { account, report, key: None });
+            let entries = reports.drain(..).map(|report| AccountChange { account, report, key: None });
             by_shard.entry(Shard::of_trader(account)).or_default().extend(entries);
         }
         for TapeBar { symbol, closed_at, bar, .. } in together {

@@ -1,20 +1,21 @@
-//! Sending fills to the ledger.
+//! Sending fills and adjustments to the ledger.
 
 use picket_platform::hop::Message;
 use picket_platform::hop::outbox::Outgoing;
 use picket_proto::{Body, Origin, Trade, Trades};
 use picket_trading::Shard;
 
-use crate::orders::OrderChange;
+use crate::orders::AccountChange;
 
-/// One message with a shard's fills, if it has any. They come of `intents`, or else of traders' orders.
-pub(crate) fn message(shard: Shard, intents: &[Message], entries: &[OrderChange]) -> Option<Outgoing> {
+/// One message with a shard's entries, if it has any. They come of `intents`, or else of traders' orders.
+pub(crate) fn message(shard: Shard, intents: &[Message], entries: &[AccountChange]) -> Option<Outgoing> {
     let trades: Vec<_> = entries
         .iter()
-        .filter_map(|entry| Some(Trade { account: entry.account, fill: entry.report.state.fill()? }))
+        .filter_map(|entry| Some(Trade { account: entry.account, entry: entry.report.entry()? }))
         .collect();
     debug_assert!(
-        trades.is_sorted_by(|one: &Trade, next| one.account != next.account || one.fill.number < next.fill.number),
+        trades
+            .is_sorted_by(|one: &Trade, next| one.account != next.account || one.entry.number() < next.entry.number()),
         "the ledger books an account's trades only in their order"
     );
     let origins = intents.iter().map(|message| Origin { batch: message.number, token: message.token.0 }).collect();

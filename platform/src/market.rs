@@ -1,12 +1,14 @@
-//! Reading stored bars and prices. The dispatcher writes them, and they never change.
+//! Reading stored bars, moments and prices. The dispatcher writes them, and they never change.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use picket_trading::{Bar, BarNumber, ClosedBar, Price, StreamBar, StreamId, SymbolId, Time, Timeframe};
+use picket_trading::{
+    Bar, BarNumber, ClosedBar, Columns, Listing, Moment, Price, StreamBar, StreamId, SymbolId, Time, Timeframe,
+};
 
-use crate::db::{Session, column};
-use crate::{Error, Result, row};
+use crate::db::{FromRow, Row, Session, column};
+use crate::{Error, Result, fields, row};
 
 row! {
     /// A symbol's latest price, and the stream that gives it.
@@ -56,15 +58,20 @@ pub async fn tape(
     after: &BTreeMap<SymbolId, Time>,
     most: Option<u64>,
 ) -> Result<(Vec<TapeBar>, bool)> {
-    // The condition on `time` is for the index. No bar lasts twice its timeframe.
+    // The condition on `time` is for the index. No bar lasts twice its timeframe. A clipped bar's
+    // split or dividend counts unless the stream that covered its start has brought one.
     const TAPE: &str = "
-        SELECT s.symbol_id AS symbol, coalesce(b.clipped_at, b.time) AS time, b.open, b.high, b.low, b.close, b.volume,
-               b.closed_at, b.clipped_at IS NOT NULL AS clipped, coalesce(b.number >= s.live_from, false) AS live,
+        SELECT s.symbol_id AS symbol, coalesce(b.clipped_at, b.time) AS time, b.open, b.high, b.low, b.close, b.volume, b.closed_at,
+               CASE WHEN told.split IS NULL THEN b.split END AS split,
+               CASE WHEN told.dividend IS NULL THEN b.dividend END AS dividend, b.clipped_at IS NOT NULL AS clipped, coalesce(b.number >= s.live_from, false) AS live,
                nullif(max(b.closed_at) OVER (PARTITION BY s.id), s.taped_until) AS cut_at
         FROM unnest($1, $2) w (symbol_id, after) JOIN qd_streams s ON s.symbol_id = w.symbol_id AND s.taped_until > w.after,
              LATERAL (SELECT *, qd_close_time(time, s.timeframe) AS closed_at FROM qd_bars
                       WHERE stream_id = s.id AND time > w.after - 2 * s.timeframe * interval '1 second'
-                        AND on_tape AND qd_close_time(time, s.timeframe) > w.after ORDER BY time LIMIT $3) b
+                        AND on_tape AND qd_close_time(time, s.timeframe) > w.after ORDER BY time LIMIT $3) b,
+             LATERAL (SELECT max(split) AS split, max(dividend) AS dividend FROM qd_streams o JOIN qd_bars ON stream_id = o.id
+                      WHERE b.clipped_at IS NOT NULL AND o.symbol_id = s.symbol_id AND on_tape
+                        AND time >= b.time AND time < b.clipped_at AND o.id <> s.id) told
         ORDER BY b.closed_at, s.symbol_id";
     let (symbols, times) = (column(after.keys(), |symbol| *symbol), column(after.values(), |time| *time));
     let mut bars: Vec<TapeBar> = session.query(TAPE, &[&symbols, &times, &most]).await?;
@@ -73,22 +80,65 @@ pub async fn tape(
     Ok((bars, horizon.is_none()))
 }
 
+pub type Ranges = [(StreamId, Range<BarNumber>)];
+
 /// The bars of each range, in one query. Every one of them must exist.
-pub async fn bars(session: &mut Session, wanted: &[(StreamId, Range<BarNumber>)]) -> Result<Vec<Vec<StreamBar>>> {
-    const BARS: &str = "
-        SELECT w.place, b.time, b.open, b.high, b.low, b.close, b.volume, b.obv
-        FROM unnest($1, $2, $3) WITH ORDINALITY w (stream_id, first_bar, end_bar, place),
-             LATERAL (SELECT * FROM qd_bars
-                      WHERE stream_id = w.stream_id AND number >= w.first_bar AND number < w.end_bar
-                      ORDER BY number) b
-        ORDER BY w.place, b.number";
-    row! { struct Found { place: u64, bar: StreamBar } }
+pub async fn bars(session: &mut Session, wanted: &Ranges) -> Result<Vec<Vec<StreamBar>>> {
+    const FIELDS: &str =
+        "time, open, high, low, close, volume, split, dividend, obv, last_split, columns IS NOT NULL AS has_columns";
+    numbered(session, FIELDS, "qd_bars", wanted).await
+}
+
+/// As [`bars`], with the last value that each column had by then.
+pub async fn columns(session: &mut Session, wanted: &Ranges) -> Result<Vec<Vec<Columns>>> {
+    numbered(session, "coalesce(columns, '{}')", "qd_bars", wanted).await
+}
+
+/// As [`bars`], for universes.
+pub async fn moments(session: &mut Session, wanted: &Ranges) -> Result<Vec<Vec<Moment>>> {
+    numbered(session, "format, moment", "qd_moments", wanted).await
+}
+
+/// Every symbol that each of the streams has had so far. A symbol's own stream has just that one.
+pub async fn listings(session: &mut Session, streams: &[StreamId]) -> Result<Vec<Vec<Listing>>> {
+    const LISTINGS: &str = "
+        SELECT w.place, s.symbol_id AS symbol, s.id AS stream, (SELECT name FROM qd_symbols WHERE id = s.symbol_id)
+        FROM unnest($1) WITH ORDINALITY w (id, place) LEFT JOIN qd_listings l ON l.universe_id = w.id,
+             LATERAL (SELECT id, symbol_id FROM qd_streams WHERE id = coalesce(l.stream_id, w.id) LIMIT 1) s
+        ORDER BY w.place, l.place";
+    let mut found = vec![Vec::new(); streams.len()];
+    let keep = |row: &Row| {
+        found[row.get::<u64>("place")? as usize - 1].push(fields!(row => Listing { symbol, stream, name }));
+        Ok(())
+    };
+    session.query_with(LISTINGS, &[&streams], keep).await?;
+    Ok(found)
+}
+
+async fn numbered<T: FromRow + Clone>(
+    session: &mut Session,
+    fields: &str,
+    table: &str,
+    wanted: &Ranges,
+) -> Result<Vec<Vec<T>>> {
+    if wanted.is_empty() {
+        return Ok(Vec::new());
+    }
+    let sql = format!(
+        "SELECT {fields}, w.place
+         FROM unnest($1, $2, $3) WITH ORDINALITY w (stream_id, first_bar, end_bar, place),
+              LATERAL (SELECT * FROM {table} WHERE stream_id = w.stream_id AND number >= w.first_bar AND number < w.end_bar
+                       ORDER BY number) b
+         ORDER BY w.place, b.number"
+    );
     let streams = column(wanted, |(stream, _)| *stream);
     let (firsts, ends) = (column(wanted, |(_, bars)| bars.start), column(wanted, |(_, bars)| bars.end));
     let mut found = vec![Vec::new(); wanted.len()];
-    for Found { place, bar } in session.query(BARS, &[&streams, &firsts, &ends]).await? {
-        found[place as usize - 1].push(bar);
-    }
+    let keep = |row: &Row| {
+        found[row.get::<u64>("place")? as usize - 1].push(T::from_row(row)?);
+        Ok(())
+    };
+    session.query_with(&sql, &[&streams, &firsts, &ends], keep).await?;
     match wanted.iter().zip(&found).find(|((_, range), bars)| bars.len() as u64 != range.end - range.start) {
         Some(((stream, range), _)) => {
             Err(Error::Inconsistent(format!("stream {stream} lacks some of bars {}..{}", range.start, range.end)))

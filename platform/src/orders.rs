@@ -2,7 +2,9 @@
 
 use std::num::NonZeroU32;
 
-use picket_trading::{AccountId, Bracket, OrderNumber, OrderReport, OrderRequest, OrderStatus, Price, Quantity, Time};
+use picket_trading::{
+    AccountId, Bracket, Execution, OrderNumber, OrderReport, OrderRequest, OrderStatus, Purpose, Time,
+};
 
 use crate::db::{FromRow, Row, Session, SqlParam};
 use crate::{Result, fields};
@@ -16,22 +18,38 @@ pub struct StoredOrder {
     pub parent: Option<OrderNumber>,
     pub status: OrderStatus,
     pub reason: Option<String>,
-    pub filled: Option<(Quantity, Price)>,
+    pub filled: Option<Execution>,
+    pub purpose: Option<Purpose>,
+    /// A split has changed its quantities and prices.
+    pub rescaled: bool,
     pub idempotency_key: Option<String>,
 }
 
 impl StoredOrder {
-    pub fn of(account: AccountId, &OrderReport { number, request, placed, parent, state }: &OrderReport) -> Self {
-        let filled = state.fill().map(|fill| (fill.quantity, fill.price));
+    pub fn of(account: AccountId, report: &OrderReport) -> Self {
+        let (OrderReport { number, request, placed, parent, purpose, rescaled, state, .. }, filled) =
+            (*report, report.filled());
         let (status, reason) = (state.status(), state.reason().map(Into::into));
-        Self { account, number, placed, request, parent, status, reason, filled, idempotency_key: None }
+        Self {
+            account,
+            number,
+            placed,
+            request,
+            parent,
+            status,
+            reason,
+            filled,
+            purpose,
+            rescaled,
+            idempotency_key: None,
+        }
     }
 
     /// `source` is what follows `FROM`, and has the columns of `qd_orders` as `r`.
     pub async fn select(session: &mut Session, source: &str, params: &[&dyn SqlParam]) -> Result<Vec<Self>> {
         let sql = format!(
             "SELECT r.account_id, r.number, placed_at, symbol_id, quantity, limit_price, stop_price, trail, bars, reduce_only,
-                    stop_loss, take_profit, exit_trail, parent, status, reason, filled_quantity, fill_price, idempotency_key
+                    stop_loss, take_profit, exit_trail, parent, status, reason, filled_quantity, fill_price, idempotency_key, purpose, rescaled
              FROM {source}"
         );
         session.query(&sql, params).await
@@ -57,7 +75,10 @@ impl FromRow for StoredOrder {
             parent: row.get("parent")?,
             status: row.get("status")?,
             reason: row.get("reason")?,
-            filled: Option::zip(row.get("filled_quantity")?, row.get("fill_price")?),
+            filled: Option::zip(row.get("filled_quantity")?, row.get("fill_price")?)
+                .map(|(quantity, price)| Execution { quantity, price }),
+            purpose: row.get("purpose")?,
+            rescaled: row.get("rescaled")?,
             idempotency_key: row.get("idempotency_key")?,
         })
     }
@@ -68,7 +89,7 @@ impl std::fmt::Display for StoredOrder {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "[{}, placed {}, {}", self.request, self.placed, self.status)?;
         self.reason.as_ref().map_or(Ok(()), |reason| write!(f, " ({reason})"))?;
-        self.filled.map_or(Ok(()), |(quantity, price)| write!(f, ", {} at {price}", quantity.abs()))?;
+        self.filled.map_or(Ok(()), |Execution { quantity, price }| write!(f, ", {} at {price}", quantity.abs()))?;
         write!(f, "]")
     }
 }

@@ -1,7 +1,7 @@
 //! Life-cycle commands.
 
 use picket_trading::{
-    Account, AccountId, Command, Member, Param, ScriptHash, Start, SweepId, SymbolId, Terms, Timeframe,
+    Account, AccountId, Command, Member, Param, Quantity, Ratio, ScriptHash, Start, SweepId, Terms, Timeframe,
 };
 use prost::Message;
 
@@ -26,7 +26,6 @@ fn write(command: &Command) -> wire::Command {
     let kind = match command {
         Command::Start(start) => Kind::Start(wire::Start {
             sweep: start.sweep.0,
-            symbol: start.symbol.0,
             timeframe_seconds: start.timeframe.seconds(),
             script: start.script.0.to_vec(),
             cash: wide(start.cash.units()),
@@ -34,6 +33,11 @@ fn write(command: &Command) -> wire::Command {
             charge_cap: start.terms.charge_cap.and_then(|cap| wide(cap.units())),
             charge_flat: wide(start.terms.charge_flat.units()),
             slippage_ppm: start.terms.slippage_ppm,
+            leverage: millionths(start.terms.leverage),
+            maintenance_margin: start.terms.maintenance_margin.map(millionths),
+            interest: millionths(start.terms.interest),
+            volume_share: start.terms.volume_share.map(millionths),
+            lot: start.terms.lot.map(Quantity::units).and_then(wide),
             members: start.members.iter().map(write_member).collect(),
         }),
         Command::Pause(accounts) => Kind::Pause(wire::Accounts { accounts: ids(accounts) }),
@@ -56,7 +60,6 @@ pub(crate) fn read(command: wire::Command) -> Result<Command, DecodeError> {
     Ok(match command.kind.ok_or(DecodeError::Field("command"))? {
         Kind::Start(start) => Command::Start(Start {
             sweep: SweepId(start.sweep),
-            symbol: SymbolId(start.symbol),
             timeframe: Timeframe::from_seconds(start.timeframe_seconds.into())
                 .ok_or(DecodeError::Field("timeframe"))?,
             script: hash(start.script)?,
@@ -66,6 +69,11 @@ pub(crate) fn read(command: wire::Command) -> Result<Command, DecodeError> {
                 charge_cap: money(start.charge_cap).ok(),
                 charge_flat: money(start.charge_flat)?,
                 slippage_ppm: start.slippage_ppm,
+                leverage: ratio(start.leverage),
+                maintenance_margin: start.maintenance_margin.map(ratio),
+                interest: ratio(start.interest),
+                volume_share: start.volume_share.map(ratio),
+                lot: crate::quantity(start.lot).ok(),
             },
             members: all(start.members, read_member)?,
         }),
@@ -80,6 +88,14 @@ pub(crate) fn read(command: wire::Command) -> Result<Command, DecodeError> {
             Command::Update { script: hash(update.script)?, members: all(update.members, read_member)? }
         }
     })
+}
+
+pub(crate) fn millionths(ratio: Ratio) -> u32 {
+    ratio.units() as u32
+}
+
+fn ratio(millionths: u32) -> Ratio {
+    Ratio::from_units(millionths.into()).expect("a ratio holds any 32 bits")
 }
 
 fn write_member(member: &Member) -> wire::Member {

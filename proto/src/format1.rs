@@ -1,6 +1,6 @@
 //! Reads format 1 of messages, commands and books.
 
-use picket_trading::{Account, Command, Price, format1};
+use picket_trading::{Account, Command, Moment, Price, Ratio, format1};
 use prost::Message;
 
 use crate::{Batch, DecodeError, Envelope, Intents, Trades, batch, command, intents, trades, wide, wire};
@@ -15,6 +15,13 @@ impl Read for Envelope {
     }
 }
 
+/// It had none.
+impl Read for Moment {
+    fn read(_: &[u8]) -> Result<Self, DecodeError> {
+        Err(DecodeError::Field("format"))
+    }
+}
+
 impl Read for Account {
     fn read(bytes: &[u8]) -> Result<Self, DecodeError> {
         postcard::from_bytes::<format1::Account>(bytes).map(Into::into).map_err(|_| DecodeError::Field("book"))
@@ -24,8 +31,10 @@ impl Read for Account {
 impl Read for Command {
     fn read(bytes: &[u8]) -> Result<Self, DecodeError> {
         let mut old = wire::Command::decode(bytes)?;
-        if let Some(wire::command::Kind::Rejoin(rejoin)) = &mut old.kind {
-            rejoin.book_format = 1;
+        match &mut old.kind {
+            Some(wire::command::Kind::Rejoin(rejoin)) => rejoin.book_format = 1,
+            Some(wire::command::Kind::Start(start)) => start.leverage = command::millionths(Ratio::ONE),
+            _ => {}
         }
         command::read(old)
     }

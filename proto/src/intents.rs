@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use picket_trading::{
     AccountId, Action, BarNumber, Belief, Bracket, Intent, OrderNumber, OrderRequest, Price, StreamId, SymbolId, Trail,
+    Weight,
 };
 use prost::Message;
 
@@ -74,6 +75,10 @@ fn write_intent(intent: &Intent) -> wire::Intent {
             exit_trail: trail(request.bracket.trail),
             ..Default::default()
         }),
+        Action::Rebalance(ref weights) => {
+            let (symbols, weights) = weights.iter().map(|(symbol, weight)| (symbol.0, weight.0)).unzip();
+            WireAction::Rebalance(wire::Rebalance { symbols, weights })
+        }
         Action::Cancel(order) => WireAction::Cancel(order.0),
         Action::CancelAll => WireAction::CancelAll(true),
         Action::Rejoin => WireAction::Rejoin(true),
@@ -81,7 +86,7 @@ fn write_intent(intent: &Intent) -> wire::Intent {
     wire::Intent {
         account: intent.account.0,
         from_bar: intent.from_bar.0,
-        believed_position: wide(intent.believed.position.units()),
+        believed_positions: wide(intent.believed.positions),
         believed_cash: wide(intent.believed.cash.units()),
         action: Some(action),
     }
@@ -104,10 +109,14 @@ fn read_intent(intent: wire::Intent) -> Result<Intent, DecodeError> {
                 trail: request.exit_trail.map(trail).transpose()?,
             },
         }),
+        WireAction::Rebalance(wire::Rebalance { symbols, weights }) if symbols.len() == weights.len() => {
+            Action::Rebalance(symbols.into_iter().map(SymbolId).zip(weights.into_iter().map(Weight)).collect())
+        }
+        WireAction::Rebalance(_) => return Err(DecodeError::Field("weight")),
         WireAction::Cancel(order) => Action::Cancel(OrderNumber(order)),
         WireAction::CancelAll(_) => Action::CancelAll,
         WireAction::Rejoin(_) => Action::Rejoin,
     };
-    let believed = Belief { position: quantity(intent.believed_position)?, cash: money(intent.believed_cash)? };
+    let believed = Belief { positions: crate::units(intent.believed_positions)?, cash: money(intent.believed_cash)? };
     Ok(Intent { account: AccountId(intent.account), from_bar: BarNumber(intent.from_bar), believed, action })
 }

@@ -10,7 +10,7 @@ mod wire {
     include!(concat!(env!("OUT_DIR"), "/picket.v1.rs"));
 }
 
-use picket_trading::{Account, Money, Price, Quantity};
+use picket_trading::{Account, Moment, Money, Price, Quantity};
 
 pub use self::batch::{Batch, BatchStretch, ChunkCommand};
 pub use self::intents::{IntentStretch, Intents};
@@ -72,6 +72,19 @@ impl Body for Account {
 
     fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
         postcard::from_bytes(bytes).map_err(|_| DecodeError::Field("book"))
+    }
+}
+
+/// A universe may have thousands of seats in every moment, so it takes the smaller encoding too.
+impl Body for Moment {
+    const FORMAT: u16 = Moment::FORMAT;
+
+    fn encode(&self) -> Vec<u8> {
+        postcard::to_stdvec(self).expect("writing to memory cannot fail")
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
+        postcard::from_bytes(bytes).map_err(|_| DecodeError::Field("moment"))
     }
 }
 

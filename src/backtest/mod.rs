@@ -1,14 +1,15 @@
-//! `picket backtest`: a script on a bar file, with no server.
+//! `picket backtest`: a script on bar files, with no server.
 
 mod results;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use jiff::civil::{Date, DateTime};
 use jiff::tz::Offset;
-use picket_backtest::{Backtest, Detail};
+use picket_backtest::{Backtest, Detail, MarketData, SymbolBars};
+use picket_bar_files::Series;
 use picket_strategy::Sandbox;
 use picket_trading::Time;
 
@@ -21,10 +22,11 @@ const TABLE_ROWS: usize = 20;
 
 const EXAMPLES: &str = "Examples:
   picket backtest idea.star --bars prices.csv
+  picket backtest rotation.star --bars etfs/ --symbols SPY,QQQ,TLT --lot 1
   picket backtest idea.star --bars prices.csv --param fast=5..14 --to 2014-12-31 --report idea.html
   picket backtest idea.star --bars prices.csv --param fast=8 --from 2015-01-01";
 
-/// Run a script, or a sweep of its parameters, on a bar file. Needs no server
+/// Run a script, or a sweep of its parameters, on bar files. Needs no server
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -70,6 +72,19 @@ fn bound(text: &str, time_of_day: jiff::civil::Time) -> Result<Time, &'static st
 }
 
 impl Args {
+    fn market_data(&self) -> Result<MarketData> {
+        let set = self.bars.load()?;
+        let ends = || {
+            set.series.iter().flat_map(|series| [series.bars.first(), series.bars.last()]).flatten().map(|bar| bar.time)
+        };
+        let (first, last) = ends().min().zip(ends().max()).context("there are no bars")?;
+        let cut = |mut series: Series| {
+            series.truncate(series.bars.partition_point(|bar| self.to.is_none_or(|to| bar.time <= to)));
+            SymbolBars { symbol: series.symbol, bars: series.bars, columns: series.columns }
+        };
+        MarketData::new(set.timeframe, set.series.into_iter().map(cut).collect(), self.from)
+            .with_context(|| format!("--from and --to leave no bars; the file runs from {first} to {last}"))
+    }
     /// Finds a bad path before the run, without emptying an earlier result or overwriting an input.
     fn check_output(&self, path: &Path) -> Result<()> {
         let target = path.canonicalize().ok();
@@ -97,23 +112,24 @@ pub fn run(args: Args, output: Output) -> Result<()> {
     }
     args.report.iter().chain(&args.equity).try_for_each(|path| args.check_output(path))?;
 
-    let set = args.bars.load()?;
-    let [series] = &set.series[..] else { bail!("there are {} symbols; pick one with --symbols", set.series.len()) };
-    let (first, last) = (series.bars[0].time, series.bars[series.bars.len() - 1].time);
-    let bars = &series.bars[..series.bars.partition_point(|bar| args.to.is_none_or(|to| bar.time <= to))];
-    let warm_up = bars.partition_point(|bar| Some(bar.time) < args.from);
-    ensure!(warm_up < bars.len(), "--from and --to leave no bars; the file runs from {first} to {last}");
-    let backtest =
-        Backtest { program: &program, source: &source, timeframe: series.timeframe, bars, warm_up, cash, terms };
+    let data = args.market_data()?;
+    let has_volume = || data.symbols().any(|symbol| data.tested_bars(symbol).iter().any(|bar| !bar.volume.is_zero()));
+    ensure!(
+        terms.volume_share.is_none() || has_volume(),
+        "--volume-share would fill nothing, since the bars have no volume"
+    );
+    let backtest = Backtest { program: &program, source: &source, data: &data, cash, terms };
 
     let params = |index| script.params(&sweep.combination(index).overrides).expect("every value was checked");
     let run = |indexes: Vec<usize>, detail| {
-        let progress = progress_bar((indexes.len() * backtest.tested().len()) as u64, "evaluations");
+        let progress = progress_bar((indexes.len() * data.times().len()) as u64, "evaluations");
         backtest.run(&indexes, params, detail, |count| progress.inc(count))
     };
     let shown = args.top.map_or(if output.json { usize::MAX } else { TABLE_ROWS }, usize::from).min(sweep.size());
-    let detail =
-        Detail { fills: output.json || args.fills || args.report.is_some() || args.equity.is_some(), logs: args.logs };
+    let detail = Detail {
+        entries: output.json || args.fills || args.report.is_some() || args.equity.is_some(),
+        logs: args.logs,
+    };
     let detailed = if output.json { shown } else { 1 };
     // Running the best again costs less than keeping every fill of a large sweep.
     let rerun = detailed < sweep.size() && detail != Detail::default();

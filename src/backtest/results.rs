@@ -1,17 +1,21 @@
 //! A finished backtest as a table, as JSON and as files.
 
+use std::collections::BTreeSet;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Result, bail};
 use comfy_table::{CellAlignment, Table, presets};
+use picket_api::EntryKind;
 use picket_backtest::{Backtest, Run};
-use picket_figures::display::{moment, number, percent};
-use picket_figures::{Statistics, buy_and_hold};
+use picket_figures::Statistics;
+use picket_figures::display::{amount, moment, number, percent};
 use picket_report::{BacktestReport, Grid};
 use picket_strategy::ScriptError;
 use picket_strategy::sweep::Sweep;
-use picket_trading::{Fill, Money, Params, Price, Quantity, Side, Time, params_json};
+use picket_trading::{
+    Adjustment, Entry, Fill, Money, Params, Price, Quantity, Side, Split, SymbolId, Time, params_json,
+};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -28,18 +32,24 @@ pub struct Results<'a> {
 }
 
 #[derive(Serialize)]
-struct ShownFill {
+struct ShownFill<'a> {
     time: Time,
+    symbol: &'a str,
     side: Side,
     quantity: Quantity,
     price: Price,
     charges: Money,
 }
 
-impl From<&Fill> for ShownFill {
-    fn from(&Fill { time, quantity, price, charges, .. }: &Fill) -> Self {
-        Self { time, side: Side::of(quantity), quantity: quantity.abs(), price, charges }
-    }
+#[derive(Serialize)]
+struct ShownAdjustment<'a> {
+    time: Time,
+    kind: EntryKind,
+    symbol: Option<&'a str>,
+    split: Option<Split>,
+    dividend: Option<Price>,
+    quantity: Quantity,
+    cash: Money,
 }
 
 #[derive(Serialize)]
@@ -51,7 +61,11 @@ struct ShownRun<'a> {
     quarantine: Option<Value>,
     closed_out: Option<Time>,
     bars_needed: Option<u32>,
-    fills: Vec<ShownFill>,
+    waits_for: Option<String>,
+    ended: Vec<Value>,
+    margin_calls: &'a [Time],
+    fills: Vec<ShownFill<'a>>,
+    adjustments: Vec<ShownAdjustment<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     logs: Vec<Value>,
 }
@@ -59,21 +73,47 @@ struct ShownRun<'a> {
 /// The shown runs, made one at a time: the text of a large sweep's fills would not fit in memory.
 impl Serialize for Results<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.runs[..self.shown].iter().map(|run| ShownRun {
-            params: params_json(&(self.params)(run.index)),
-            statistics: &run.statistics,
-            rejections: run.rejections,
-            quarantine:
-                run.quarantine.as_ref().map(|it| json!({"time": it.time, "reason": it.reason, "line": it.line})),
-            closed_out: run.closed_out,
-            bars_needed: run.bars_needed,
-            fills: run.fills.iter().map(ShownFill::from).collect(),
-            logs: run.logs.iter().map(|line| json!({"time": line.time, "text": line.text})).collect(),
+        serializer.collect_seq(self.runs[..self.shown].iter().map(|run| {
+            ShownRun {
+                params: params_json(&(self.params)(run.index)),
+                statistics: &run.statistics,
+                rejections: run.rejections,
+                quarantine: run
+                    .quarantine
+                    .as_ref()
+                    .map(|it| json!({"time": it.time, "reason": it.reason, "line": it.line})),
+                closed_out: run.closed_out,
+                bars_needed: run.waits_for.as_ref().map(|shortage| shortage.needed),
+                waits_for: run.waits_for.as_ref().map(ToString::to_string),
+                ended: run
+                    .ended
+                    .iter()
+                    .map(|(symbol, time)| json!({"symbol": self.backtest.data.name(*symbol), "time": time}))
+                    .collect(),
+                margin_calls: &run.margin_calls,
+                fills: self.fills(run).collect(),
+                adjustments: run.entries.iter().filter_map(|entry| self.adjustment(entry)).collect(),
+                logs: run.logs.iter().map(|line| json!({"time": line.time, "text": line.text})).collect(),
+            }
         }))
     }
 }
 
 impl Results<'_> {
+    fn fills<'a>(&'a self, run: &'a Run) -> impl Iterator<Item = ShownFill<'a>> {
+        run.fills().map(|&Fill { time, symbol, quantity, price, charges, .. }| {
+            let symbol = self.backtest.data.name(symbol);
+            ShownFill { time, symbol, side: Side::of(quantity), quantity: quantity.abs(), price, charges }
+        })
+    }
+
+    fn adjustment(&self, entry: &Entry) -> Option<ShownAdjustment<'_>> {
+        let &Adjustment { time, symbol, kind, quantity, cash, .. } = entry.adjustment()?;
+        let symbol = (symbol != SymbolId::CASH).then(|| self.backtest.data.name(symbol));
+        let (split, dividend) = (kind.split(), kind.dividend());
+        Some(ShownAdjustment { time, kind: EntryKind::of(entry), symbol, split, dividend, quantity, cash })
+    }
+
     fn evaluations(&self) -> u64 {
         self.runs.iter().map(|run| run.evaluations).sum()
     }
@@ -91,6 +131,7 @@ impl Results<'_> {
         struct Document<'a> {
             evaluations: u64,
             strategies: usize,
+            symbols: Vec<&'a str>,
             bars: usize,
             timeframe: String,
             from: Time,
@@ -98,15 +139,16 @@ impl Results<'_> {
             buy_and_hold: f64,
             results: &'a Results<'a>,
         }
-        let bars = self.backtest.tested();
+        let (data, bars) = (self.backtest.data, self.backtest.data.times());
         let document = Document {
             evaluations: self.evaluations(),
             strategies: self.runs.len(),
+            symbols: data.symbols().map(|symbol| data.name(symbol)).collect(),
             bars: bars.len(),
-            timeframe: self.backtest.timeframe.to_string(),
-            from: bars[0].time,
-            to: bars[bars.len() - 1].time,
-            buy_and_hold: buy_and_hold(bars),
+            timeframe: data.timeframe.to_string(),
+            from: bars[0],
+            to: bars[bars.len() - 1],
+            buy_and_hold: data.buy_and_hold(),
             results: self,
         };
         let mut out = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
@@ -116,25 +158,33 @@ impl Results<'_> {
     }
 
     pub fn text(&self, with_fills: bool) -> String {
-        let (bars, best) = (self.backtest.tested(), &self.runs[0]);
+        let (data, bars, best) = (self.backtest.data, self.backtest.data.times(), &self.runs[0]);
         let mut parts = Vec::new();
         if !best.logs.is_empty() {
             parts.push(table(["time", "log"], best.logs.iter().map(|line| [moment(line.time), line.text.clone()])));
         }
         if with_fills {
-            let rows =
-                best.fills.iter().map(ShownFill::from).map(|ShownFill { time, side, quantity, price, charges }| {
-                    [moment(time), side.name().into(), quantity.to_string(), price.to_string(), charges.to_string()]
-                });
-            parts.push(table(["time", "side", "quantity", "price", "charges"], rows));
+            let rows = self.fills(best).map(|ShownFill { time, symbol, side, quantity, price, charges }| {
+                [
+                    moment(time),
+                    symbol.into(),
+                    side.name().into(),
+                    quantity.to_string(),
+                    price.to_string(),
+                    charges.to_string(),
+                ]
+            });
+            parts.push(table(["time", "symbol", "side", "quantity", "price", "charges"], rows));
         }
+        let symbols =
+            if data.symbols().len() > 1 { format!("{} symbols, ", data.symbols().len()) } else { String::new() };
         parts.push(format!(
-            "{} bars of {}, {} to {}. Buy and hold returned {}.",
+            "{symbols}{} bars of {}, {} to {}. Buy and hold returned {}.",
             number(bars.len() as f64, 0),
-            self.backtest.timeframe,
-            moment(bars[0].time),
-            moment(bars[bars.len() - 1].time),
-            percent(buy_and_hold(bars)),
+            data.timeframe,
+            moment(bars[0]),
+            moment(bars[bars.len() - 1]),
+            percent(data.buy_and_hold()),
         ));
         let mut ranking = Table::new();
         ranking
@@ -145,7 +195,7 @@ impl Results<'_> {
             let marks = [
                 run.quarantine.as_ref().map(|_| "quarantined".to_owned()),
                 run.closed_out.map(|time| format!("closed out on {}", moment(time))),
-                run.bars_needed.map(|bars| format!("needs {bars} bars")),
+                run.waits_for.as_ref().map(|shortage| format!("needs {shortage}")),
             ];
             let name =
                 marks.into_iter().flatten().fold(self.describe(run.index), |name, mark| format!("{name} ({mark})"));
@@ -153,6 +203,17 @@ impl Results<'_> {
         }
         ranking.column_iter_mut().skip(1).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
         parts.push(ranking.trim_fmt());
+        let Statistics { dividends, interest, .. } = best.statistics;
+        let income =
+            [("dividends", dividends), ("interest", -interest)].into_iter().filter(|(_, money)| !money.is_zero());
+        let income: Vec<_> = income.map(|(name, money)| format!("{} of {name}", amount(money))).collect();
+        if !income.is_empty() {
+            parts.push(format!(
+                "{} net P&L includes {}.",
+                if self.runs.len() > 1 { "The best" } else { "The" },
+                income.join(" and ")
+            ));
+        }
         if self.shown < self.runs.len() {
             parts.push(format!("The best {} of {}; --top shows more.", self.shown, self.runs.len()));
         }
@@ -182,12 +243,33 @@ impl Results<'_> {
         let closed_out = closed_out.first().map(|&(index, time)| {
             format!("{} on {}: its equity was gone", self.who(closed_out.len(), index, "closed out"), moment(time))
         });
-        let waiting: Vec<_> = self.runs.iter().filter_map(|run| Some((run.index, run.bars_needed?))).collect();
-        let waiting = waiting.first().map(|&(index, needed)| {
+        let waiting: Vec<_> = self.runs.iter().filter_map(|run| Some((run.index, run.waits_for.as_ref()?))).collect();
+        let data = self.backtest.data;
+        let waiting = waiting.first().map(|&(index, shortage)| {
             let who = self.who(waiting.len(), index, "still warming up at the last bar");
-            format!("{who}: it needs {needed} bars, and there are {}", self.backtest.bars.len())
+            let most = data.symbols().map(|symbol| data.all_bars(symbol).len()).max().filter(|_| shortage.is_of_bars());
+            format!(
+                "{who}: it needs {shortage}{}",
+                most.map(|bars| format!(", and there are {bars}")).unwrap_or_default()
+            )
         });
-        [closed_out, waiting, self.rejection_warning()].into_iter().flatten()
+        let called: Vec<_> = self.runs.iter().filter_map(|run| Some((run.index, *run.margin_calls.first()?))).collect();
+        let called = called.first().map(|&(index, time)| {
+            format!("{}, first at {}", self.who(called.len(), index, "cut back by margin calls"), moment(time))
+        });
+        [closed_out, called, waiting, self.ending_warning(), self.rejection_warning()].into_iter().flatten()
+    }
+
+    fn ending_warning(&self) -> Option<String> {
+        const NAMED: usize = 10;
+        let ended: BTreeSet<_> =
+            self.runs.iter().flat_map(|run| &run.ended).map(|&(symbol, time)| (time, symbol)).collect();
+        let name =
+            |&(time, symbol): &(Time, SymbolId)| format!("{} on {}", self.backtest.data.name(symbol), moment(time));
+        let mut names: Vec<_> = ended.iter().take(NAMED).map(name).collect();
+        names.extend((ended.len() > NAMED).then(|| format!("and {} more", ended.len() - NAMED)));
+        (!ended.is_empty())
+            .then(|| format!("positions in symbols that ended were closed at their last close: {}", names.join(", ")))
     }
 
     fn rejection_warning(&self) -> Option<String> {
@@ -235,7 +317,11 @@ impl Results<'_> {
 
     pub fn write_curve(&self, path: &Path) -> Result<()> {
         let mut writer = csv::Writer::from_path(path)?;
-        self.backtest.curve(&self.runs[0].fills).iter().try_for_each(|point| writer.serialize(point))?;
+        self.backtest
+            .data
+            .curve(self.backtest.cash, &self.runs[0].entries)
+            .iter()
+            .try_for_each(|point| writer.serialize(point))?;
         Ok(writer.flush()?)
     }
 }

@@ -6,7 +6,7 @@ use std::io;
 use std::str::FromStr;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use picket_bar_files::MAX_SYMBOLS;
+use picket_trading::MAX_SYMBOLS;
 
 /// `A,B,C`, or `@FILE` with symbols between commas or blanks, and `#` before a comment. At least one, each once.
 #[derive(Debug, Clone)]

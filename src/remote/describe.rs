@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use picket_api::{Pnl, PositionRecord};
 use picket_figures::display::amount;
-use picket_trading::Terms;
+use picket_trading::{Money, Terms};
 use serde_json::{Map, Value};
 
 use crate::output::{cells, table};
@@ -40,7 +40,8 @@ pub fn facts(lines: impl IntoIterator<Item = (&'static str, String)>) -> String 
 
 /// Amounts are rounded for reading. `--json` has them exactly.
 pub fn books(pnl: &Pnl, terms: &Terms, board: Option<&str>) -> String {
-    let terms = [
+    let unless_zero = |money: Money| if money.is_zero() { String::new() } else { amount(money) };
+    let costs = [
         ("charge_ppm", terms.charge_ppm.to_string()),
         ("charge_cap", terms.charge_cap.unwrap_or_default().to_string()),
         ("charge_flat", terms.charge_flat.to_string()),
@@ -53,8 +54,10 @@ pub fn books(pnl: &Pnl, terms: &Terms, board: Option<&str>) -> String {
         ("realised", amount(pnl.realised)),
         ("unrealised", amount(pnl.unrealised)),
         ("charges", amount(pnl.charges)),
+        ("dividends", unless_zero(pnl.dividends)),
+        ("interest", unless_zero(pnl.interest)),
         ("trades", pnl.trades.to_string()),
-        ("terms", pairs(terms.into_iter().filter(|(_, value)| value != "0"))),
+        ("terms", pairs(costs.into_iter().filter(|(_, value)| value != "0").chain(terms.limits()))),
         ("board", or_blank(board)),
         ("closed out", or_blank(pnl.closed_out.then_some("its equity reached zero"))),
     ]);

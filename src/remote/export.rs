@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use picket_api::{FillRecord, OrderRecord};
+use picket_api::{AdjustmentRecord, FillRecord, OrderRecord};
 use picket_client::Client;
 use picket_figures::EquityPoint;
 use serde::Serialize;
@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::describe::or_blank;
 use crate::output::{Output, cells};
 
-/// Write an account's fills, orders or equity as CSV
+/// Write an account's fills, orders, adjustments or equity as CSV
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  picket export fills idea-5 > fills.csv\n  picket export equity alice --output equity.csv"
@@ -31,6 +31,8 @@ pub struct Args {
 enum Export {
     Fills,
     Orders,
+    /// Splits, dividends and interest
+    Adjustments,
     Equity,
 }
 
@@ -40,6 +42,7 @@ pub async fn run(args: Args, client: &Client, output: Output) -> Result<()> {
     let bytes = match args.what {
         Export::Fills => render(&client.fills(name).await?, output, FILL, fill),
         Export::Orders => render(&client.orders(name).await?, output, ORDER, order),
+        Export::Adjustments => render(&client.adjustments(name).await?, output, ADJUSTMENT, adjustment),
         Export::Equity => render(&client.equity(name).await?, output, POINT, point),
     }?;
     match args.output {
@@ -71,7 +74,7 @@ fn fill(fill: &FillRecord) -> [String; 9] {
     cells([number, &order_id.number, time, &inert(symbol), &side.name(), quantity, price, charges, realised])
 }
 
-const ORDER: [&str; 14] = [
+const ORDER: [&str; 15] = [
     "order",
     "placed_at",
     "symbol",
@@ -86,9 +89,10 @@ const ORDER: [&str; 14] = [
     "reason",
     "filled_quantity",
     "fill_price",
+    "purpose",
 ];
 
-fn order(order: &OrderRecord) -> [String; 14] {
+fn order(order: &OrderRecord) -> [String; 15] {
     cells([
         &order.id.number,
         &order.placed_at,
@@ -104,7 +108,17 @@ fn order(order: &OrderRecord) -> [String; 14] {
         &or_blank(order.reason.as_ref()),
         &order.filled_quantity,
         &or_blank(order.fill_price),
+        &or_blank(order.purpose),
     ])
+}
+
+const ADJUSTMENT: [&str; 8] = ["number", "time", "kind", "symbol", "split", "dividend", "quantity", "cash"];
+
+fn adjustment(
+    AdjustmentRecord { number, time, kind, symbol, split, dividend, quantity, cash }: &AdjustmentRecord,
+) -> [String; 8] {
+    let symbol = or_blank(symbol.as_deref().map(inert));
+    cells([number, time, kind, &symbol, &or_blank(*split), &or_blank(*dividend), quantity, cash])
 }
 
 const POINT: [&str; 3] = ["time", "equity", "drawdown"];

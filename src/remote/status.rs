@@ -31,6 +31,10 @@ pub fn describe(status: &SystemStatus) -> String {
             counted(status.dead_letters, "dead letter", "dead letters"),
         ),
     ];
+    if !status.awaited.is_empty() {
+        let lines: Vec<_> = status.awaited.iter().map(|it| format!("{} {it}.", it.sweep)).collect();
+        parts.push(lines.join("\n"));
+    }
     if status.quarantined > 0 {
         let row =
             |it: &StrategyRecord| cells([&it.name, &it.status, &or_blank(it.line), &or_blank(it.reason.as_ref())]);

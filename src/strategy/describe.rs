@@ -1,6 +1,8 @@
 //! Strategies in words.
 
-use picket_api::{Added, FillRecord, LogRecord, Shown, Steered, StrategyDetail, StrategyRecord, SweepSummary};
+use picket_api::{
+    Added, FillRecord, LogRecord, Shown, Steered, StrategyDetail, StrategyRecord, SweepSummary, UniverseRecord,
+};
 use picket_figures::display::counted;
 use picket_trading::{Time, Timeframe};
 
@@ -9,6 +11,10 @@ use crate::remote::describe::{books, facts, list, or_blank, pairs, params};
 
 pub fn count(strategies: u64) -> String {
     counted(strategies, "strategy", "strategies")
+}
+
+pub fn symbols(symbols: &[String]) -> String {
+    counted(symbols.len() as u64, "symbol", "symbols")
 }
 
 pub fn added(Added { strategies, first, last, from_bar, .. }: &Added, symbol: &str, timeframe: Timeframe) -> String {
@@ -27,7 +33,7 @@ pub fn steered(done: &str, steered: &Steered, from: Option<Time>) -> String {
 }
 
 pub fn strategies(strategies: &[StrategyRecord]) -> String {
-    let row = |it: &StrategyRecord| cells([&it.name, &it.symbol, &it.timeframe, &it.status, &params(&it.params)]);
+    let row = |it: &StrategyRecord| cells([&it.name, &it.symbols(), &it.timeframe, &it.status, &params(&it.params)]);
     let none = "No strategies yet; `picket strategy add` starts one.";
     list(["name", "symbol", "timeframe", "status", "params"], strategies, row, none)
 }
@@ -44,10 +50,11 @@ fn sweep(SweepSummary { name, strategies, statuses, .. }: &SweepSummary) -> Stri
     format!("{sweep}\n\n`picket strategy list {name}` lists them.")
 }
 
-fn strategy(StrategyDetail { strategy, board, terms, pnl, warm_up, source_line, .. }: &StrategyDetail) -> String {
+fn strategy(
+    StrategyDetail { strategy, board, terms, pnl, universe, warm_up, source_line, .. }: &StrategyDetail,
+) -> String {
     let line = strategy.line.map(|line| format!("{line} | {}", or_blank(source_line.as_ref())));
-    let warm_up =
-        warm_up.as_ref().map(|it| format!("it needs {} bars, and the stream has {}", it.bars_needed, it.bars));
+    let warm_up = warm_up.as_ref().map(|it| &it.detail);
     let head = facts([
         ("name", strategy.name.clone()),
         ("status", strategy.status.to_string()),
@@ -55,15 +62,28 @@ fn strategy(StrategyDetail { strategy, board, terms, pnl, warm_up, source_line, 
         ("reason", or_blank(strategy.reason.as_ref())),
         ("line", or_blank(line)),
         ("on bar", or_blank(strategy.quarantined_at)),
-        ("stream", format!("{} {}, from bar {}", strategy.symbol, strategy.timeframe, strategy.first_bar)),
+        ("stream", format!("{} {}, from bar {}", strategy.symbols(), strategy.timeframe, strategy.first_bar)),
+        ("waiting", or_blank(universe.as_ref().and_then(|it| Some(format!("it {}", it.waiting.as_ref()?))))),
+        ("ended", or_blank(universe.as_ref().map(|it| it.ended.join(", ")))),
         ("params", params(&strategy.params)),
     ]);
     format!("{head}\n{}", books(pnl, terms, board.as_deref()))
 }
 
+pub fn universe(UniverseRecord { symbols, ended, moments, waiting, .. }: &UniverseRecord) -> String {
+    facts([
+        ("from bar", moments.to_string()),
+        ("symbols", symbols.join(", ")),
+        ("ended", ended.join(", ")),
+        ("waiting", or_blank(waiting.as_ref().map(|waiting| format!("it {waiting}")))),
+    ])
+}
+
 pub fn fills(fills: &[FillRecord]) -> String {
-    let row = |it: &FillRecord| cells([&it.time, &it.side.name(), &it.quantity, &it.price, &it.charges, &it.realised]);
-    list(["time", "side", "quantity", "price", "charges", "realised"], fills, row, "No fills yet.")
+    let row = |it: &FillRecord| {
+        cells([&it.time, &it.symbol, &it.side.name(), &it.quantity, &it.price, &it.charges, &it.realised])
+    };
+    list(["time", "symbol", "side", "quantity", "price", "charges", "realised"], fills, row, "No fills yet.")
 }
 
 /// A sweep's lines also name their strategy.

@@ -5,7 +5,7 @@ mod describe;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use picket_api::{NewStrategy, Steered, Stop, Update};
+use picket_api::{NewStrategy, Steered, Stop, SymbolChange, Update};
 use picket_client::Client;
 use picket_strategy::sweep::{Axis, Sweep};
 use picket_trading::{Time, Timeframe};
@@ -14,6 +14,8 @@ use serde_json::{Map, Value, json};
 use super::output::Output;
 use super::remote::account::OpeningArgs;
 use super::sweep::{SweepArgs, read_script};
+use crate::bars::SymbolList;
+use crate::remote::describe::or_blank;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -25,8 +27,14 @@ pub enum Command {
         /// The Starlark file
         script: PathBuf,
         /// The stream's symbol; it need not have bars yet
-        #[arg(long)]
-        symbol: String,
+        #[arg(long, required_unless_present = "symbols", conflicts_with = "symbols")]
+        symbol: Option<String>,
+        /// A universe for one account to trade. Symbols can be added to it and removed later
+        #[arg(long, value_name = "A,B,C|@FILE")]
+        symbols: Option<SymbolList>,
+        /// On live streams, how long after its first bar a moment closes without the others [default: a tenth of the timeframe, from 2 s to an hour]
+        #[arg(long, value_name = "SECONDS", conflicts_with = "symbol")]
+        grace: Option<u32>,
         /// The stream's timeframe, such as 1m, 1h or 1d
         #[arg(long)]
         timeframe: Timeframe,
@@ -74,7 +82,7 @@ pub enum Command {
     Stop {
         #[command(flatten)]
         named: Named,
-        /// Also close the position, at the next open
+        /// Also close the positions, at the next open
         #[arg(long)]
         flatten: bool,
     },
@@ -96,6 +104,18 @@ pub enum Command {
     /// Take stopped strategies off lists and leaderboards, and free their names
     #[command(after_help = example("archive idea"))]
     Archive(Named),
+    /// List a universe's symbols, or change them from its next moment
+    #[command(after_help = example("symbols rotation --add QQQ,IWM --remove AIG"))]
+    Symbols {
+        #[command(flatten)]
+        named: Named,
+        /// They are warm as soon as they have enough bars, earlier ones included
+        #[arg(long, value_name = "A,B,C|@FILE")]
+        add: Option<SymbolList>,
+        /// Their orders are cancelled, and their positions closed
+        #[arg(long, value_name = "A,B,C|@FILE")]
+        remove: Option<SymbolList>,
+    },
 }
 
 #[derive(clap::Args)]
@@ -129,12 +149,31 @@ pub async fn run(command: Command, output: Output) -> Result<()> {
     // A mistake in the arguments is told before a missing server.
     let client = Client::from_env;
     match command {
-        Command::Add { script, symbol, timeframe, name, sweep, opening } => {
+        Command::Add { script, symbol, symbols, grace, timeframe, name, sweep, opening } => {
             let source = read_script(&script)?;
             let name = name.or_else(|| Some(script.file_stem()?.to_str()?.into())).context("give a --name")?;
             let (file_name, params) = (Some(file_name(&script)), axes(&sweep.sweep()?));
-            let new = NewStrategy::new(name, symbol, timeframe, source, file_name, params, opening.opening()?);
-            output.show(&client()?.add_strategy(&new).await?, |added| describe::added(added, &new.symbol, timeframe))
+            let symbols = symbols.map(|list| list.0);
+            let on = symbols.as_deref().map_or_else(|| or_blank(symbol.as_ref()), describe::symbols);
+            let new = NewStrategy::new(
+                name,
+                symbol,
+                symbols,
+                grace,
+                timeframe,
+                source,
+                file_name,
+                params,
+                opening.opening()?,
+            );
+            output.show(&client()?.add_strategy(&new).await?, |added| describe::added(added, &on, timeframe))
+        }
+        Command::Symbols { named: Named { name }, add: None, remove: None } => {
+            output.show(&client()?.universe(&name).await?, describe::universe)
+        }
+        Command::Symbols { named: Named { name }, add, remove } => {
+            let [add, remove] = [add, remove].map(|list| list.map_or_else(Vec::new, |list| list.0));
+            output.show(&client()?.change_symbols(&name, &SymbolChange { add, remove }).await?, describe::universe)
         }
         Command::List { sweep } => {
             output.show(&client()?.strategies(sweep.as_deref()).await?, |all| describe::strategies(all))

@@ -30,7 +30,8 @@ pub async fn account_named(db: &Db, name: &str) -> Answer<AccountId> {
 
 pub async fn profile(session: &mut Session, id: AccountId) -> Result<Profile> {
     const PROFILE: &str = "
-        SELECT id, name, kind, board, shard, opening_cash, charge_ppm, charge_cap, charge_flat, slippage_ppm, opened_at,
+        SELECT id, name, kind, board, shard, opening_cash, charge_ppm, charge_cap, charge_flat, slippage_ppm,
+               leverage, maintenance_margin, interest, lot, volume_share, opened_at,
                (SELECT issued_at FROM qd_tokens WHERE account_id = $1) AS token_issued_at
         FROM qd_accounts WHERE id = $1";
     let profile = |row: &Row| {
@@ -65,17 +66,18 @@ pub async fn halted(db: &Db, limit: u32) -> Result<(u64, Vec<StrategyRecord>)> {
 
 async fn select(db: &Db, accounts: &str, params: &[&dyn SqlParam]) -> Result<Vec<StrategyRecord>> {
     let sql = format!(
-        "SELECT a.id, a.name, w.name AS sweep, y.name AS symbol, t.timeframe, w.first_bar, s.params::text,
+        "SELECT a.id, a.name, w.name AS sweep, y.name AS symbol, coalesce(u.size, 1) AS symbol_count, t.timeframe, w.first_bar, s.params::text,
                 v.status, v.reason, v.line, v.quarantined_at
          FROM (SELECT id, name FROM qd_accounts WHERE kind = 'strategy' AND NOT archived AND {accounts}) a,
               LATERAL (SELECT * FROM qd_strategies WHERE account_id = a.id LIMIT 1) s,
               LATERAL (SELECT * FROM qd_strategy_status WHERE account_id = a.id LIMIT 1) v,
-              qd_sweeps w, qd_streams t, qd_symbols y
-         WHERE w.id = s.sweep_id AND t.id = w.stream_id AND y.id = t.symbol_id ORDER BY a.id"
+              qd_sweeps w LEFT JOIN qd_universes u USING (stream_id), qd_streams t, qd_symbols y
+         WHERE w.id = s.sweep_id AND y.id = t.symbol_id AND t.id = coalesce(
+             (SELECT stream_id FROM qd_listings WHERE universe_id = u.stream_id AND NOT removed ORDER BY place LIMIT 1), w.stream_id) ORDER BY a.id"
     );
     let strategy = |row: &Row| {
         Ok(fields!(row => StrategyRecord {
-            id, name, sweep, symbol, timeframe, first_bar, status, reason, line, quarantined_at,
+            id, name, sweep, symbol, symbol_count, timeframe, first_bar, status, reason, line, quarantined_at,
             params: stored_params(&row.get::<String>("params")?)?,
         }))
     };

@@ -1,7 +1,7 @@
 //! The state of the whole system at a glance.
 
 use picket_api::SystemStatus;
-use picket_dispatcher::bars;
+use picket_dispatcher::{bars, universes};
 use picket_platform::db::Db;
 use picket_platform::{Result, progress, row};
 
@@ -20,5 +20,16 @@ pub async fn read(db: &Db) -> Result<SystemStatus> {
     let streams = bars::streams(db).await?;
     let stale_streams = streams.iter().filter(|stream| stream.stale).count() as u64;
     let fleets = progress::fleets(db).await?;
-    Ok(SystemStatus { fleets, streams, stale_streams, strategies, traders, dead_letters, quarantined, quarantines })
+    let awaited = universes::awaited(db).await?;
+    Ok(SystemStatus {
+        fleets,
+        streams,
+        stale_streams,
+        awaited,
+        strategies,
+        traders,
+        dead_letters,
+        quarantined,
+        quarantines,
+    })
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use picket_order_gateway::events::Feed;
 use picket_platform::db::{Db, Session, column};
 use picket_platform::{Result, row};
 use picket_trading::AccountId;
@@ -26,7 +27,15 @@ impl TokenHash {
 pub struct Holder {
     pub account: AccountId,
     pub token: TokenHash,
-    pub last_event: u64,
+    last_event: u64,
+    last_place: u64,
+}
+
+impl Holder {
+    /// The number of the account's newest event.
+    pub fn last(&self, feed: Feed) -> u64 {
+        if feed == Feed::Orders { self.last_event } else { self.last_place }
+    }
 }
 
 /// Makes the account's token, which replaces any earlier one.
@@ -74,13 +83,14 @@ impl Lookups {
 
 async fn holders(db: &Db, tokens: Vec<TokenHash>) -> Result<HashMap<TokenHash, Holder>> {
     const HOLDERS: &str = "
-        SELECT hash, account_id AS account, (SELECT last_event FROM qd_trader_books b WHERE b.account_id = t.account_id)
-        FROM qd_tokens t WHERE hash = ANY($1)";
-    row! { struct Known { hash: Vec<u8>, account: AccountId, last_event: u64 } }
+        SELECT hash, account_id AS account, b.last_event, b.last_place
+        FROM qd_tokens t, LATERAL (SELECT last_event, last_place FROM qd_trader_books WHERE account_id = t.account_id LIMIT 1) b
+        WHERE hash = ANY($1)";
+    row! { struct Known { hash: Vec<u8>, account: AccountId, last_event: u64, last_place: u64 } }
     let rows = db.query(HOLDERS, &[&column(&tokens, |token| &token.0[..])]).await?;
-    let holder = |Known { hash, account, last_event }| {
+    let holder = |Known { hash, account, last_event, last_place }| {
         let token = TokenHash(hash.try_into().ok()?);
-        Some((token, Holder { account, token, last_event }))
+        Some((token, Holder { account, token, last_event, last_place }))
     };
     Ok(rows.into_iter().filter_map(holder).collect())
 }

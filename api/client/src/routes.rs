@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use picket_api::{
-    Added, Author, BarsQuery, DeadLetter, Differences, DrillResult, FillRecord, GateWindow, Gates, IDEMPOTENCY_KEY,
-    Issued, LogRecord, Move, MoveTerms, NewAccount, NewBar, NewStrategy, Newest, OpenedLetter, OrderForm, OrderId,
-    OrderRecord, PAGE_ROWS, Paging, Passed, Pnl, Profile, RankQuery, Ranking, Sender, Settled, Share, Shown, Standings,
-    StandingsQuery, Steered, Stop, StrategyQuery, StrategyRecord, StreamSummary, SystemStatus, Tally, Update,
-    Verification, VerifyQuery,
+    Added, AdjustmentRecord, Author, BarsQuery, DeadLetter, Differences, DrillResult, FillRecord, GateWindow, Gates,
+    IDEMPOTENCY_KEY, Issued, LogRecord, Move, MoveTerms, NewAccount, NewBar, NewStrategy, Newest, OpenedLetter,
+    OrderForm, OrderId, OrderRecord, PAGE_ROWS, Paging, Passed, Pnl, Profile, RankQuery, Ranking, Sender, Settled,
+    Share, Shown, Standings, StandingsQuery, Steered, Stop, StrategyQuery, StrategyRecord, StreamSummary, SymbolChange,
+    SystemStatus, Tally, UniverseRecord, Update, Verification, VerifyQuery,
 };
 use picket_figures::EquityPoint;
 use reqwest::Method;
@@ -70,6 +70,14 @@ impl Client {
 
 /// Strategies. A name may also be a sweep's.
 impl Client {
+    pub async fn universe(&self, name: &str) -> Result<UniverseRecord> {
+        self.get(&["strategies", name, "symbols"]).await
+    }
+
+    pub async fn change_symbols(&self, name: &str, change: &SymbolChange) -> Result<UniverseRecord> {
+        self.post(&["strategies", name, "symbols"], change).await
+    }
+
     pub async fn add_strategy(&self, new: &NewStrategy) -> Result<Added> {
         self.post(&["strategies"], new).await
     }
@@ -148,6 +156,11 @@ impl Client {
     pub async fn fills(&self, name: Option<&str>) -> Result<Vec<FillRecord>> {
         let after = |last: Option<&FillRecord>| page_after(last.map(|last| last.number));
         self.all(&account_path(name, &["fills"]), after).await
+    }
+
+    pub async fn adjustments(&self, name: Option<&str>) -> Result<Vec<AdjustmentRecord>> {
+        let after = |last: Option<&AdjustmentRecord>| page_after(last.map(|last| last.number));
+        self.all(&account_path(name, &["adjustments"]), after).await
     }
 
     pub async fn equity(&self, name: Option<&str>) -> Result<Vec<EquityPoint>> {

@@ -1,7 +1,8 @@
 //! What the ledger holds, and the checks of it.
 
-use picket_trading::{Money, Price, Quantity, Side, Time, TradeNumber};
+use picket_trading::{AdjustmentKind, Entry, Money, Price, Quantity, Side, Split, Time, TradeNumber};
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::OrderId;
@@ -25,6 +26,68 @@ pub struct FillRecord {
     pub realised: Money,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum EntryKind {
+    Fill,
+    Split,
+    Dividend,
+    Interest,
+}
+
+impl EntryKind {
+    pub fn of(entry: &Entry) -> Self {
+        match entry.adjustment().map(|adjustment| adjustment.kind) {
+            None => Self::Fill,
+            Some(AdjustmentKind::Split(_)) => Self::Split,
+            Some(AdjustmentKind::Dividend(_)) => Self::Dividend,
+            Some(AdjustmentKind::Interest) => Self::Interest,
+        }
+    }
+}
+
+/// A split, a dividend or interest.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = Adjustment)]
+pub struct AdjustmentRecord {
+    /// Fills and adjustments share one numbering.
+    #[schema(value_type = u64)]
+    pub number: TradeNumber,
+    /// When the bar that it came before opened.
+    pub time: Time,
+    pub kind: EntryKind,
+    /// Interest has none.
+    pub symbol: Option<String>,
+    pub split: Option<Split>,
+    /// For each share.
+    pub dividend: Option<Price>,
+    /// What it added to the position.
+    pub quantity: Quantity,
+    /// What it added to cash.
+    pub cash: Money,
+}
+
+/// A change of a trader's cash or positions.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PortfolioChange {
+    pub cause: EntryKind,
+    /// When the bar that brought it opened.
+    pub time: Time,
+    /// Interest has none.
+    pub symbol: Option<String>,
+    /// Of a fill.
+    #[schema(value_type = Option<String>)]
+    pub order_id: Option<OrderId>,
+    pub quantity_change: Quantity,
+    /// After charges.
+    pub cash_change: Money,
+    /// In the symbol, afterwards. Negative when short.
+    pub position: Quantity,
+    /// Afterwards.
+    pub cash: Money,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Pnl {
     pub cash: Money,
@@ -34,6 +97,10 @@ pub struct Pnl {
     pub realised: Money,
     pub unrealised: Money,
     pub charges: Money,
+    /// Received, less those paid on short positions.
+    pub dividends: Money,
+    /// Paid.
+    pub interest: Money,
     pub net_pnl: Money,
     pub trades: u64,
     pub closed_out: bool,

@@ -15,11 +15,13 @@ mod paging;
 mod problem;
 mod steering;
 mod strategies;
+mod universes;
 
 pub use self::accounts::{AccountKind, Issued, NewAccount, Profile};
 pub use self::bars::{BarsQuery, NewBar, Passed, Sender, StreamSummary, Tally};
 pub use self::books::{
-    Check, Counts, FillRecord, Pnl, PositionRecord, PostTrade, SymbolTotal, Verification, VerifyQuery,
+    AdjustmentRecord, Check, Counts, EntryKind, FillRecord, Pnl, PortfolioChange, PositionRecord, PostTrade,
+    SymbolTotal, Verification, VerifyQuery,
 };
 pub use self::cutover::{
     Author, Difference, Differences, DrillResult, Gate, GateWindow, Gates, Move, MoveKind, MoveTerms, Share,
@@ -36,6 +38,7 @@ pub use self::strategies::{
     Added, LogRecord, NewStrategy, Shown, StrategyDetail, StrategyQuery, StrategyRecord, StrategyStatus, SweepStatus,
     SweepSummary, WarmUp,
 };
+pub use self::universes::{Awaited, SymbolChange, UniverseRecord};
 
 pub const PREFIX: &str = "/api/v1";
 pub const IDEMPOTENCY_KEY: &str = "Idempotency-Key";

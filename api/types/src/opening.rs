@@ -42,22 +42,48 @@ macro_rules! with_opening {
             charge_flat: picket_trading::Money,
             #[serde(default)]
             slippage_ppm: u32,
+            /// The most that long and short positions together may be worth, in multiples of equity.
+            #[schema(value_type = Option<crate::amount::Amount>, default = "1")]
+            leverage: Option<picket_trading::Ratio>,
+            /// Equity below this fraction of that worth is a margin call. With leverage, it defaults to half of 1 ÷ leverage.
+            #[schema(value_type = Option<crate::amount::Amount>)]
+            maintenance_margin: Option<picket_trading::Ratio>,
+            /// A year's, on what is borrowed, as a fraction.
+            #[serde(default)]
+            #[schema(value_type = crate::amount::Amount)]
+            interest: picket_trading::Ratio,
+            /// Every quantity is a multiple of it: 1 for whole shares.
+            #[schema(value_type = Option<crate::amount::Amount>)]
+            lot: Option<picket_trading::Quantity>,
+            /// The most of a bar's volume that the account can take, as a fraction.
+            #[schema(value_type = Option<crate::amount::Amount>)]
+            volume_share: Option<picket_trading::Ratio>,
             /// A leaderboard that also ranks it.
             board: Option<String>,
         }
 
         impl $request {
+            #[allow(clippy::too_many_arguments, reason = "one for each field")]
             pub fn new($($field: $type,)* opening: crate::Opening) -> Self {
-                let picket_trading::Terms { charge_ppm, charge_cap, charge_flat, slippage_ppm } = opening.terms;
-                let (cash, board) = (Some(opening.cash), opening.board);
-                Self { $($field,)* cash, charge_ppm, charge_cap, charge_flat, slippage_ppm, board }
+                let picket_trading::Terms { charge_ppm, charge_cap, charge_flat, slippage_ppm, .. } = opening.terms;
+                let picket_trading::Terms { leverage, maintenance_margin, interest, lot, volume_share, .. } = opening.terms;
+                let (cash, leverage, board) = (Some(opening.cash), Some(leverage), opening.board);
+                Self {
+                    $($field,)* cash, charge_ppm, charge_cap, charge_flat, slippage_ppm,
+                    leverage, maintenance_margin, interest, lot, volume_share, board,
+                }
             }
 
             pub fn opening(&self) -> Result<crate::Opening, picket_trading::TermsError> {
                 let Self { charge_ppm, charge_cap, charge_flat, slippage_ppm, .. } = *self;
+                let Self { leverage, maintenance_margin, interest, lot, volume_share, .. } = *self;
+                let leverage = leverage.unwrap_or(picket_trading::Ratio::ONE);
                 let opening = crate::Opening {
                     cash: self.cash.unwrap_or(crate::Opening::DEFAULT_CASH),
-                    terms: picket_trading::Terms { charge_ppm, charge_cap, charge_flat, slippage_ppm },
+                    terms: picket_trading::Terms {
+                        charge_ppm, charge_cap, charge_flat, slippage_ppm,
+                        leverage, maintenance_margin, interest, lot, volume_share,
+                    },
                     board: self.board.clone(),
                 };
                 opening.check().map(|()| opening)

@@ -4,7 +4,7 @@ use picket_trading::Time;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{StrategyRecord, StreamSummary};
+use crate::{Awaited, StrategyRecord, StreamSummary};
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[schema(as = Status)]
@@ -13,6 +13,8 @@ pub struct SystemStatus {
     pub streams: Vec<StreamSummary>,
     /// Live streams whose next bar is overdue.
     pub stale_streams: u64,
+    /// Universes whose next moment waits for bars.
+    pub awaited: Vec<Awaited>,
     pub strategies: u64,
     pub traders: u64,
     pub dead_letters: u64,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::num::NonZeroU32;
 use std::str::FromStr;
 
-use picket_trading::{AccountId, OrderNumber, OrderStatus, OrderType, Price, Quantity, Side, Time, Trail};
+use picket_trading::{AccountId, OrderNumber, OrderStatus, OrderType, Price, Purpose, Quantity, Side, Time, Trail};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
@@ -126,12 +126,15 @@ pub struct OrderRecord {
     /// The order whose bracket made this one.
     #[schema(value_type = Option<String>)]
     pub parent_id: Option<OrderId>,
+    /// Why Picket made it, where the account did not ask for just this order.
+    pub purpose: Option<Purpose>,
     pub status: OrderStatus,
     /// Why it was cancelled or rejected.
     pub code: Option<String>,
     /// The same in a sentence.
     pub reason: Option<String>,
     pub filled_quantity: Quantity,
+    /// The average, if it filled in parts.
     pub fill_price: Option<Price>,
 }
 
@@ -158,4 +161,7 @@ pub struct EventsQuery {
     /// Without `Last-Event-ID`, start now instead of at the account's first event.
     #[serde(default)]
     pub only_new: bool,
+    /// Also send each change of cash and positions, as an event named `portfolio`. Ids then count both kinds.
+    #[serde(default)]
+    pub portfolio: bool,
 }

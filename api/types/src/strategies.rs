@@ -8,15 +8,22 @@ use serde_json::{Map, Value};
 use strum::{Display, EnumString, IntoStaticStr};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::Pnl;
 use crate::opening::with_opening;
+use crate::{Pnl, UniverseRecord};
 
 with_opening! {
     pub struct NewStrategy {
         #[schema(example = "hold", min_length = 1)]
         pub name: String,
+        /// Give this or `symbols`.
         #[schema(example = "SPY", min_length = 1)]
-        pub symbol: String,
+        pub symbol: Option<String>,
+        /// A universe, to which symbols can be added later.
+        #[schema(min_items = 1, max_items = 5000)]
+        pub symbols: Option<Vec<String>>,
+        /// On live streams, how long after its first bar a moment of the universe closes without the others.
+        #[schema(maximum = 604800)]
+        pub grace_seconds: Option<u32>,
         pub timeframe: Timeframe,
         #[schema(example = "def on_bar(ctx):\n    order_target(1)\n")]
         pub source: String,
@@ -88,7 +95,10 @@ pub struct StrategyRecord {
     pub name: String,
     /// The name that it was added under.
     pub sweep: String,
+    /// Of a universe, the first.
     pub symbol: String,
+    /// How many symbols it has.
+    pub symbol_count: u32,
     pub timeframe: Timeframe,
     #[schema(value_type = u64)]
     pub first_bar: BarNumber,
@@ -101,6 +111,16 @@ pub struct StrategyRecord {
     pub line: Option<u32>,
     /// The bar on which it failed.
     pub quarantined_at: Option<Time>,
+}
+
+impl StrategyRecord {
+    /// Such as `SPY`, or `SPY and 5 more`.
+    pub fn symbols(&self) -> String {
+        match self.symbol_count {
+            ..=1 => self.symbol.clone(),
+            count => format!("{} and {} more", self.symbol, count - 1),
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -118,6 +138,8 @@ pub struct StrategyDetail {
     pub terms: Terms,
     #[serde(flatten)]
     pub pnl: Pnl,
+    /// Present if it was added with `symbols`.
+    pub universe: Option<UniverseRecord>,
     /// Present while it waits for bars.
     pub warm_up: Option<WarmUp>,
     /// The text of `line`.
@@ -131,6 +153,8 @@ pub struct WarmUp {
     pub bars_needed: u32,
     /// How many it has.
     pub bars: u64,
+    /// The same in words, with the symbol, timeframe or column that it waits for.
+    pub detail: String,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

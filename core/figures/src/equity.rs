@@ -1,8 +1,8 @@
-//! An account's equity and drawdown at every close, from its fills and the bars.
+//! An account's equity and drawdown at every close, from its entries and the bars.
 
 use std::collections::{BTreeMap, VecDeque};
 
-use picket_trading::{Bar, Fill, Money, Price, SymbolId, Time, Timeframe};
+use picket_trading::{Bar, Entry, Money, Price, Quantity, SymbolId, Time, Timeframe};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -23,6 +23,37 @@ impl Close {
     pub fn of(symbol: SymbolId, timeframe: Timeframe, bar: &Bar) -> Self {
         Self { symbol, time: bar.time, closed_at: bar.time + timeframe, price: bar.close }
     }
+
+    /// For a symbol in which the account is flat, or for [`SymbolId::CASH`]: it makes a point, and needs no price.
+    pub fn flat(symbol: SymbolId, timeframe: Timeframe, time: Time) -> Self {
+        Self { symbol, time, closed_at: time + timeframe, price: Price::MIN }
+    }
+}
+
+/// A time in which an account held a symbol. Only its bars' closes bear on equity.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Tenure {
+    pub symbol: SymbolId,
+    pub from: Time,
+    /// The time of the entry that left it flat, which needs a [`Close::flat`].
+    pub until: Option<Time>,
+}
+
+/// `entries` come oldest first, and so do each symbol's tenures.
+pub fn tenures(entries: &[Entry]) -> Vec<Tenure> {
+    let (mut tenures, mut open) = (Vec::new(), BTreeMap::new());
+    for entry in entries.iter().filter(|entry| !entry.quantity().is_zero()) {
+        let (index, held) = open.entry(entry.symbol()).or_insert_with(|| {
+            tenures.push(Tenure { symbol: entry.symbol(), from: entry.time(), until: None });
+            (tenures.len() - 1, Quantity::ZERO)
+        });
+        *held += entry.quantity();
+        if held.is_zero() {
+            tenures[*index].until = Some(entry.time());
+            open.remove(&entry.symbol());
+        }
+    }
+    tenures
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -44,7 +75,7 @@ impl EquityPoint {
 /// One symbol's part of the curve.
 #[derive(Default)]
 struct Leg {
-    waiting: VecDeque<Fill>,
+    waiting: VecDeque<Entry>,
     stake: Stake,
     net_pnl: Money,
 }
@@ -57,11 +88,11 @@ pub struct EquityCurve {
 }
 
 impl EquityCurve {
-    /// `fills` come oldest first.
-    pub fn new(opening_cash: Money, fills: &[Fill]) -> Self {
+    /// `entries` come oldest first.
+    pub fn new(opening_cash: Money, entries: &[Entry]) -> Self {
         let mut legs = BTreeMap::<_, Leg>::new();
-        for fill in fills {
-            legs.entry(fill.symbol).or_default().waiting.push_back(*fill);
+        for entry in entries {
+            legs.entry(entry.symbol()).or_default().waiting.push_back(*entry);
         }
         Self { equity: opening_cash, peak: opening_cash, legs }
     }
@@ -78,6 +109,7 @@ impl EquityCurve {
                 time = time.max(close.time);
                 self.mark(close);
             }
+            self.mark(Close { symbol: SymbolId::CASH, time, ..first });
             self.peak = self.peak.max(self.equity);
             Some(EquityPoint { time, equity: self.equity, drawdown: self.peak - self.equity })
         })
@@ -85,8 +117,8 @@ impl EquityCurve {
 
     fn mark(&mut self, close: Close) {
         let Some(leg) = self.legs.get_mut(&close.symbol) else { return };
-        while let Some(fill) = leg.waiting.pop_front_if(|fill| fill.time <= close.time) {
-            leg.stake += Stake::from(&fill);
+        while let Some(entry) = leg.waiting.pop_front_if(|entry| entry.time() <= close.time) {
+            leg.stake += Stake::from(&entry);
         }
         self.equity -= leg.net_pnl;
         leg.net_pnl = leg.stake.net_pnl(close.price);
@@ -95,13 +127,17 @@ impl EquityCurve {
 }
 
 /// The whole of an [`EquityCurve`] at once.
-pub fn equity_curve(opening_cash: Money, fills: &[Fill], closes: impl IntoIterator<Item = Close>) -> Vec<EquityPoint> {
-    EquityCurve::new(opening_cash, fills).advance(closes).collect()
+pub fn equity_curve(
+    opening_cash: Money,
+    entries: &[Entry],
+    closes: impl IntoIterator<Item = Close>,
+) -> Vec<EquityPoint> {
+    EquityCurve::new(opening_cash, entries).advance(closes).collect()
 }
 
 #[cfg(test)]
 pub(crate) mod tests {
-    use picket_trading::{OrderNumber, Quantity, TradeNumber};
+    use picket_trading::{Fill, OrderNumber, TradeNumber};
 
     use super::*;
 
@@ -135,7 +171,7 @@ pub(crate) mod tests {
             price: price(last),
         };
         let closes = [close(1, 0, "1h", 12), close(2, 0, "2h", 45), close(1, 1, "1h", 9), close(1, 2, "1h", 30)];
-        let fills = [fill(1, 0, 10, 10), fill(2, 0, -2, 50), fill(1, 2, -10, 8)];
+        let fills = [fill(1, 0, 10, 10), fill(2, 0, -2, 50), fill(1, 2, -10, 8)].map(Entry::Fill);
         let expected = [(0, 1_019, 0), (1, 998, 21), (2, 987, 32)].map(|(at, equity, drawdown)| EquityPoint {
             time: hour(at),
             equity: Money::whole(equity),

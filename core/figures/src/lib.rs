@@ -3,11 +3,13 @@
 
 pub mod display;
 mod equity;
+mod holding;
 mod sessions;
 mod stake;
 mod statistics;
 
-pub use self::equity::{Close, EquityCurve, EquityPoint, equity_curve};
+pub use self::equity::{Close, EquityCurve, EquityPoint, Tenure, equity_curve, tenures};
+pub use self::holding::{buy_and_hold, held_values};
 pub use self::sessions::bars_per_year;
 pub use self::stake::Stake;
-pub use self::statistics::{Scorecard, Statistics, buy_and_hold};
+pub use self::statistics::{Scorecard, Statistics};

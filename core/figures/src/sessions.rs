@@ -1,7 +1,7 @@
 //! How many bars a year has, in the market that some bars come from.
 
 use jiff::civil::Weekday;
-use picket_trading::{Bar, Timeframe};
+use picket_trading::{Time, Timeframe};
 
 const DAY: i64 = Timeframe::DAY.micros();
 const DAYS_PER_YEAR: f64 = 365.25;
@@ -10,17 +10,17 @@ const SESSIONS_PER_YEAR: f64 = 252.0;
 const CLOSED_FOR: i64 = DAY / 6;
 
 /// A year of data shows it. Less may lack a fair share of nights and weekends, so there it is the
-/// bars of a session times the sessions of a year. There is at least one bar.
-pub fn bars_per_year(bars: &[Bar], timeframe: Timeframe) -> f64 {
-    let length = |bars: &[Bar]| (bars[bars.len() - 1].time + timeframe).micros() - bars[0].time.micros();
+/// bars of a session times the sessions of a year. `bars` are the open times of at least one.
+pub fn bars_per_year(bars: &[Time], timeframe: Timeframe) -> f64 {
+    let length = |bars: &[Time]| (bars[bars.len() - 1] + timeframe).micros() - bars[0].micros();
     let years = length(bars) as f64 / (DAYS_PER_YEAR * DAY as f64);
     if years >= 1.0 || timeframe > Timeframe::DAY {
         return bars.len() as f64 / years;
     }
-    let open_stretches = bars.chunk_by(|bar, next| next.time.micros() - (bar.time + timeframe).micros() < CLOSED_FOR);
+    let open_stretches = bars.chunk_by(|bar, next| next.micros() - (*bar + timeframe).micros() < CLOSED_FOR);
     // An hour more or less is daylight saving, and no further session.
-    let sessions = |open: &[Bar]| ((length(open) - DAY / 24) as f64 / DAY as f64).ceil().max(1.0);
-    let has = |weekday| bars.iter().any(|bar| bar.time.date().weekday() == weekday);
+    let sessions = |open: &[Time]| ((length(open) - DAY / 24) as f64 / DAY as f64).ceil().max(1.0);
+    let has = |weekday| bars.iter().any(|bar| bar.date().weekday() == weekday);
     let trades_on_weekends = has(Weekday::Saturday) && has(Weekday::Sunday);
     let spans_a_night = !timeframe.is_dated() && length(bars) >= DAY;
     let never_closes = open_stretches.clone().count() == 1 && (trades_on_weekends || spans_a_night);
@@ -33,7 +33,7 @@ pub fn bars_per_year(bars: &[Bar], timeframe: Timeframe) -> f64 {
 
 #[cfg(test)]
 mod tests {
-    use picket_trading::{Price, Quantity, Time};
+    use picket_trading::Time;
 
     use super::*;
 
@@ -51,10 +51,7 @@ mod tests {
             ("a week of coins", "1d", hours(&[0, 1, 2, 3, 4, 5, 6], 0..1), 365.25),
             ("weeks", "1w", hours(&[0, 7, 14], 0..1), 365.25 / 7.0),
         ] {
-            let bar = |hour: i64| {
-                let (time, price) = (Time::from_seconds((4 * 24 + hour) * 3_600), Price::MAX);
-                Bar::new(time, [price; 4], Quantity::ZERO)
-            };
+            let bar = |hour: i64| Time::from_seconds((4 * 24 + hour) * 3_600);
             let found =
                 bars_per_year(&Vec::from_iter(hours_from_monday.into_iter().map(bar)), timeframe.parse().unwrap());
             assert!((found - expected).abs() < 1e-6, "{name}: {found}");

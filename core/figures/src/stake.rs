@@ -2,20 +2,20 @@
 
 use std::ops::AddAssign;
 
-use picket_trading::{Fill, Money, Position, Price, Quantity};
+use picket_trading::{Entry, Money, Position, Price, Quantity};
 
 /// What an account holds of one symbol, and what its trades in that symbol have cost it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Stake {
     pub quantity: Quantity,
-    /// Purchases and charges, less sales.
+    /// Purchases and charges, less sales and income.
     pub paid: Money,
 }
 
 impl Stake {
     /// From books that are kept at average cost.
-    pub fn booked(position: Position, realised: Money, charges: Money) -> Self {
-        Self { quantity: position.quantity, paid: position.cost + charges - realised }
+    pub fn booked(position: Position, realised: Money, charges: Money, income: Money) -> Self {
+        Self { quantity: position.quantity, paid: position.cost + charges - realised - income }
     }
 
     #[inline]
@@ -29,9 +29,9 @@ impl Stake {
     }
 }
 
-impl From<&Fill> for Stake {
-    fn from(fill: &Fill) -> Self {
-        Self { quantity: fill.quantity, paid: fill.quantity * fill.price + fill.charges }
+impl From<&Entry> for Stake {
+    fn from(entry: &Entry) -> Self {
+        Self { quantity: entry.quantity(), paid: -entry.cash() }
     }
 }
 
@@ -52,10 +52,10 @@ mod tests {
         let (mut stake, mut position, mut realised, mut charges) = <(Stake, Position, Money, Money)>::default();
         for (quantity, paid, net_pnl) in [(3, 10, 5), (4, 11, 8), (-2, 15, 13), (-9, 9, -15), (4, 8, 0)] {
             let fill = fill(0, 0, quantity, paid);
-            stake += Stake::from(&fill);
+            stake += Stake::from(&Entry::Fill(fill));
             realised += position.apply(fill.quantity, fill.price);
             charges += fill.charges;
-            assert_eq!(Stake::booked(position, realised, charges), stake);
+            assert_eq!(Stake::booked(position, realised, charges, Money::ZERO), stake);
             assert_eq!(stake.net_pnl(price(12)), Money::whole(net_pnl));
         }
     }

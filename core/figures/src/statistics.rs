@@ -1,9 +1,9 @@
 //! The figures of one strategy's run, gathered as it goes, in constant memory.
 
-use picket_trading::{Bar, Fill, Money, Position};
-use serde::Serialize;
+use std::collections::BTreeMap;
 
-use crate::Stake;
+use picket_trading::{AdjustmentKind, Entry, Fill, Money, Position, Price, SymbolId, Time};
+use serde::Serialize;
 
 /// Ratios are fractions: 0.05 is 5%.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -27,18 +27,25 @@ pub struct Statistics {
     /// The share of closes with a position.
     pub exposure: f64,
     pub charges: Money,
+    /// Received, less those paid on short positions.
+    pub dividends: Money,
+    /// Paid.
+    pub interest: Money,
 }
 
-/// The return of buying at the first open and holding to the last close.
-pub fn buy_and_hold(bars: &[Bar]) -> f64 {
-    bars.first().zip(bars.last()).map_or(0.0, |(first, last)| last.close.to_f64() / first.open.to_f64() - 1.0)
+/// A position that is open.
+#[derive(Default)]
+struct Trip {
+    position: Position,
+    /// So far, with charges and dividends.
+    pnl: f64,
 }
 
 #[derive(Default)]
 pub struct Scorecard {
     opening: Money,
-    stake: Stake,
-    position: Position,
+    cash: Money,
+    trips: BTreeMap<SymbolId, Trip>,
     equity: Money,
     peak: Money,
     max_drawdown: Money,
@@ -48,52 +55,72 @@ pub struct Scorecard {
     exposed_bars: u64,
     trades: u64,
     charges: Money,
-    trip_pnl: f64,
+    dividends: Money,
+    interest: Money,
     round_trips: u64,
     wins: u64,
 }
 
 impl Scorecard {
     pub fn new(cash: Money) -> Self {
-        Self { opening: cash, equity: cash, peak: cash, ..Self::default() }
+        Self { opening: cash, cash, equity: cash, peak: cash, ..Self::default() }
     }
 
-    /// Takes the next bars, and the fills that happened on them.
-    pub fn advance(&mut self, mut bars: &[Bar], fills: &[Fill]) {
-        for fill in fills {
-            let before;
-            (before, bars) = bars.split_at(bars.partition_point(|bar| bar.time < fill.time));
-            self.hold(before);
-            self.trade(fill);
+    /// Takes the next moments, by their times, and the entries that they brought. `close` gives a
+    /// symbol's last price at one of them.
+    pub fn advance(&mut self, times: &[Time], entries: &[Entry], close: impl Fn(SymbolId, usize) -> Price) {
+        let mut next = 0;
+        for entry in entries {
+            let until = next + times[next..].partition_point(|time| *time < entry.time());
+            self.hold(next..until, &close);
+            self.book(entry);
+            next = until;
         }
-        self.hold(bars);
+        self.hold(next..times.len(), &close);
+    }
+
+    fn book(&mut self, entry: &Entry) {
+        self.cash += entry.cash();
+        match entry {
+            Entry::Fill(fill) => self.trade(fill),
+            Entry::Adjustment(it) if it.kind == AdjustmentKind::Interest => self.interest -= it.cash,
+            Entry::Adjustment(it) => {
+                let trip = self.trips.entry(it.symbol).or_default();
+                trip.position.quantity += it.quantity;
+                trip.pnl += it.cash.to_f64();
+                self.dividends += it.cash;
+            }
+        }
     }
 
     fn trade(&mut self, fill: &Fill) {
-        let (held, closed) = (self.position.quantity.abs(), self.position.reduced_by(fill.quantity));
-        self.trip_pnl += self.position.apply(fill.quantity, fill.price).to_f64();
+        let trip = self.trips.entry(fill.symbol).or_default();
+        let (held, closed) = (trip.position.quantity.abs(), trip.position.reduced_by(fill.quantity));
+        trip.pnl += trip.position.apply(fill.quantity, fill.price).to_f64();
         let mut charges = fill.charges.to_f64();
         if closed == held && !held.is_zero() {
             // A reversal's charges are shared between the trip that it ends and the one that it starts.
             let closing = charges * (closed.to_f64() / fill.quantity.abs().to_f64());
             self.round_trips += 1;
-            self.wins += u64::from(self.trip_pnl > closing);
-            self.trip_pnl = 0.0;
+            self.wins += u64::from(trip.pnl > closing);
+            trip.pnl = 0.0;
             charges -= closing;
         }
-        self.trip_pnl -= charges;
-        self.stake += Stake::from(fill);
+        trip.pnl -= charges;
+        if trip.position.quantity.is_zero() {
+            self.trips.remove(&fill.symbol);
+        }
         self.charges += fill.charges;
         self.trades += 1;
     }
 
-    fn hold(&mut self, bars: &[Bar]) {
-        let quantity = self.position.quantity;
+    fn hold(&mut self, moments: std::ops::Range<usize>, close: &impl Fn(SymbolId, usize) -> Price) {
         // With no position, only the first close can differ from the one before.
-        let moving = if quantity.is_zero() { &bars[..bars.len().min(1)] } else { bars };
-        self.exposed_bars += if quantity.is_zero() { 0 } else { bars.len() as u64 };
-        for bar in moving {
-            let equity = self.opening + self.stake.net_pnl(bar.close);
+        let moving = if self.trips.is_empty() { 1 } else { moments.len() };
+        self.exposed_bars += if self.trips.is_empty() { 0 } else { moments.len() as u64 };
+        for moment in moments.take(moving) {
+            let values = self.trips.iter().map(|(symbol, trip)| trip.position.quantity * close(*symbol, moment));
+            let equity = values.fold(self.cash, Money::saturating_add);
             if self.equity > Money::ZERO {
                 let change = ratio(equity - self.equity, self.equity);
                 self.returns += change;
@@ -106,7 +133,7 @@ impl Scorecard {
         }
     }
 
-    /// `bars` is how many were given to `advance`, and at least one.
+    /// `bars` is how many moments were given to `advance`, and at least one.
     pub fn finish(&self, bars: usize, bars_per_year: f64) -> Statistics {
         let count = bars as f64;
         let mean = self.returns / count;
@@ -123,6 +150,8 @@ impl Scorecard {
             win_rate: (self.round_trips > 0).then(|| self.wins as f64 / self.round_trips as f64),
             exposure: self.exposed_bars as f64 / count,
             charges: self.charges,
+            dividends: self.dividends,
+            interest: self.interest,
         }
     }
 }
@@ -133,7 +162,7 @@ pub(crate) fn ratio(part: Money, whole: Money) -> f64 {
 
 #[cfg(test)]
 mod tests {
-    use picket_trading::Quantity;
+    use picket_trading::{Bar, Quantity};
 
     use super::*;
     use crate::equity::tests::{fill, hour, price};
@@ -145,12 +174,13 @@ mod tests {
             .map(|(at, close)| Bar::new(hour(at), [close; 4], Quantity::ZERO))
             .collect();
         // Equity at the closes: 1000, 1019, 989, 1008, 988, 987, 987, 987.
-        let fills = [fill(0, 1, 10, 10), fill(0, 3, -20, 11), fill(0, 5, 10, 13)];
+        let fills = [fill(1, 1, 10, 10), fill(1, 3, -20, 11), fill(1, 5, 10, 13)].map(Entry::Fill);
+        let times: Vec<_> = bars.iter().map(|bar| bar.time).collect();
         for cut in 0..bars.len() {
             let mut card = Scorecard::new(Money::whole(1_000));
-            let (early, late) = fills.split_at(fills.partition_point(|fill| fill.time < bars[cut].time));
-            card.advance(&bars[..cut], early);
-            card.advance(&bars[cut..], late);
+            let (early, late) = fills.split_at(fills.partition_point(|fill| fill.time() < bars[cut].time));
+            card.advance(&times[..cut], early, |_, index| bars[index].close);
+            card.advance(&times[cut..], late, |_, index| bars[cut + index].close);
             let figures = card.finish(bars.len(), 365.25 * 24.0);
             assert_eq!([figures.net_pnl, figures.max_drawdown, figures.charges], [-13, 32, 3].map(Money::whole));
             assert_eq!(

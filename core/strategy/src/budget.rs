@@ -9,19 +9,29 @@ pub const CALL_DEPTH: usize = 50;
 /// The values that a call makes.
 pub const HEAP_BYTES: usize = 32 << 20;
 /// What indicators and past bars cost, charged alike whether or not the answer is cached.
-pub const BARS_READ: u32 = 1_000_000;
+pub fn bars_read(symbols: usize) -> u32 {
+    1_000_000 + 10_000 * (symbols as u32 - 1)
+}
 pub const PERIOD: u16 = 5_000;
 pub const AGO: u32 = 100_000;
 /// How far a crossing looks back through ties.
 pub const TIED_BARS: u32 = 1_000;
 /// Orders placed and cancelled.
-pub const ORDER_ACTIONS: usize = 100;
+pub fn order_actions(symbols: usize) -> usize {
+    (100 + 4 * (symbols - 1)).min(2_000)
+}
+/// Each of these may order every symbol.
+pub const REBALANCES: usize = 10;
+/// Each longer timeframe is made from all of a stream's bars.
+pub const TIMEFRAMES: usize = 8;
 pub const LOG_LINES: usize = 50;
 /// Longer lines and reasons are cut.
 pub const LINE_BYTES: usize = 500;
 /// A run returns each strategy's newest lines only.
 pub const KEPT_LOG_LINES: usize = 1_000;
-pub const STATE_BYTES: usize = 16 << 10;
+pub fn state_bytes(symbols: usize) -> usize {
+    (16 << 10) + 128 * (symbols - 1)
+}
 pub const STATE_DEPTH: usize = 16;
 
 /// Catches work inside a single built-in, which counts as one step.

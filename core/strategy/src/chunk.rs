@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use picket_trading::{
-    Account, AccountId, Cancellation, Fill, OrderNumber, OrderReport, OrderState, Param, Params, Quantity, Rejection,
+    Account, AccountId, Cancellation, Fill, OrderNumber, OrderState, Param, Params, Quantity, Rejection, Report,
     ScriptHash, Start, SweepId, SymbolId, Timeframe,
 };
 use serde::{Deserialize, Serialize};
+
+use crate::warmth::{Needs, Shortage};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Chunk {
@@ -15,7 +17,6 @@ pub struct Chunk {
     /// In the order of first use, and none unused.
     pub programs: Vec<Arc<Program>>,
     pub sweep: SweepId,
-    pub symbol: SymbolId,
     pub timeframe: Timeframe,
 }
 
@@ -47,16 +48,17 @@ pub struct Strategy {
     /// Those that no completed call has seen yet.
     pub fills: Vec<Fill>,
     pub refusals: Vec<RefusedOrder>,
-    /// How many bars its script needs. Worked out on its first bar, and again after an update.
-    pub warm_up: Option<u32>,
-    /// Set while the stream has fewer bars than these, which its last call needed.
-    pub waits_for: Option<u32>,
+    /// What its script needs of a symbol. Worked out on its first bar, and again after an update.
+    pub warm_up: Option<Needs>,
+    /// Set while its script, or its last call, lacks this.
+    pub waits_for: Option<Box<Shortage>>,
 }
 
 /// An order, or the rest of one, that the account would not take.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct RefusedOrder {
     pub order: OrderNumber,
+    pub symbol: SymbolId,
     pub quantity: Quantity,
     pub reason: Rejection,
 }
@@ -72,27 +74,27 @@ impl Strategy {
     }
 
     /// Keeps for the script's next call what it may want to know.
-    pub fn note(&mut self, report: &OrderReport) {
+    pub fn note(&mut self, report: &Report) {
+        let Some(report) = report.order() else { return };
         if self.mode == Mode::Stopped || self.account.is_closed_out() {
             return;
         }
-        let fill = report.state.fill();
-        self.fills.extend(fill);
+        self.fills.extend(report.state.fill());
         let reason = match report.state {
             OrderState::Rejected(reason) => reason,
             OrderState::Cancelled(Cancellation::InsufficientEquity, _) => Rejection::InsufficientEquity,
             OrderState::Cancelled(Cancellation::TooLarge, _) => Rejection::TooLarge,
             _ => return,
         };
-        let quantity = report.request.quantity - fill.map_or(Quantity::ZERO, |fill| fill.quantity);
-        self.refusals.push(RefusedOrder { order: report.number, quantity, reason });
+        let quantity = report.request.quantity - report.filled().map_or(Quantity::ZERO, |filled| filled.quantity);
+        self.refusals.push(RefusedOrder { order: report.number, symbol: report.request.symbol, quantity, reason });
     }
 }
 
 impl Chunk {
     pub fn start(start: &Start) -> Self {
-        let Start { sweep, symbol, timeframe, .. } = *start;
-        let mut chunk = Self { strategies: Vec::new(), programs: Vec::new(), sweep, symbol, timeframe };
+        let Start { sweep, timeframe, .. } = *start;
+        let mut chunk = Self { strategies: Vec::new(), programs: Vec::new(), sweep, timeframe };
         for member in &start.members {
             let program = chunk.program(start.script, &member.params);
             chunk.strategies.push(Arc::new(Strategy {

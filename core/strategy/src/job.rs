@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use picket_trading::{AccountId, BarNumber, ChunkId, Command, Intent, OrderReport, StreamId, Time};
+use picket_trading::{AccountId, BarNumber, ChunkId, Command, Intent, Report, StreamId, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::ChunkState;
@@ -45,13 +45,13 @@ pub struct Outcome {
     /// `None` if it is unchanged.
     pub state: Option<ChunkState>,
     pub intents: Vec<Intent>,
-    pub reports: Vec<(AccountId, OrderReport)>,
+    pub reports: Vec<(AccountId, Report)>,
     pub logs: Vec<LogLine>,
     pub quarantines: Vec<Quarantine>,
     /// The new ones. Each also appears in `quarantines`.
     pub verdicts: Vec<Verdict>,
     pub trace: Vec<StateChange>,
-    /// Each with the open time of the bar at whose close its equity was gone.
+    /// Each with the time of the moment at whose close its equity was gone.
     pub close_outs: Vec<(AccountId, Time)>,
     /// Calls of `on_bar`, and those that a warm-up saved.
     pub evaluations: u64,

@@ -2,26 +2,58 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
-use picket_trading::{Bar, BarNumber, ScriptHash, StreamBar, StreamId};
+use picket_trading::{Bar, BarNumber, ColumnTable, Columns, Listing, Moment, ScriptHash, StreamBar, StreamId};
 
 use crate::script_hash;
 
 pub type LibraryError = Box<dyn std::error::Error + Send + Sync>;
+pub type Ranges = [(StreamId, Range<BarNumber>)];
 
-/// A sandbox caches the answers, so it must be used with one library only.
+/// A sandbox caches the answers, so it must be used with one library only. No range reaches past
+/// what the jobs' moments hold, and each is answered in full.
 pub trait Library {
     fn script(&mut self, hash: ScriptHash) -> Result<String, LibraryError>;
 
-    /// Every bar of each range. No range reaches past the bars that the jobs name.
-    fn bars(&mut self, wanted: &[(StreamId, Range<BarNumber>)]) -> Result<Vec<Vec<StreamBar>>, LibraryError>;
+    /// Every symbol that each stream has had so far. A plain stream lists itself.
+    fn listings(&mut self, streams: &[StreamId]) -> Result<Vec<Vec<Listing>>, LibraryError>;
+
+    fn moments(&mut self, wanted: &Ranges) -> Result<Vec<Vec<Moment>>, LibraryError>;
+
+    fn bars(&mut self, wanted: &Ranges) -> Result<Vec<Vec<StreamBar>>, LibraryError>;
+
+    /// With the last value that each column had by then.
+    fn columns(&mut self, wanted: &Ranges) -> Result<Vec<Vec<Columns>>, LibraryError>;
 }
 
-/// A shared reference is a [`Library`] too, so that several threads can read one copy.
+/// A copy shares the streams, so that each thread can have one.
 #[derive(Debug, Clone, Default)]
 pub struct MemoryLibrary {
     scripts: BTreeMap<ScriptHash, String>,
-    streams: BTreeMap<StreamId, Vec<StreamBar>>,
+    listings: BTreeMap<StreamId, Arc<[Listing]>>,
+    moments: BTreeMap<StreamId, Arc<[Moment]>>,
+    streams: BTreeMap<StreamId, Arc<Stream>>,
+}
+
+/// The sums that run through a stream are kept at every so many bars, which saves a third of the memory.
+const STRIDE: usize = 64;
+
+#[derive(Debug)]
+struct Stream {
+    bars: Vec<Bar>,
+    strides: Vec<StreamBar>,
+    columns: ColumnTable,
+}
+
+impl Stream {
+    /// From `first` on, which is the bar with this number.
+    fn walk(&self, first: StreamBar, number: usize) -> impl Iterator<Item = StreamBar> {
+        let mut later = self.bars[number + 1..].iter().zip(number as u64 + 1..);
+        std::iter::successors(Some(first), move |previous| {
+            later.next().map(|(bar, number)| StreamBar::after(Some(previous), BarNumber(number), *bar, false))
+        })
+    }
 }
 
 impl MemoryLibrary {
@@ -31,35 +63,75 @@ impl MemoryLibrary {
         hash
     }
 
-    /// Appends to the stream.
-    pub fn add_bars(&mut self, stream: StreamId, bars: impl IntoIterator<Item = Bar>) {
-        let stored = self.streams.entry(stream).or_default();
-        for bar in bars {
-            stored.push(StreamBar::after(stored.last(), bar));
+    pub fn add_stream(&mut self, listing: Listing, bars: Vec<Bar>, mut columns: ColumnTable) {
+        for cells in columns.0.values_mut() {
+            (1..cells.len()).for_each(|index| cells[index] = cells[index].or(cells[index - 1]));
         }
+        let first = bars.first().map(|bar| StreamBar::after(None, BarNumber::FIRST, *bar, !columns.0.is_empty()));
+        let mut stream = Stream { bars, strides: Vec::new(), columns };
+        stream.strides = first.into_iter().flat_map(|first| stream.walk(first, 0)).step_by(STRIDE).collect();
+        self.streams.insert(listing.stream, Arc::new(stream));
+        self.listings.insert(listing.stream, Arc::new([listing]));
+    }
+
+    /// Of streams that have been added.
+    pub fn add_universe(&mut self, stream: StreamId, listings: Vec<Listing>, moments: Arc<[Moment]>) {
+        self.listings.insert(stream, listings.into());
+        self.moments.insert(stream, moments);
+    }
+
+    pub fn bars_of(&self, stream: StreamId) -> &[Bar] {
+        &self.streams[&stream].bars
+    }
+
+    fn each<T>(
+        &self,
+        wanted: &Ranges,
+        read: impl Fn(&Stream, Range<usize>) -> Vec<T>,
+    ) -> Result<Vec<Vec<T>>, LibraryError> {
+        each_range(wanted, |stream, range| {
+            self.streams.get(&stream).filter(|stream| range.end <= stream.bars.len()).map(|stream| read(stream, range))
+        })
     }
 }
 
-impl Library for &MemoryLibrary {
-    fn script(&mut self, hash: ScriptHash) -> Result<String, LibraryError> {
-        Ok(self.scripts.get(&hash).ok_or_else(|| format!("there is no script {}", hex::encode(hash.0)))?.clone())
-    }
-
-    fn bars(&mut self, wanted: &[(StreamId, Range<BarNumber>)]) -> Result<Vec<Vec<StreamBar>>, LibraryError> {
-        let read = |(stream, range): &(StreamId, Range<BarNumber>)| {
-            let bars = self.streams.get(stream).and_then(|bars| bars.get(range.start.0 as usize..range.end.0 as usize));
-            Ok(bars.ok_or_else(|| format!("stream {stream} has no bars {}..{}", range.start, range.end))?.to_vec())
-        };
-        wanted.iter().map(read).collect()
-    }
+fn each_range<T>(
+    wanted: &Ranges,
+    read: impl Fn(StreamId, Range<usize>) -> Option<Vec<T>>,
+) -> Result<Vec<Vec<T>>, LibraryError> {
+    let one = |(stream, range): &(StreamId, Range<BarNumber>)| {
+        let found = read(*stream, range.start.0 as usize..range.end.0 as usize);
+        Ok(found.ok_or_else(|| format!("stream {stream} has no bars {}..{}", range.start, range.end))?)
+    };
+    wanted.iter().map(one).collect()
 }
 
 impl Library for MemoryLibrary {
     fn script(&mut self, hash: ScriptHash) -> Result<String, LibraryError> {
-        (&*self).script(hash)
+        Ok(self.scripts.get(&hash).ok_or_else(|| format!("there is no script {}", hex::encode(hash.0)))?.clone())
     }
 
-    fn bars(&mut self, wanted: &[(StreamId, Range<BarNumber>)]) -> Result<Vec<Vec<StreamBar>>, LibraryError> {
-        (&*self).bars(wanted)
+    fn listings(&mut self, streams: &[StreamId]) -> Result<Vec<Vec<Listing>>, LibraryError> {
+        let one =
+            |stream| Ok(self.listings.get(stream).ok_or_else(|| format!("there is no stream {stream}"))?.to_vec());
+        streams.iter().map(one).collect()
+    }
+
+    fn moments(&mut self, wanted: &Ranges) -> Result<Vec<Vec<Moment>>, LibraryError> {
+        each_range(wanted, |stream, range| Some(self.moments.get(&stream)?.get(range)?.to_vec()))
+    }
+
+    fn bars(&mut self, wanted: &Ranges) -> Result<Vec<Vec<StreamBar>>, LibraryError> {
+        self.each(wanted, |stream, range| {
+            let (stride, mut bars) = (range.start / STRIDE, Vec::with_capacity(range.len()));
+            bars.extend(
+                stream.walk(stream.strides[stride], stride * STRIDE).skip(range.start % STRIDE).take(range.len()),
+            );
+            bars
+        })
+    }
+
+    fn columns(&mut self, wanted: &Ranges) -> Result<Vec<Vec<Columns>>, LibraryError> {
+        self.each(wanted, |stream, range| range.map(|bar| stream.columns.row(bar)).collect())
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use picket_trading::{BarNumber, StreamId};
+use picket_trading::BarNumber;
 
-use crate::history::History;
+use crate::history::{History, Track};
 use crate::indicators::{Indicator, Kind, Recursion, Values};
 use crate::{Library, guard};
 
@@ -22,7 +22,7 @@ pub fn wrong_on_purpose() -> bool {
 
 #[derive(Clone, Copy)]
 struct Memo {
-    stream: StreamId,
+    track: Track,
     indicator: Indicator,
     bar: BarNumber,
     values: Values,
@@ -30,8 +30,7 @@ struct Memo {
 
 #[derive(Clone, Copy)]
 struct Reader {
-    stream: StreamId,
-    now: BarNumber,
+    track: Track,
     ago: u32,
 }
 
@@ -40,7 +39,7 @@ pub struct Market {
     /// Each value has one slot, and displaces whatever was there.
     memos: Vec<Option<Memo>>,
     /// One for each `ago`, so that every reader only ever moves its recursion forward.
-    recursions: BTreeMap<(StreamId, Indicator, u32), Recursion>,
+    recursions: BTreeMap<(Track, Indicator, u32), Recursion>,
 }
 
 impl Market {
@@ -50,45 +49,45 @@ impl Market {
 
     /// `None` while the indicator is warming up.
     #[inline]
-    pub fn read(&mut self, stream: StreamId, indicator: Indicator, now: BarNumber, ago: u32) -> Option<&Values> {
+    pub fn read(&mut self, track: Track, indicator: Indicator, now: BarNumber, ago: u32) -> Option<&Values> {
         let bar = now.back(ago.into()).filter(|bar| bar.0 >= indicator.warm_up())?;
-        Some(self.recall(Reader { stream, now, ago }, indicator, bar))
+        Some(self.recall(Reader { track, ago }, indicator, bar))
     }
 
     #[inline]
     fn recall(&mut self, reader: Reader, indicator: Indicator, bar: BarNumber) -> &Values {
-        let stream = reader.stream;
-        let series = (indicator.fingerprint() ^ u64::from(stream.0) << 40).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48;
+        let track = reader.track;
+        let series = (indicator.fingerprint() ^ track.fingerprint()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48;
         let slot = series.wrapping_add(bar.0) as usize % MEMO_SLOTS;
-        let is_wanted = |memo: &Memo| memo.bar == bar && memo.stream == stream && memo.indicator == indicator;
+        let is_wanted = |memo: &Memo| memo.bar == bar && memo.track == track && memo.indicator == indicator;
         if !self.memos[slot].as_ref().is_some_and(is_wanted) {
             let mut values = guard::unmetered(|| self.compute(reader, indicator, bar));
             if wrong_on_purpose() && indicator.kind == Kind::Sma {
                 values[0] *= 1.01;
             }
-            self.memos[slot] = Some(Memo { stream, indicator, bar, values });
+            self.memos[slot] = Some(Memo { track, indicator, bar, values });
         }
         &self.memos[slot].as_ref().expect("it was just filled").values
     }
 
     #[inline(never)]
     fn compute(&mut self, reader: Reader, indicator: Indicator, bar: BarNumber) -> Values {
-        let Reader { stream, now, ago } = reader;
+        let Reader { track, ago } = reader;
         if let Some((inner, count)) = indicator.inner() {
             let values: Vec<_> = (0..count).rev().map(|back| self.recall(reader, inner, bar - back)[0]).collect();
             return indicator.over_inner(&values);
         }
-        let session = indicator.session_start().map(|start| self.history.first_since(stream, start, bar, now));
+        let session = indicator.session_start().map(|start| self.history.first_since(track, start, bar));
         let Some(anchor) = session.or_else(|| indicator.anchor(bar)) else {
-            return indicator.over_bars(self.history.read(stream, bar - indicator.warm_up()..bar + 1, now));
+            return indicator.over_bars(self.history.read(track, bar - indicator.warm_up()..bar + 1));
         };
         if self.recursions.len() > MAX_RECURSIONS {
             self.recursions.pop_first();
         }
-        let recursion = self.recursions.entry((stream, indicator.on_any_day(), ago)).or_insert(Recursion::at(anchor));
+        let recursion = self.recursions.entry((track, indicator.on_any_day(), ago)).or_insert(Recursion::at(anchor));
         if recursion.anchor != anchor || recursion.next() > bar + 1 {
             *recursion = Recursion::at(anchor);
         }
-        recursion.advance(indicator, self.history.read(stream, recursion.first_needed(indicator)..bar + 1, now))
+        recursion.advance(indicator, self.history.read(track, recursion.first_needed(indicator)..bar + 1))
     }
 }

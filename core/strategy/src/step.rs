@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use picket_trading::{AccountId, Action, BarNumber, ClosedBar, Command, OrderReport, OrderRequest, SweepId};
+use picket_trading::{AccountId, Action, BarNumber, Command, Journal, SweepId};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -11,7 +11,8 @@ use crate::chunk::{Chunk, Mode};
 use crate::guard::{self, Culprit};
 use crate::language::{Call, Effects, Ending, Scripts};
 use crate::market::Market;
-use crate::moment::Moment;
+use crate::now::Now;
+use crate::warmth::Warmth;
 use crate::{ChunkState, Input, Job, LogLine, Outcome, Quarantine, RunOptions, StateChange, Strikes, Verdict};
 
 const CONDEMNED: &str = "too many strategies of its sweep ran out of steps, time or memory";
@@ -44,8 +45,12 @@ pub fn step(job: &Job, rules: &mut Rules, scripts: &mut Scripts, market: &mut Ma
             (_, None) => {}
             (Input::Command { from_bar, command }, Some(chunk)) => step.command(chunk, *from_bar, command),
             (Input::Bars(bars), Some(chunk)) => {
-                step.market.history.load(&[(job.stream, bars.clone())]);
-                BarNumber::each(bars).for_each(|number| step.bar(chunk, number));
+                let mut next = bars.start;
+                while next < bars.end {
+                    let ready = next..step.market.history.prepare(job.stream, next..bars.end);
+                    BarNumber::each(&ready).for_each(|number| step.moment(chunk, number));
+                    next = ready.end;
+                }
             }
         }
     }
@@ -60,43 +65,30 @@ struct Step<'a> {
     market: &'a mut Market,
     done: Stepped,
     /// Not yet passed on by `publish`.
-    reports: Vec<OrderReport>,
+    reports: Journal,
 }
 
 impl Step<'_> {
-    fn moment(&mut self, chunk: &Chunk, number: BarNumber) -> Moment {
-        let stream = self.job.stream;
-        let bar = self.market.history.read(stream, number..number + 1, number)[0].bar;
-        Moment {
-            stream,
-            symbol: chunk.symbol,
-            timeframe: chunk.timeframe,
-            number,
-            bar,
-            close_time: bar.time + chunk.timeframe,
-        }
-    }
-
-    fn bar(&mut self, chunk: &mut Chunk, number: BarNumber) {
-        let now = self.moment(chunk, number);
-        let closed = [ClosedBar::of(chunk.symbol, chunk.timeframe, &now.bar)];
+    fn moment(&mut self, chunk: &mut Chunk, number: BarNumber) {
+        let mut now = Now::at(&mut self.market.history, self.job.stream, chunk.timeframe, number);
         for index in 0..chunk.strategies.len() {
-            if !chunk.strategies[index].account.is_at_rest() {
+            now.cover_account(&chunk.strategies[index].account, &mut self.market.history);
+            if !chunk.strategies[index].account.ignores(&now.scene) {
                 let strategy = Arc::make_mut(&mut chunk.strategies[index]);
                 let was_open = !strategy.account.is_closed_out();
-                strategy.account.match_bars(&closed, &|_| now.bar.close, &mut self.reports);
+                strategy.account.pass(&now.scene, &mut self.reports);
                 if was_open && strategy.account.is_closed_out() {
-                    self.done.outcome.close_outs.push((strategy.id, now.bar.time));
+                    self.done.outcome.close_outs.push((strategy.id, now.scene.moment.time));
                 }
                 self.publish(chunk, index);
             }
             if chunk.strategies[index].is_called() {
-                self.evaluate(chunk, index, &now);
+                self.evaluate(chunk, index, &mut now);
             }
         }
     }
 
-    fn evaluate(&mut self, chunk: &mut Chunk, index: usize, now: &Moment) {
+    fn evaluate(&mut self, chunk: &mut Chunk, index: usize, now: &mut Now) {
         let strategy = &chunk.strategies[index];
         let culprit = Culprit { chunk: self.job.chunk, account: strategy.id, bar: now.number, sweep: chunk.sweep };
         if let Some(reason) = self.verdict(culprit) {
@@ -105,15 +97,7 @@ impl Step<'_> {
 
         guard::accuse(culprit);
         self.done.outcome.evaluations += 1;
-        let warm_up = strategy
-            .warm_up
-            .unwrap_or_else(|| self.scripts.bars_needed(&chunk.programs[strategy.program], &strategy.params));
-        let waits_for = (now.number.stream_length() < warm_up.into()).then_some(warm_up);
-        if (strategy.warm_up, strategy.waits_for) != (Some(warm_up), waits_for) {
-            let strategy = Arc::make_mut(&mut chunk.strategies[index]);
-            (strategy.warm_up, strategy.waits_for) = (Some(warm_up), waits_for);
-        }
-        if waits_for.is_some() {
+        if (strategy.warm_up.is_none() || strategy.waits_for.is_some()) && !self.warm(chunk, index, now) {
             return;
         }
         let strategy = &chunk.strategies[index];
@@ -126,7 +110,9 @@ impl Step<'_> {
 
         match ending {
             Ending::Returned => self.keep(chunk, index, now, effects),
-            Ending::WarmingUp(needed) => Arc::make_mut(&mut chunk.strategies[index]).waits_for = Some(needed),
+            Ending::WarmingUp(shortage) => {
+                Arc::make_mut(&mut chunk.strategies[index]).waits_for = Some(Box::new(shortage))
+            }
             Ending::Failed(failure) => {
                 let weight = failure.weight.min(Strikes::FATAL);
                 if self.rules.options.judge && weight > 0 {
@@ -138,6 +124,16 @@ impl Step<'_> {
                 self.quarantine(chunk, index, now, failure.reason, failure.line);
             }
         }
+    }
+
+    /// Whether any symbol is warm for a strategy that has been waiting.
+    fn warm(&mut self, chunk: &mut Chunk, index: usize, now: &Now) -> bool {
+        let strategy = Arc::make_mut(&mut chunk.strategies[index]);
+        let program = &chunk.programs[strategy.program];
+        let needs = strategy.warm_up.get_or_insert_with(|| self.scripts.needs(program, &strategy.params));
+        let zone = self.scripts.zone(program, chunk.timeframe);
+        strategy.waits_for = Warmth { now, history: &mut self.market.history, zone }.shortage(needs).map(Box::new);
+        strategy.waits_for.is_none()
     }
 
     /// The reason for which this call must not be made, if there is one.
@@ -153,7 +149,7 @@ impl Step<'_> {
         })
     }
 
-    fn keep(&mut self, chunk: &mut Chunk, index: usize, now: &Moment, effects: Effects) {
+    fn keep(&mut self, chunk: &mut Chunk, index: usize, now: &Now, effects: Effects) {
         let strategy = Arc::make_mut(&mut chunk.strategies[index]);
         let account = strategy.id;
         strategy.fills.clear();
@@ -174,14 +170,20 @@ impl Step<'_> {
         self.log(account, now, effects.logs.into_iter());
     }
 
-    fn log(&mut self, account: AccountId, now: &Moment, lines: impl Iterator<Item = String>) {
-        self.done.outcome.logs.extend(lines.map(|text| LogLine { account, bar: now.number, time: now.bar.time, text }));
+    fn log(&mut self, account: AccountId, now: &Now, lines: impl Iterator<Item = String>) {
+        self.done.outcome.logs.extend(lines.map(|text| LogLine {
+            account,
+            bar: now.number,
+            time: now.scene.moment.time,
+            text,
+        }));
     }
 
-    fn quarantine(&mut self, chunk: &mut Chunk, index: usize, now: &Moment, reason: String, line: Option<u32>) {
+    fn quarantine(&mut self, chunk: &mut Chunk, index: usize, now: &Now, reason: String, line: Option<u32>) {
         let strategy = Arc::make_mut(&mut chunk.strategies[index]);
         strategy.quarantined = true;
-        let quarantine = Quarantine { account: strategy.id, bar: now.number, time: now.bar.time, reason, line };
+        let quarantine =
+            Quarantine { account: strategy.id, bar: now.number, time: now.scene.moment.time, reason, line };
         self.done.outcome.quarantines.push(quarantine);
         self.withdraw(chunk, index, now.number + 1, false);
     }
@@ -214,26 +216,28 @@ impl Step<'_> {
         }
     }
 
-    /// Cancels the open orders and, with `flatten`, closes the position.
+    /// Cancels the open orders and, with `flatten`, closes the positions.
     fn withdraw(&mut self, chunk: &mut Chunk, index: usize, from_bar: BarNumber, flatten: bool) {
         let account = &chunk.strategies[index].account;
-        let held = account.position(chunk.symbol).quantity;
+        let is_flat = account.positions().is_empty();
         if account.is_closed_out() {
             return;
         }
         if !account.open_orders().is_empty() {
             self.act(chunk, index, from_bar, Action::CancelAll);
         }
-        if flatten && !held.is_zero() {
-            self.act(chunk, index, from_bar, Action::Place(OrderRequest::market(chunk.symbol, -held)));
+        if flatten && !is_flat {
+            self.act(chunk, index, from_bar, Action::Rebalance(Vec::new()));
         }
     }
 
     fn act(&mut self, chunk: &mut Chunk, index: usize, from_bar: BarNumber, action: Action) {
         // Before a stream's first bar an account has nothing to act on.
         let Some(number) = from_bar.back(1) else { return };
-        let now = self.moment(chunk, number);
-        let strategy = Arc::make_mut(&mut chunk.strategies[index]);
+        let (history, strategy) = (&mut self.market.history, Arc::make_mut(&mut chunk.strategies[index]));
+        history.prepare(self.job.stream, number..from_bar);
+        let mut now = Now::at(history, self.job.stream, chunk.timeframe, number);
+        now.cover_account(&strategy.account, history);
         self.done.outcome.intents.push(now.act(strategy.id, &mut strategy.account, action, &mut self.reports));
         self.publish(chunk, index);
     }

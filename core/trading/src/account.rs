@@ -1,16 +1,20 @@
 //! The paper account: it admits, fills, expires and cancels orders.
 //!
-//! Every change to an order is pushed to `reports`. `marks` gives a symbol's latest price, and is
+//! Every change is pushed to `journal`. `marks` gives a symbol's latest price, and is
 //! asked only about symbols that the account holds or has orders in.
 
 use serde::{Deserialize, Serialize};
 
+use crate::funds::Exposure;
+use crate::margin::Loan;
 use crate::{
-    Arrival, Bar, Cancellation, Fill, Money, Order, OrderNumber, OrderReport, OrderRequest, OrderState, Position,
-    Price, Quantity, Rejection, Side, SymbolId, Terms, Time, Timeframe, TradeNumber,
+    Arrival, Bar, Cancellation, Execution, Fill, Journal, Money, Order, OrderNumber, OrderReport, OrderRequest,
+    OrderState, Position, Price, Purpose, Quantity, Rejection, Side, SymbolId, Terms, Time, Timeframe, TradeNumber,
 };
 
+/// A trader's in all, and a strategy's in one symbol.
 pub const MAX_OPEN_ORDERS: usize = 500;
+const MAX_STRATEGY_ORDERS: usize = 20_000;
 
 /// Checkpoints and the gateway's books store this as it is: a change of fields is a new [`Account::FORMAT`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,11 +22,13 @@ pub struct Account {
     pub(crate) terms: Terms,
     pub(crate) cash: Money,
     pub(crate) charges: Money,
+    /// By symbol.
     pub(crate) positions: Vec<(SymbolId, Position)>,
     pub(crate) orders: Vec<Order>,
     pub(crate) last_order: OrderNumber,
     pub(crate) last_trade: TradeNumber,
     pub(crate) closed_out: bool,
+    pub(crate) loan: Option<Loan>,
 }
 
 /// A bar, with what matching must know of its stream.
@@ -42,7 +48,7 @@ pub enum CancelAnswer {
     Cancelled,
     /// The order goes once the current bar has been matched, unless that bar fills it.
     Cancelling,
-    /// The order closes out the account and cannot be withdrawn.
+    /// The order closes out the account or meets a margin call, and cannot be withdrawn.
     Forced,
     NotOpen,
 }
@@ -72,6 +78,13 @@ impl<'a> ClosedBar<'a> {
     }
 }
 
+/// Most accounts hold one position and one order at a time, and there may be a million accounts.
+fn make_room<T>(list: &mut Vec<T>) {
+    if list.len() == list.capacity() {
+        list.reserve_exact(1 + list.len() / 2);
+    }
+}
+
 impl Account {
     pub const FORMAT: u16 = 2;
 
@@ -85,6 +98,7 @@ impl Account {
             last_order: OrderNumber(0),
             last_trade: TradeNumber(0),
             closed_out: false,
+            loan: None,
         }
     }
 
@@ -106,7 +120,25 @@ impl Account {
     }
 
     pub fn position(&self, symbol: SymbolId) -> Position {
-        self.positions.iter().find(|(held, _)| *held == symbol).map(|(_, position)| *position).unwrap_or_default()
+        self.place_of(symbol).map(|place| self.positions[place].1).unwrap_or_default()
+    }
+
+    fn place_of(&self, symbol: SymbolId) -> Result<usize, usize> {
+        self.positions.binary_search_by_key(&symbol, |(held, _)| *held)
+    }
+
+    pub(crate) fn change_position(&mut self, symbol: SymbolId, change: impl FnOnce(&mut Position)) {
+        let mut position = self.position(symbol);
+        change(&mut position);
+        match (self.place_of(symbol), position.quantity.is_zero()) {
+            (Ok(place), true) => _ = self.positions.remove(place),
+            (Ok(place), false) => self.positions[place].1 = position,
+            (Err(_), true) => {}
+            (Err(place), false) => {
+                make_room(&mut self.positions);
+                self.positions.insert(place, (symbol, position));
+            }
+        }
     }
 
     /// Oldest first.
@@ -136,15 +168,15 @@ impl Account {
 
     /// Those that the account holds or has orders in.
     pub fn symbols(&self) -> Vec<SymbolId> {
-        let mut symbols: Vec<_> = self
-            .positions
-            .iter()
-            .map(|(symbol, _)| *symbol)
-            .chain(self.orders.iter().map(|order| order.request.symbol))
-            .collect();
+        let mut symbols: Vec<_> = self.each_symbol().collect();
         symbols.sort_unstable();
         symbols.dedup();
         symbols
+    }
+
+    /// The same, in no order and with repeats.
+    pub fn each_symbol(&self) -> impl Iterator<Item = SymbolId> {
+        self.positions.iter().map(|(symbol, _)| *symbol).chain(self.orders.iter().map(|order| order.request.symbol))
     }
 
     pub fn equity(&self, marks: &impl Fn(SymbolId) -> Price) -> Money {
@@ -164,7 +196,7 @@ impl Account {
         pending.fold(self.position(symbol).quantity, |held, request| held + request.quantity_against(held))
     }
 
-    /// No bar can change this account: it has no orders, and its equity cannot reach zero.
+    /// No price can change this account: it has no orders, has borrowed nothing, and its equity cannot reach zero.
     pub fn is_at_rest(&self) -> bool {
         self.orders.is_empty()
             && (self.closed_out
@@ -199,16 +231,20 @@ impl Account {
         marks: &impl Fn(SymbolId) -> Price,
     ) -> OrderReport {
         let request = self.classify(request);
-        let places = |request: &OrderRequest| 1 + request.bracket.exits();
+        let places = |only: Option<SymbolId>| -> usize {
+            let all = self.orders.iter().map(|order| &order.request).chain([&request]);
+            all.filter(|it| only.is_none_or(|symbol| it.symbol == symbol)).map(|it| 1 + it.bracket.exits()).sum()
+        };
+        let most = if arrival.is_some() { MAX_OPEN_ORDERS } else { MAX_STRATEGY_ORDERS };
         let verdict = if self.closed_out {
             Err(Rejection::ClosedOut)
         } else if request.quantity.is_zero() {
             Err(Rejection::ZeroQuantity)
         } else if request.quantity.abs() > Quantity::MAX {
             Err(Rejection::TooLarge)
-        } else if places(&request) + self.orders.iter().map(|order| places(&order.request)).sum::<usize>()
-            > MAX_OPEN_ORDERS
-        {
+        } else if self.terms.whole_lots(request.quantity) != request.quantity {
+            Err(Rejection::OddLot)
+        } else if places(None) > most || places(Some(request.symbol)) > MAX_OPEN_ORDERS {
             Err(Rejection::TooManyOpenOrders)
         } else {
             self.check_bracket(&request, marks(request.symbol)).and_then(|()| self.admit(&request, marks))
@@ -216,7 +252,7 @@ impl Account {
         if let Err(rejection) = verdict {
             return self.reject(request, placed, rejection);
         }
-        let order = self.accept(request, placed, marks(request.symbol));
+        let order = self.accept(request, placed, marks(request.symbol), None);
         order.arrival = arrival;
         let report = order.report(OrderState::Open);
         self.assert_sound();
@@ -224,7 +260,7 @@ impl Account {
     }
 
     /// What every change must leave true.
-    fn assert_sound(&self) {
+    pub(crate) fn assert_sound(&self) {
         debug_assert!(
             self.orders.is_sorted_by(|older, newer| older.number < newer.number),
             "orders are found by bisection"
@@ -233,11 +269,11 @@ impl Account {
             self.orders.last().is_none_or(|newest| newest.number <= self.last_order),
             "no number is used twice"
         );
-        debug_assert!(self.last_trade.0 <= self.last_order.0, "an order has at most one fill");
+        debug_assert!(self.positions.is_sorted_by(|one, next| one.0 < next.0), "positions are found by bisection");
         debug_assert!(self.positions.iter().all(|(_, held)| !held.quantity.is_zero()), "a flat position is not kept");
         debug_assert!(
-            self.closed_out || self.orders.len() <= MAX_OPEN_ORDERS,
-            "a bracket's exits have their places reserved"
+            self.positions.iter().all(|(_, held)| self.terms.whole_lots(held.quantity) == held.quantity),
+            "positions are whole lots"
         );
         debug_assert!(
             !self.closed_out || self.orders.iter().all(|order| order.request.is_market()),
@@ -246,13 +282,21 @@ impl Account {
     }
 
     /// A trailing stop starts from `price`.
-    pub(crate) fn accept(&mut self, request: OrderRequest, placed: Time, price: Price) -> &mut Order {
+    pub(crate) fn number_order(
+        &mut self,
+        request: OrderRequest,
+        placed: Time,
+        price: Price,
+        purpose: Option<Purpose>,
+    ) -> Order {
         self.last_order.0 += 1;
-        // Most accounts hold one order at a time, and there may be a million accounts.
-        self.orders.reserve_exact(1);
-        self.orders.push_mut(Order {
+        Order {
             number: self.last_order,
             request,
+            earlier: None,
+            purpose,
+            rescaled: false,
+            held_back: false,
             placed,
             parent: None,
             trailed: request.trail.map(|trail| trail.behind(price, request.side())),
@@ -260,32 +304,52 @@ impl Account {
             bars_worked: 0,
             arrival: None,
             cancelling: None,
-        })
+        }
+    }
+
+    pub(crate) fn accept(
+        &mut self,
+        request: OrderRequest,
+        placed: Time,
+        price: Price,
+        purpose: Option<Purpose>,
+    ) -> &mut Order {
+        let order = self.number_order(request, placed, price, purpose);
+        make_room(&mut self.orders);
+        self.orders.push_mut(order)
     }
 
     pub fn reject(&mut self, request: OrderRequest, placed: Time, rejection: Rejection) -> OrderReport {
-        self.last_order.0 += 1;
-        let (request, state) = (self.classify(request), OrderState::Rejected(rejection));
-        OrderReport { number: self.last_order, request, placed, parent: None, state }
+        self.number_order(self.classify(request), placed, Price::MIN, None).report(OrderState::Rejected(rejection))
+    }
+
+    /// Whether the account cannot withdraw it.
+    pub fn is_forced(&self, order: &Order) -> bool {
+        self.closed_out || order.purpose == Some(Purpose::MarginCall)
     }
 
     /// Cancels between two bars, as a strategy does.
-    pub fn cancel(&mut self, number: OrderNumber, reports: &mut Vec<OrderReport>) -> CancelAnswer {
+    pub fn cancel(&mut self, number: OrderNumber, journal: &mut Journal) -> CancelAnswer {
         match self.index_of(number) {
             None => CancelAnswer::NotOpen,
-            Some(_) if self.closed_out => CancelAnswer::Forced,
+            Some(index) if self.is_forced(&self.orders[index]) => CancelAnswer::Forced,
             Some(index) => {
-                reports.push(self.orders.remove(index).report(OrderState::Cancelled(Cancellation::Requested, None)));
+                journal.push(self.orders.remove(index).change(OrderState::Cancelled(Cancellation::Requested, None)));
                 CancelAnswer::Cancelled
             }
         }
     }
 
-    /// Leaves the orders that close out an account.
-    pub fn cancel_all(&mut self, reason: Cancellation, reports: &mut Vec<OrderReport>) {
+    /// Leaves those that are forced.
+    pub fn cancel_all(&mut self, reason: Cancellation, journal: &mut Journal) {
         if !self.closed_out {
-            reports.extend(self.orders.drain(..).map(|order| order.report(OrderState::Cancelled(reason, None))));
+            self.cancel_where(reason, journal, |order| order.purpose != Some(Purpose::MarginCall));
         }
+    }
+
+    pub(crate) fn cancel_where(&mut self, reason: Cancellation, journal: &mut Journal, ends: impl Fn(&Order) -> bool) {
+        let ended = self.orders.extract_if(.., |order| ends(order));
+        journal.extend(ended.map(|order| order.change(OrderState::Cancelled(reason, None))));
     }
 
     /// Cancels in mid-bar, as a trader does. Only an order from this same bar goes at once: the
@@ -296,7 +360,7 @@ impl Account {
         number: OrderNumber,
         now: Arrival,
         live: Option<Timeframe>,
-        reports: &mut Vec<OrderReport>,
+        journal: &mut Journal,
     ) -> CancelAnswer {
         let bar_of = |arrival: Arrival| {
             (
@@ -304,103 +368,81 @@ impl Account {
                 live.map(|timeframe| (arrival.at.micros() - arrival.after.micros()).div_euclid(timeframe.micros())),
             )
         };
+        let is_forced = self.open_order(number).is_some_and(|order| self.is_forced(order));
         match self.orders.iter_mut().find(|order| order.number == number) {
             Some(order) if order.cancelling.is_some() => CancelAnswer::Cancelling,
-            Some(order) if !self.closed_out && order.arrival.map(bar_of) != Some(bar_of(now)) => {
+            Some(order) if !is_forced && order.arrival.map(bar_of) != Some(bar_of(now)) => {
                 order.cancelling = Some(now);
-                reports.push(order.report(OrderState::Cancelling));
+                journal.push(order.change(OrderState::Cancelling));
                 CancelAnswer::Cancelling
             }
-            _ => self.cancel(number, reports),
+            _ => self.cancel(number, journal),
         }
     }
 
-    /// Matches the open orders against bars that closed together, each of another symbol. Then it
-    /// closes the account out, if its equity at those closes is gone.
-    pub fn match_bars(
-        &mut self,
-        bars: &[ClosedBar<'_>],
-        marks: &impl Fn(SymbolId) -> Price,
-        reports: &mut Vec<OrderReport>,
-    ) {
-        if self.is_at_rest() {
-            return;
-        }
-        if !self.orders.is_empty() {
-            self.work_orders(bars, marks, reports);
-        }
-        let closes =
-            |symbol| bars.iter().find(|it| it.symbol == symbol).map_or_else(|| marks(symbol), |it| it.bar.close);
-        if let Some(last) = bars.last()
-            && !self.closed_out
-            && self.equity(&closes) <= Money::ZERO
-        {
-            self.close_out(last.closed_at, &closes, reports);
-        }
-        self.assert_sound();
-    }
-
-    /// Ends an open order with as much of a fill as its position or the funds allow.
+    /// Fills an open order for as much as its position, the funds and `volume` allow. Only for lack
+    /// of volume does the rest keep working. `others` is the exposure in other symbols.
     pub(crate) fn execute(
         &mut self,
         order: &Order,
-        closed: &ClosedBar<'_>,
+        time: Time,
         price: Price,
-        marks: &impl Fn(SymbolId) -> Price,
-        reports: &mut Vec<OrderReport>,
+        others: &Exposure,
+        volume: &mut Option<Quantity>,
+        journal: &mut Journal,
     ) {
-        self.orders.retain(|open| open.number != order.number);
-        let (request, before) = (&order.request, self.position(closed.symbol).quantity);
-        let (quantity, shortfall) = match self.affordable(closed.symbol, request.quantity_against(before), price, marks)
-        {
+        let request = &order.request;
+        let before = self.position(request.symbol).quantity;
+        let wanted = request.quantity_against(before);
+        let offered = volume.map_or(wanted, |left| request.side().signed(wanted.abs().min(left)));
+        let (quantity, shortfall) = match self.affordable_beside(others, request.symbol, offered, price) {
             quantity if !self.can_book(quantity, price) => (Quantity::ZERO, Cancellation::TooLarge),
             quantity if request.is_exit() => (quantity, Cancellation::PositionClosed),
             quantity => (quantity, Cancellation::InsufficientEquity),
         };
-        let fill = (!quantity.is_zero()).then(|| self.fill(order, closed.bar.time, quantity, price));
-        reports.push(order.report(match fill {
-            Some(fill) if quantity == request.quantity => OrderState::Filled(fill),
-            part => OrderState::Cancelled(shortfall, part),
-        }));
-        if let Some(fill) = fill {
-            self.end_exits(order, before, reports);
-            if request.bracket.exits() > 0 {
-                self.open_bracket(order, &fill, reports);
-            }
+        let fill =
+            (!quantity.is_zero()).then(|| self.fill(order, time, quantity, price, self.terms.charge(quantity, price)));
+        *volume = volume.map(|left| left - quantity.abs());
+
+        let index = self.index_of(order.number).expect("it is open");
+        let goes_on = quantity == offered && offered != wanted;
+        if !goes_on {
+            self.orders.remove(index);
+            journal.push(order.change(match fill {
+                Some(fill) if quantity == request.quantity => OrderState::Filled(fill),
+                part => OrderState::Cancelled(shortfall, part),
+            }));
+        } else if let Some(fill) = fill {
+            self.orders[index].request.quantity -= quantity;
+            self.orders[index].earlier = Some(Execution::after(order.earlier, &fill));
+            journal.push(order.change(OrderState::PartlyFilled { fill, cancelling: order.cancelling.is_some() }));
+        }
+
+        let Some(fill) = fill else { return };
+        if goes_on && order.parent.is_some() {
+            self.shrink_bracket(order, quantity, journal);
+        } else {
+            self.end_exits(order, before, journal);
+        }
+        if request.bracket.exits() > 0 {
+            self.open_bracket(order, &fill, journal);
         }
     }
 
-    fn fill(&mut self, order: &Order, time: Time, quantity: Quantity, price: Price) -> Fill {
+    pub(crate) fn fill(&mut self, order: &Order, time: Time, quantity: Quantity, price: Price, charges: Money) -> Fill {
         let symbol = order.request.symbol;
-        let mut position = self.position(symbol);
         debug_assert!(
             Side::of(quantity) == order.request.side() && quantity.abs() <= order.request.quantity.abs(),
             "a fill is a part of its order"
         );
         debug_assert!(
-            !order.request.is_exit() || position.reduced_by(quantity) == quantity.abs(),
+            !order.request.is_exit() || self.position(symbol).reduced_by(quantity) == quantity.abs(),
             "an exit only reduces"
         );
-        position.apply(quantity, price);
-        self.positions.retain(|(held, _)| *held != symbol);
-        if !position.quantity.is_zero() {
-            self.positions.reserve_exact(1);
-            self.positions.push((symbol, position));
-        }
-        let charges = self.terms.charge(quantity, price);
+        self.change_position(symbol, |position| _ = position.apply(quantity, price));
         self.cash -= quantity * price + charges;
         self.charges += charges;
         self.last_trade.0 += 1;
         Fill { number: self.last_trade, order: order.number, symbol, time, quantity, price, charges }
-    }
-
-    /// The closing orders fill like any other, so none gets a price from before it was placed.
-    fn close_out(&mut self, time: Time, marks: &impl Fn(SymbolId) -> Price, reports: &mut Vec<OrderReport>) {
-        self.cancel_all(Cancellation::ClosedOut, reports);
-        self.closed_out = true;
-        for (symbol, position) in self.positions.clone() {
-            let request = self.classify(OrderRequest::market(symbol, -position.quantity));
-            reports.push(self.accept(request, time, marks(symbol)).report(OrderState::Open));
-        }
     }
 }

@@ -9,6 +9,8 @@ use std::str::FromStr;
 pub enum AmountError {
     #[error("is not a decimal number")]
     NotANumber,
+    #[error("is negative")]
+    Negative,
     #[error("is too large")]
     TooLarge,
     #[error("is not a price from 0.000000000001 to 100000000000")]

@@ -99,6 +99,10 @@ impl Bar {
         Self { time, open, high, low, close, volume, split: None, dividend: None }
     }
 
+    pub fn changes_holdings(&self) -> bool {
+        self.split.is_some() || self.dividend.is_some()
+    }
+
     /// As it is seen after a later split.
     pub fn rescaled(&self, split: Split) -> Self {
         let [open, high, low, close] = [self.open, self.high, self.low, self.close].map(|price| split.price(price));
@@ -120,20 +124,35 @@ impl Bar {
     }
 }
 
-/// A bar in a stream. On-balance volume depends on every earlier bar, so it is kept here.
+/// A bar in a stream, with what depends on every earlier bar.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StreamBar {
     pub bar: Bar,
+    /// On-balance volume.
     pub obv: Quantity,
+    /// The latest bar up to this one that has a split. Without one it is the first, whose split would rescale nothing.
+    pub last_split: BarNumber,
+    /// This bar or an earlier one came with other columns.
+    pub has_columns: bool,
 }
 
 impl StreamBar {
-    pub fn after(previous: Option<&Self>, bar: Bar) -> Self {
-        let obv = previous.map_or(bar.volume, |previous| match bar.close.cmp(&previous.bar.close) {
+    /// `number` is the bar's own.
+    pub fn after(previous: Option<&Self>, number: BarNumber, bar: Bar, has_columns: bool) -> Self {
+        let Some(&previous) = previous else {
+            return Self { bar, obv: bar.volume, last_split: BarNumber::FIRST, has_columns };
+        };
+        let previous = bar.split.map_or(previous, |split| Self { last_split: number, ..previous.rescaled(split) });
+        let obv = match bar.close.cmp(&previous.bar.close) {
             Ordering::Greater => previous.obv.saturating_add(bar.volume),
             Ordering::Less => previous.obv.saturating_add(-bar.volume),
             Ordering::Equal => previous.obv,
-        });
-        Self { bar, obv }
+        };
+        Self { bar, obv, last_split: previous.last_split, has_columns: has_columns || previous.has_columns }
+    }
+
+    /// As it is seen after a later split.
+    pub fn rescaled(&self, split: Split) -> Self {
+        Self { bar: self.bar.rescaled(split), obv: split.quantity(self.obv), ..*self }
     }
 }

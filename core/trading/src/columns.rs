@@ -53,6 +53,16 @@ impl TryFrom<String> for ColumnName {
 /// One bar's columns. Each value is finite, and a blank is `None`.
 pub type Columns = BTreeMap<ColumnName, Option<f64>>;
 
+/// Takes in a stream's next bar. A column that is blank or missing there keeps its last value.
+pub fn carry_columns(known: &mut Columns, next: &Columns) {
+    for (name, value) in next {
+        match known.get_mut(name) {
+            Some(last) => *last = value.or(*last),
+            None => _ = known.insert(name.clone(), *value),
+        }
+    }
+}
+
 /// The columns of a series of bars, each with a cell for every bar.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct ColumnTable(pub BTreeMap<ColumnName, Vec<Option<f64>>>);

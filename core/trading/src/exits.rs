@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::amount::{Rounding, decimal_text, parse};
 use crate::{
-    Account, AmountError, Cancellation, Fill, Order, OrderReport, OrderRequest, OrderState, Position, Price, Quantity,
+    Account, AmountError, Cancellation, Fill, Journal, Order, OrderRequest, OrderState, Position, Price, Quantity,
     Rejection, Side,
 };
 
@@ -130,7 +130,7 @@ impl Account {
     }
 
     /// Ends the exits that `filled` has left without a purpose. `before` is the position that it met.
-    pub(crate) fn end_exits(&mut self, filled: &Order, before: Quantity, reports: &mut Vec<OrderReport>) {
+    pub(crate) fn end_exits(&mut self, filled: &Order, before: Quantity, journal: &mut Journal) {
         let (symbol, side) = (filled.request.symbol, filled.request.side());
         let is_closed = filled.request.opposes(before) && !filled.request.opposes(self.position(symbol).quantity);
         if !is_closed && filled.parent.is_none() {
@@ -156,17 +156,17 @@ impl Account {
             } else {
                 return true;
             };
-            reports.push(order.report(OrderState::Cancelled(reason, None)));
+            journal.push(order.change(OrderState::Cancelled(reason, None)));
             false
         });
     }
 
     /// Places the exits of an order that has just filled. They cover what it opened or, if it only
     /// reduced, what is left of the position and has no such exit yet.
-    pub(crate) fn open_bracket(&mut self, parent: &Order, fill: &Fill, reports: &mut Vec<OrderReport>) {
+    pub(crate) fn open_bracket(&mut self, parent: &Order, fill: &Fill, journal: &mut Journal) {
         let Bracket { stop_loss, take_profit, trail } = parent.request.bracket;
         let held = self.position(fill.symbol).quantity;
-        let plain = OrderRequest { reduce_only: Some(true), ..OrderRequest::market(fill.symbol, -held) };
+        let plain = OrderRequest::exit(fill.symbol, -held);
         let exits = [
             OrderRequest { stop: stop_loss, ..plain },
             OrderRequest { trail, ..plain },
@@ -177,11 +177,33 @@ impl Account {
                 true => held.abs() - self.resting_like(&exit),
                 false => held.abs().min(fill.quantity.abs()),
             };
-            if size > Quantity::ZERO {
-                let order =
-                    self.accept(OrderRequest { quantity: exit.side().signed(size), ..exit }, fill.time, fill.price);
+            if size <= Quantity::ZERO {
+                continue;
+            }
+            let quantity = exit.side().signed(size);
+            let is_its_own = |order: &&mut Order| {
+                let request = &order.request;
+                (order.parent, request.order_type(), request.side())
+                    == (Some(parent.number), exit.order_type(), exit.side())
+            };
+            // An order that fills in parts has one bracket, which grows.
+            if let Some(order) = self.orders.iter_mut().find(is_its_own) {
+                order.request.quantity += quantity;
+                journal.push(order.change(order.working_state()));
+            } else {
+                let order = self.accept(OrderRequest { quantity, ..exit }, fill.time, fill.price, None);
                 order.parent = Some(parent.number);
-                reports.push(order.report(OrderState::Open));
+                journal.push(order.change(OrderState::Open));
+            }
+        }
+    }
+
+    /// One exit of a bracket has filled in part, so the others have that much less to cover.
+    pub(crate) fn shrink_bracket(&mut self, exit: &Order, filled: Quantity, journal: &mut Journal) {
+        for other in self.orders.iter_mut().filter(|other| other.parent == exit.parent && other.number != exit.number) {
+            if other.request.side() == exit.request.side() && other.request.quantity.abs() > filled.abs() {
+                other.request.quantity -= filled;
+                journal.push(other.change(other.working_state()));
             }
         }
     }

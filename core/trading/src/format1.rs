@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use serde::Deserialize;
 
-use crate::{AmountError, Arrival, Money, OrderNumber, Position, Quantity, SymbolId, Terms, Time, TradeNumber};
+use crate::{AmountError, Arrival, Money, OrderNumber, Position, Quantity, SymbolId, Time, TradeNumber};
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "i64")]
@@ -27,6 +27,14 @@ pub struct Account {
     last_order: OrderNumber,
     last_trade: TradeNumber,
     closed_out: bool,
+}
+
+#[derive(Deserialize)]
+struct Terms {
+    charge_ppm: u32,
+    charge_cap: Option<Money>,
+    charge_flat: Money,
+    slippage_ppm: u32,
 }
 
 #[derive(Deserialize)]
@@ -61,9 +69,14 @@ pub struct Fill {
 }
 
 impl From<Account> for crate::Account {
-    fn from(Account { terms, cash, charges, positions, orders, last_order, last_trade, closed_out }: Account) -> Self {
+    fn from(
+        Account { terms, cash, charges, mut positions, orders, last_order, last_trade, closed_out }: Account,
+    ) -> Self {
         let orders = orders.into_iter().map(Into::into).collect();
-        Self { terms, cash, charges, positions, orders, last_order, last_trade, closed_out }
+        let Terms { charge_ppm, charge_cap, charge_flat, slippage_ppm } = terms;
+        let terms = crate::Terms { charge_ppm, charge_cap, charge_flat, slippage_ppm, ..Default::default() };
+        positions.sort_unstable_by_key(|(symbol, _)| *symbol);
+        Self { terms, cash, charges, positions, orders, last_order, last_trade, closed_out, loan: None }
     }
 }
 
@@ -78,7 +91,22 @@ impl From<Order> for crate::Order {
             reduce_only: Some(false),
             ..crate::OrderRequest::market(request.symbol, request.quantity)
         };
-        Self { number, request, placed, parent: None, trailed: None, triggered, bars_worked, arrival, cancelling }
+        let (earlier, purpose, rescaled, held_back, parent, trailed) = Default::default();
+        Self {
+            number,
+            request,
+            earlier,
+            purpose,
+            rescaled,
+            held_back,
+            placed,
+            parent,
+            trailed,
+            triggered,
+            bars_worked,
+            arrival,
+            cancelling,
+        }
     }
 }
 

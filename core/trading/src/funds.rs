@@ -1,4 +1,4 @@
-//! What an account can afford: gross exposure may not be raised above equity.
+//! What an account can afford: gross exposure may not be raised above equity times the leverage.
 
 use ethnum::I256;
 
@@ -8,47 +8,72 @@ use crate::{Account, MAX_VALUE, Money, OrderRequest, Price, Quantity, Rejection,
 /// even that. So every sum stays below the 1.7e20 that `Money` holds.
 const MAX_BALANCE: Money = Money::from_units(3 * MAX_VALUE.units());
 
+/// Sums over an account's positions, in units.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Exposure {
+    /// Long less short.
+    pub net: I256,
+    pub gross: I256,
+    size: i128,
+}
+
+impl Exposure {
+    pub fn with(self, held: Quantity, price: Price) -> Self {
+        let value = (held * price).units();
+        Self { net: self.net + value, gross: self.gross + value.abs(), size: self.size + held.abs().units() }
+    }
+
+    pub fn without(self, held: Quantity, price: Price) -> Self {
+        let value = (held * price).units();
+        Self { net: self.net - value, gross: self.gross - value.abs(), size: self.size - held.abs().units() }
+    }
+}
+
 impl Account {
+    pub(crate) fn exposure(&self, marks: &impl Fn(SymbolId) -> Price) -> Exposure {
+        self.positions().iter().fold(Exposure::default(), |sum, (symbol, held)| sum.with(held.quantity, marks(*symbol)))
+    }
     /// Judges a new order as if every open order on its side filled first, resting exits aside.
     pub(crate) fn admit(&self, request: &OrderRequest, marks: &impl Fn(SymbolId) -> Price) -> Result<(), Rejection> {
         if request.is_exit() {
             return Ok(());
         }
-        let (raised, needed) = self.need(request.symbol, request.side(), Some(request), marks);
+        let mut requests: Vec<_> = self.open_orders().iter().map(|order| &order.request).chain([request]).collect();
+        requests.retain(|request| request.is_market() || !request.is_exit());
+        requests.sort_by_key(|request| request.symbol);
+        let need = |symbol, side| {
+            let own = &requests[requests.partition_point(|request| request.symbol < symbol)..];
+            self.need(symbol, side, own.iter().copied().take_while(|request| request.symbol == symbol), marks(symbol))
+        };
+
+        let (raised, needed) = need(request.symbol, request.side());
         if raised.is_zero() {
             return Ok(());
         }
-        if needed >= MAX_VALUE
-            || !self.has_room_for(raised - self.position(request.symbol).reduced_by(request.quantity))
-        {
+        let exposure = self.exposure(marks);
+        let more = raised - self.position(request.symbol).reduced_by(request.quantity);
+        if needed >= MAX_VALUE.units() || !self.has_room_for(exposure.size + more.units()) {
             return Err(Rejection::TooLarge);
         }
-        let elsewhere = self.symbols().into_iter().filter(|&symbol| symbol != request.symbol).map(|symbol| {
-            let [long, short] = [Side::Buy, Side::Sell].map(|side| self.need(symbol, side, None, marks).1);
-            long.max(short)
-        });
-        if elsewhere.fold(needed, Money::saturating_add) > self.equity(marks) {
-            Err(Rejection::InsufficientEquity)
-        } else {
-            Ok(())
-        }
+        let others = self.symbols().into_iter().filter(|&symbol| symbol != request.symbol);
+        let elsewhere: I256 = others.map(|symbol| need(symbol, Side::Buy).1.max(need(symbol, Side::Sell).1)).sum();
+        let allowed = self.terms().leverage.of(exposure.net + self.cash().units());
+        if needed + elsewhere > allowed { Err(Rejection::InsufficientEquity) } else { Ok(()) }
     }
 
-    /// If all orders on one side of a symbol filled: the quantity that they would open, and the
-    /// exposure and charges that would result.
-    fn need(
+    /// If all of a symbol's `requests` on one side filled: the quantity that they would open, and the
+    /// exposure that would result, with what their charges take from the allowed one.
+    fn need<'a>(
         &self,
         symbol: SymbolId,
         side: Side,
-        new: Option<&OrderRequest>,
-        marks: &impl Fn(SymbolId) -> Price,
-    ) -> (Quantity, Money) {
-        let (mark, held) = (marks(symbol), side.signed(self.position(symbol).quantity));
+        requests: impl Iterator<Item = &'a OrderRequest>,
+        mark: Price,
+    ) -> (Quantity, I256) {
+        let held = side.signed(self.position(symbol).quantity);
         let mut opposed = (-held).max(Quantity::ZERO);
-        let (mut raised, mut needed) = (Quantity::ZERO, held.max(Quantity::ZERO) * mark);
-        let requests = self.open_orders().iter().map(|order| &order.request).chain(new);
-        let requests = requests.filter(|request| request.is_market() || !request.is_exit());
-        for request in requests.filter(|request| request.symbol == symbol && request.side() == side) {
+        let (mut raised, mut needed) = (Quantity::ZERO, I256::from((held.max(Quantity::ZERO) * mark).units()));
+        for request in requests.filter(|request| request.side() == side) {
             // A marketable order fills near the mark, whatever price it names.
             let price = match side {
                 Side::Buy => request.limit.or(request.stop.map(|stop| stop.max(mark))).unwrap_or(mark),
@@ -58,14 +83,19 @@ impl Account {
             let opening = if request.is_exit() { Quantity::ZERO } else { request.quantity.abs() - closing };
             opposed -= closing;
             raised += opening;
-            needed = needed.saturating_add(opening * price + self.terms().charge(request.quantity, price));
+            let charge = self.terms().charge(request.quantity, price);
+            needed += self.terms().leverage.of(charge.units().into()) + (opening * price).units();
         }
         (raised, needed)
     }
 
-    fn has_room_for(&self, more: Quantity) -> bool {
-        let held: Quantity = self.positions().iter().map(|(_, position)| position.quantity.abs()).sum();
-        held + more <= Quantity::MAX && self.balance() <= MAX_BALANCE
+    /// `size` is that of all positions together, in steps.
+    fn has_room_for(&self, size: i128) -> bool {
+        size <= Quantity::MAX.units() && self.balance() <= MAX_BALANCE
+    }
+
+    pub(crate) fn has_balance_left(&self) -> bool {
+        self.balance() <= MAX_BALANCE + MAX_BALANCE
     }
 
     fn balance(&self) -> Money {
@@ -74,18 +104,24 @@ impl Account {
 
     /// Only prices that have moved by many orders of magnitude make this false.
     pub(crate) fn can_book(&self, quantity: Quantity, price: Price) -> bool {
-        (quantity * price).abs() < MAX_VALUE && self.balance() <= MAX_BALANCE + MAX_BALANCE
+        (quantity * price).abs() < MAX_VALUE && self.has_balance_left()
     }
 
-    /// The market order that takes a position to `share` of equity, from -1 to 1, less what charges
+    /// The market order that takes a position to `share` of equity, within the leverage, less what charges
     /// need. Zero if it is not worth making.
     pub fn trade_to_share(&self, symbol: SymbolId, share: f64, marks: &impl Fn(SymbolId) -> Price) -> Quantity {
         const WHOLE: i128 = 1_000_000_000;
         let (equity, price, held) = (self.equity(marks), marks(symbol), self.position(symbol).quantity);
         let parts = (share * WHOLE as f64).round_ties_even() as i128;
         let target = Quantity::from_units((I256::from(price.quantity_for(equity).units()) * parts / WHOLE).as_i128());
+        let target = self.terms().whole_lots(target);
         // Leaves room for the charges, without which an order for all of the equity would be rejected.
         let trade = held + self.affordable(symbol, target - held, price, marks) - self.expected_position(symbol);
+        self.if_worth_making(trade, target, price, equity)
+    }
+
+    /// Zero for a trade that is worth less than its charge or a millionth of equity, unless it closes.
+    pub(crate) fn if_worth_making(&self, trade: Quantity, target: Quantity, price: Price, equity: Money) -> Quantity {
         let least = Money::from_units(equity.units() / 1_000_000).max(self.terms().charge(trade, price));
         if target.is_zero() || (trade * price).abs() >= least { trade } else { Quantity::ZERO }
     }
@@ -98,15 +134,26 @@ impl Account {
         price: Price,
         marks: &impl Fn(SymbolId) -> Price,
     ) -> Quantity {
-        let marks = |other| if other == symbol { price } else { marks(other) };
+        let others = self.exposure(marks).without(self.position(symbol).quantity, marks(symbol));
+        self.affordable_beside(&others, symbol, quantity, price)
+    }
+
+    /// `others` is the exposure in other symbols.
+    pub(crate) fn affordable_beside(
+        &self,
+        others: &Exposure,
+        symbol: SymbolId,
+        quantity: Quantity,
+        price: Price,
+    ) -> Quantity {
         let (side, position) = (Side::of(quantity), self.position(symbol));
-        let others = self.positions().iter().filter(|(other, _)| *other != symbol);
-        let exposures = others.map(|(other, held)| -held.quantity.abs() * marks(*other));
-        let free = exposures.fold(self.equity(&marks), Money::saturating_add);
+        let equity = others.net + self.cash().units() + (position.quantity * price).units();
         let fits = |size: Quantity| {
             let after = (position.quantity + side.signed(size)).abs();
-            self.has_room_for(after - position.quantity.abs())
-                && after * price + self.terms().charge(size, price) <= free.min(MAX_VALUE - Money::whole(1))
+            let (value, charge) = (after * price, self.terms().charge(size, price));
+            self.has_room_for(others.size + after.units())
+                && value + charge <= MAX_VALUE - Money::whole(1)
+                && others.gross + value.units() <= self.terms().leverage.of(equity - charge.units())
         };
         let (mut low, mut high) = (position.reduced_by(quantity), quantity.abs());
         if low == high || fits(high) {
@@ -116,6 +163,6 @@ impl Account {
             let middle = Quantity::from_units((low.units() + high.units()) / 2);
             *(if fits(middle) { &mut low } else { &mut high }) = middle;
         }
-        side.signed(low)
+        side.signed(self.terms().whole_lots(low))
     }
 }

@@ -24,14 +24,19 @@ ids! {
     /// The strategies that one `strategy add` made.
     SweepId(u64);
     SymbolId(u32);
-    /// One symbol at one timeframe.
+    /// One symbol's bars at one timeframe, or a universe's moments.
     StreamId(u32);
     /// Counts an account's orders from 1, rejected ones included.
     OrderNumber(u64);
-    /// Counts an account's fills from 1.
+    /// Counts an account's fills and adjustments from 1.
     TradeNumber(u64);
     /// The unit of ownership.
     Shard(u8);
+}
+
+impl SymbolId {
+    /// No symbol's. The books keep interest under it.
+    pub const CASH: Self = Self(0);
 }
 
 impl Shard {

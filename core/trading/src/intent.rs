@@ -3,14 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Account, AccountId, BarNumber, Cancellation, Money, OrderNumber, OrderReport, OrderRequest, Price, Quantity,
-    SymbolId, Time,
+    Account, AccountId, BarNumber, Cancellation, Journal, Money, OrderNumber, OrderRequest, Rejection, Report, Scene,
+    SymbolId, Universe, Weight,
 };
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Intent {
     pub account: AccountId,
-    /// The first bar that it can affect. A script that runs on bar `n` makes intents for `n + 1`.
+    /// The first moment that it can affect. A script that runs on moment `n` makes intents for `n + 1`.
     pub from_bar: BarNumber,
     /// The working copy of the account, just before the action.
     pub believed: Belief,
@@ -19,32 +19,62 @@ pub struct Intent {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Belief {
-    pub position: Quantity,
+    /// A digest of the quantities held. In a universe of one it is that quantity, in steps.
+    pub positions: i128,
     pub cash: Money,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// Odd, so that its powers are all different and none loses a bit of a quantity.
+const DIGEST_BASE: i128 = 0x1e37_79b9_7f4a_7c15_f39c_c060_5ced_c835;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Action {
     Place(OrderRequest),
+    /// Each symbol at most once. What it does not name is closed.
+    Rebalance(Vec<(SymbolId, Weight)>),
     Cancel(OrderNumber),
     CancelAll,
     /// The strategy has restarted from the gateway's book, after the two disagreed.
     Rejoin,
 }
 
-impl Account {
-    pub fn belief(&self, symbol: SymbolId) -> Belief {
-        Belief { position: self.position(symbol).quantity, cash: self.cash() }
+impl Action {
+    /// Those that its scene must cover, besides the account's own.
+    pub fn symbols(&self) -> Vec<SymbolId> {
+        match self {
+            Self::Place(request) => vec![request.symbol],
+            _ => self.weights().iter().map(|(symbol, _)| *symbol).collect(),
+        }
     }
 
-    /// Applies a strategy's action after the bar that closed at `close_time` and at `close`. The
-    /// working copy and the gateway's book both go through here, which keeps them equal.
-    pub fn act(&mut self, action: Action, close_time: Time, close: Price, reports: &mut Vec<OrderReport>) {
-        match action {
-            Action::Place(request) => reports.push(self.place(request, close_time, &|_| close)),
-            Action::Cancel(number) => _ = self.cancel(number, reports),
-            Action::CancelAll => self.cancel_all(Cancellation::Requested, reports),
+    pub fn weights(&self) -> &[(SymbolId, Weight)] {
+        if let Self::Rebalance(weights) = self { weights } else { &[] }
+    }
+}
+
+impl Account {
+    pub fn belief(&self, universe: &Universe) -> Belief {
+        let positions = self.positions.iter().fold(0i128, |digest, (symbol, held)| {
+            let place = universe.place_of(*symbol).map_or(u32::MAX, |place| place as u32);
+            digest.wrapping_add(held.quantity.units().wrapping_mul(DIGEST_BASE.wrapping_pow(place)))
+        });
+        Belief { positions, cash: self.cash }
+    }
+
+    /// Applies a strategy's action at the close of a moment. The working copy and the gateway's book
+    /// both go through here, which keeps them equal.
+    pub fn act(&mut self, action: &Action, scene: &Scene, journal: &mut Journal) {
+        let known = self.last_order;
+        match *action {
+            Action::Place(request) => journal.push(Report::Order(match scene.is_trading(request.symbol) {
+                true => self.place(request, scene.closed_at, &|symbol| scene.price(symbol)),
+                false => self.reject(request, scene.closed_at, Rejection::NotTrading),
+            })),
+            Action::Rebalance(ref weights) => self.rebalance(weights, scene, journal),
+            Action::Cancel(number) => _ = self.cancel(number, journal),
+            Action::CancelAll => self.cancel_all(Cancellation::Requested, journal),
             Action::Rejoin => {}
         }
+        self.hold_back(known, scene);
     }
 }

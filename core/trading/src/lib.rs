@@ -2,25 +2,39 @@
 //! backtest, the evaluators and the gateway all get the same answers from it.
 
 mod account;
+mod adjustments;
 mod amount;
 mod bar;
 mod columns;
 mod exits;
+mod fill_order;
 pub mod format1;
 mod funds;
 mod ids;
 mod intent;
+mod journal;
 mod lifecycle;
+mod margin;
 mod matching;
-mod moment;
 mod order;
+mod passage;
 mod position;
 mod price;
+mod ratio;
+mod rebalance;
+mod scene;
 mod schema;
 mod split;
 mod terms;
-pub use self::columns::{ColumnError, ColumnName, ColumnTable, Columns, MAX_COLUMNS};
+mod universe;
+pub use self::columns::{ColumnError, ColumnName, ColumnTable, Columns, MAX_COLUMNS, carry_columns};
+pub use self::journal::{Adjustment, AdjustmentKind, Entry, Journal, Report};
+pub use self::order::{Execution, Purpose};
+pub use self::ratio::Ratio;
+pub use self::rebalance::Weight;
+pub use self::scene::Scene;
 pub use self::split::Split;
+pub use self::universe::{Lineup, Listing, MAX_SYMBOLS, Moment, Presence, Seat, Supply, Universe};
 
 #[cfg(test)]
 mod tests;

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Account, AccountId, Money, SweepId, SymbolId, Terms, Timeframe};
+use crate::{Account, AccountId, Money, SweepId, Terms, Timeframe};
 
 /// SHA-256 of a script's source.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -55,7 +55,6 @@ pub struct Member {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Start {
     pub sweep: SweepId,
-    pub symbol: SymbolId,
     pub timeframe: Timeframe,
     pub script: ScriptHash,
     pub cash: Money,
@@ -74,7 +73,7 @@ pub enum Command {
     Resume(Vec<AccountId>),
     /// Resumes one strategy from the gateway's book, after the two disagreed.
     Rejoin(AccountId, Box<Account>),
-    /// Cancels open orders and, with `flatten`, closes the position at the next open.
+    /// Cancels open orders and, with `flatten`, closes the positions at the next open.
     Stop { accounts: Vec<AccountId>, flatten: bool },
     /// Swaps script and parameters, keeps account and state, and lifts a quarantine.
     Update { script: ScriptHash, members: Vec<Member> },

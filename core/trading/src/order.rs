@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 use utoipa::ToSchema;
 
-use crate::{Bracket, Money, OrderNumber, Price, Quantity, SymbolId, Time, TradeNumber, Trail};
+use crate::{Bracket, Money, OrderNumber, Position, Price, Quantity, Report, SymbolId, Time, TradeNumber, Trail};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -77,6 +77,11 @@ impl OrderRequest {
         Self { symbol, quantity, limit, stop, trail, bars, reduce_only, bracket }
     }
 
+    /// A market order that only reduces.
+    pub(crate) fn exit(symbol: SymbolId, quantity: Quantity) -> Self {
+        Self { reduce_only: Some(true), ..Self::market(symbol, quantity) }
+    }
+
     pub fn side(&self) -> Side {
         Side::of(self.quantity)
     }
@@ -124,11 +129,48 @@ pub struct Arrival {
     pub at: Time,
 }
 
+/// Why Picket made an order, where the account did not ask for just that one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Purpose {
+    Rebalance,
+    MarginCall,
+    CloseOut,
+    SymbolEnded,
+    /// A split left a part of a lot.
+    OddLot,
+}
+
+/// How much of an order has filled, and at what average price.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Execution {
+    pub quantity: Quantity,
+    pub price: Price,
+}
+
+impl Execution {
+    pub fn after(earlier: Option<Self>, fill: &Fill) -> Self {
+        let Some(earlier) = earlier else { return Self { quantity: fill.quantity, price: fill.price } };
+        let cost = earlier.quantity * earlier.price + fill.quantity * fill.price;
+        let both = Position { quantity: earlier.quantity + fill.quantity, cost };
+        Self { quantity: both.quantity, price: both.average_price().unwrap_or(fill.price) }
+    }
+}
+
 /// An order that is still working.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Order {
     pub number: OrderNumber,
+    /// Its quantity is what is still to fill.
     pub request: OrderRequest,
+    /// What has filled so far.
+    pub earlier: Option<Execution>,
+    pub purpose: Option<Purpose>,
+    /// A split has changed its quantity and prices.
+    pub(crate) rescaled: bool,
+    /// Its symbol had no bar in the moment that placed it, so the next may have opened before that closed.
+    pub(crate) held_back: bool,
     pub placed: Time,
     /// The order whose bracket made this one.
     pub parent: Option<OrderNumber>,
@@ -148,12 +190,27 @@ impl Order {
         self.trailed.or(self.request.stop)
     }
 
-    pub fn report(&self, state: OrderState) -> OrderReport {
-        OrderReport { number: self.number, request: self.request, placed: self.placed, parent: self.parent, state }
+    /// The whole order, with what has filled before.
+    pub fn whole_request(&self) -> OrderRequest {
+        let filled = self.earlier.map_or(Quantity::ZERO, |earlier| earlier.quantity);
+        OrderRequest { quantity: self.request.quantity + filled, ..self.request }
+    }
+
+    pub(crate) fn working_state(&self) -> OrderState {
+        if self.cancelling.is_some() { OrderState::Cancelling } else { OrderState::Open }
+    }
+
+    pub(crate) fn report(&self, state: OrderState) -> OrderReport {
+        let Self { number, placed, parent, earlier, purpose, rescaled, .. } = *self;
+        OrderReport { number, request: self.whole_request(), placed, parent, earlier, purpose, rescaled, state }
+    }
+
+    pub(crate) fn change(&self, state: OrderState) -> Report {
+        Report::Order(self.report(state))
     }
 }
 
-/// An order has at most one fill.
+/// An order has one fill, unless the account's share of the volume spreads it over several bars.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fill {
     pub number: TradeNumber,
@@ -173,13 +230,30 @@ pub struct OrderReport {
     pub request: OrderRequest,
     pub placed: Time,
     pub parent: Option<OrderNumber>,
+    /// What had filled before this change.
+    pub earlier: Option<Execution>,
+    pub purpose: Option<Purpose>,
+    /// A split has changed its quantity and prices.
+    pub rescaled: bool,
     pub state: OrderState,
+}
+
+impl OrderReport {
+    /// With this change's fill.
+    pub fn filled(&self) -> Option<Execution> {
+        self.state.fill().map(|fill| Execution::after(self.earlier, &fill)).or(self.earlier)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OrderState {
     Open,
     Cancelling,
+    /// The rest is still open, or still cancelling.
+    PartlyFilled {
+        fill: Fill,
+        cancelling: bool,
+    },
     Filled(Fill),
     /// With the part that filled, if any.
     Cancelled(Cancellation, Option<Fill>),
@@ -228,8 +302,8 @@ impl OrderState {
     /// Without the fill or the reason.
     pub fn status(&self) -> OrderStatus {
         match self {
-            Self::Open => OrderStatus::Open,
-            Self::Cancelling => OrderStatus::Cancelling,
+            Self::Open | Self::PartlyFilled { cancelling: false, .. } => OrderStatus::Open,
+            Self::Cancelling | Self::PartlyFilled { cancelling: true, .. } => OrderStatus::Cancelling,
             Self::Filled(_) => OrderStatus::Filled,
             Self::Cancelled(..) => OrderStatus::Cancelled,
             Self::Expired => OrderStatus::Expired,
@@ -239,7 +313,7 @@ impl OrderState {
 
     pub fn fill(&self) -> Option<Fill> {
         match *self {
-            Self::Filled(fill) => Some(fill),
+            Self::Filled(fill) | Self::PartlyFilled { fill, .. } => Some(fill),
             Self::Cancelled(_, fill) => fill,
             _ => None,
         }
@@ -286,21 +360,27 @@ macro_rules! reasons {
 }
 
 reasons!(Rejection {
-    ZeroQuantity = "zero_quantity", "The quantity is zero at 8 decimals.";
+    ZeroQuantity = "zero_quantity", "The quantity is zero at 8 decimals, or less than one lot.";
     TooLarge = "too_large", "The order would take the account past the largest holding, value or balance.";
-    TooManyOpenOrders = "too_many_open_orders", "The account would have more than 500 open orders, counting the exits of their brackets.";
-    InsufficientEquity = "insufficient_equity", "With its open orders, this order would raise the account's exposure above its equity.";
+    TooManyOpenOrders = "too_many_open_orders", "The account would have more than 500 open orders, counting the exits of their brackets. A strategy may have 500 in each symbol, and 20,000 in all.";
+    InsufficientEquity = "insufficient_equity", "With its open orders, this order would raise the account's exposure above its equity times its leverage.";
     ClosedOut = "closed_out", "The account's equity reached zero and it was closed out.";
     OutOfStep = "out_of_step", "The strategy's position or cash differed from the gateway's book, so it was paused.";
     ExitOnWrongSide = "exit_on_wrong_side", "The stop loss lies on the gaining side of the order's price, or the take profit on the losing side. Both are prices.";
+    OddLot = "odd_lot", "The quantity is not a multiple of the account's lot.";
+    NotTrading = "not_trading", "The symbol has ended, or was removed from the universe.";
 });
 
 reasons!(Cancellation {
     Requested = "requested", "The account cancelled the order.";
-    InsufficientEquity = "insufficient_equity", "At the fill price, the rest would have raised the account's exposure above its equity.";
+    InsufficientEquity = "insufficient_equity", "At the fill price, the rest would have raised the account's exposure above its equity times its leverage.";
     ClosedOut = "closed_out", "The account's equity reached zero and it was closed out.";
     OutOfStep = "out_of_step", "The strategy's position or cash differed from the gateway's book, so it was paused.";
     PositionClosed = "position_closed", "The order was an exit, and no position was left for it to reduce.";
     BracketClosed = "bracket_closed", "Another exit of the same bracket filled.";
     TooLarge = "too_large", "The fill would have taken the account past the largest value or balance.";
+    Replaced = "replaced", "A later rebalance took its place.";
+    MarginCall = "margin_call", "The account's equity fell below its maintenance margin.";
+    SymbolEnded = "symbol_ended", "The symbol has ended, or was removed from the universe.";
+    Split = "split", "After a split, the order was for less than one lot.";
 });

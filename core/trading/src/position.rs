@@ -3,7 +3,7 @@
 use ethnum::I256;
 use serde::{Deserialize, Serialize};
 
-use crate::{Money, Price, Quantity};
+use crate::{Entry, Money, Price, Quantity};
 
 /// Keeps the total cost, never a divided average, so no unit of money is lost to rounding.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,6 +40,17 @@ impl Position {
             "the cost has the sign of the quantity, so a flat position has none"
         );
         realised
+    }
+
+    /// As [`Self::apply`], for any entry. A split changes the quantity and leaves the cost.
+    pub fn book(&mut self, entry: &Entry) -> Money {
+        match entry {
+            Entry::Fill(fill) => self.apply(fill.quantity, fill.price),
+            Entry::Adjustment(adjustment) => {
+                self.quantity += adjustment.quantity;
+                Money::ZERO
+            }
+        }
     }
 
     /// Cut to a price's decimals. `None` when flat.

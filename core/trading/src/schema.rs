@@ -6,7 +6,7 @@ use utoipa::openapi::schema::{KnownFormat, ObjectBuilder, SchemaFormat};
 use utoipa::openapi::{RefOr, Schema, Type};
 use utoipa::{PartialSchema, ToSchema};
 
-use crate::{Money, Price, Quantity, Split, Time, Timeframe, Trail, WrittenTime};
+use crate::{Money, Price, Quantity, Ratio, Split, Time, Timeframe, Trail, WrittenTime};
 
 macro_rules! strings {
     ($($($type:ty),+ => $name:literal, $schema:expr;)*) => {$($(
@@ -29,7 +29,7 @@ fn string() -> ObjectBuilder {
 }
 
 strings! {
-    Money, Price, Quantity, Split, Trail => "Decimal",
+    Money, Price, Quantity, Ratio, Split, Trail => "Decimal",
         string().pattern(Some(r"^-?[0-9]+(\.[0-9]+)?$")).description(Some("An exact decimal."));
     Time, WrittenTime => "Instant", string().format(Some(SchemaFormat::KnownFormat(KnownFormat::DateTime)));
     Timeframe => "Timeframe", string().pattern(Some("^[1-9][0-9]*[smhdw]$|^1mo$")).examples(["1d"]);

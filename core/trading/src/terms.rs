@@ -1,16 +1,18 @@
-//! What trading costs an account. Fixed when the account is opened.
+//! What trading costs an account, and what it may do. Fixed when the account is opened.
 
 use ethnum::I256;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Money, Price, Quantity};
+use crate::{Money, Price, Quantity, Ratio};
 
 pub const MAX_OPENING_CASH: Money = Money::whole(1_000_000_000_000_000);
 const MAX_PPM: u32 = 100_000;
+const MAX_LEVERAGE: Ratio = Ratio::whole(100);
+const MAX_LOT: Quantity = Quantity::whole(1_000_000_000);
 const MAX_FLAT_CHARGE: Money = Money::whole(1_000_000);
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Terms {
     /// Parts per million of a fill's value.
     pub charge_ppm: u32,
@@ -20,6 +22,34 @@ pub struct Terms {
     pub charge_flat: Money,
     /// Parts per million by which a fill's price moves against the account.
     pub slippage_ppm: u32,
+    /// The most that long and short positions together may be worth, in multiples of equity.
+    pub leverage: Ratio,
+    /// The share of that worth below which equity may not fall. With leverage, it defaults to half of 1 ÷ leverage.
+    pub maintenance_margin: Option<Ratio>,
+    /// A year's, on what is borrowed, as a fraction.
+    pub interest: Ratio,
+    /// Every quantity is a multiple of it.
+    pub lot: Option<Quantity>,
+    /// The most of a bar's volume that the account can take.
+    pub volume_share: Option<Ratio>,
+}
+
+impl Default for Terms {
+    fn default() -> Self {
+        let (charge_ppm, charge_cap, charge_flat, slippage_ppm) = Default::default();
+        let (leverage, (maintenance_margin, interest, lot, volume_share)) = (Ratio::ONE, Default::default());
+        Self {
+            charge_ppm,
+            charge_cap,
+            charge_flat,
+            slippage_ppm,
+            leverage,
+            maintenance_margin,
+            interest,
+            lot,
+            volume_share,
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -47,7 +77,43 @@ impl Terms {
             self.charge_cap.is_none_or(|cap| within(cap, MAX_OPENING_CASH)),
             "charge_cap",
             format!("from 0 to {MAX_OPENING_CASH}"),
-        )
+        )?;
+        require((Ratio::ONE..=MAX_LEVERAGE).contains(&self.leverage), "leverage", format!("from 1 to {MAX_LEVERAGE}"))?;
+        let initial = self.leverage.inverse(1);
+        let below = format!("a fraction below {initial}, which is 1 ÷ leverage");
+        require(self.maintenance_margin.is_none_or(|margin| margin < initial), "maintenance_margin", below)?;
+        require(self.interest <= Ratio::ONE, "interest", "a fraction from 0 to 1 (0.05 is 5% a year)".into())?;
+        let is_lot = |lot| lot > Quantity::ZERO && lot <= MAX_LOT;
+        require(self.lot.is_none_or(is_lot), "lot", format!("above 0 and at most {MAX_LOT}"))?;
+        let is_share = |share| share > Ratio::ZERO && share <= Ratio::ONE;
+        require(self.volume_share.is_none_or(is_share), "volume_share", "above 0 and at most 1 (0.1 is 10%)".into())
+    }
+
+    /// The limits that differ from the defaults, each with its name.
+    pub fn limits(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let limits = [
+            ("leverage", (self.leverage != Ratio::ONE).then(|| self.leverage.to_string())),
+            ("maintenance_margin", self.margin().map(|margin| margin.to_string())),
+            ("interest", (!self.interest.is_zero()).then(|| self.interest.to_string())),
+            ("lot", self.lot.map(|lot| lot.to_string())),
+            ("volume_share", self.volume_share.map(|share| share.to_string())),
+        ];
+        limits.into_iter().filter_map(|(name, value)| Some((name, value?)))
+    }
+
+    /// The maintenance margin in force.
+    pub fn margin(&self) -> Option<Ratio> {
+        self.maintenance_margin.or_else(|| (self.leverage > Ratio::ONE).then(|| self.leverage.inverse(2)))
+    }
+
+    /// Cut towards zero.
+    pub fn whole_lots(&self, quantity: Quantity) -> Quantity {
+        self.lot.map_or(quantity, |lot| quantity - Quantity::from_units(quantity.units() % lot.units()))
+    }
+
+    /// How much of a bar's volume the account can take, if that is limited.
+    pub(crate) fn share_of(&self, volume: Quantity) -> Option<Quantity> {
+        self.volume_share.map(|share| self.whole_lots(Quantity::from_units(share.of(volume.units().into()).as_i128())))
     }
 
     pub fn charge(&self, quantity: Quantity, price: Price) -> Money {

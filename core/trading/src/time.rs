@@ -174,6 +174,12 @@ impl Timeframe {
         self >= Self::DAY
     }
 
+    /// Whether bars of `shorter` can be gathered into these, which must fit the day or be whole days.
+    pub fn is_made_of(self, shorter: Self) -> bool {
+        let fits_days = Self::DAY.0.is_multiple_of(self.0) || self.0.is_multiple_of(Self::DAY.0) || self == Self::MONTH;
+        self == shorter || self > shorter && fits_days
+    }
+
     pub fn from_seconds(seconds: i64) -> Option<Self> {
         (1..=52 * 604_800).contains(&seconds).then_some(Self(seconds as u32))
     }

@@ -56,6 +56,11 @@ pub(super) fn has_values_of(stream: &Stream, new: &NewBar, stored: &Bar) -> bool
     new.volume == stored.volume && pairs.all(|(new, stored)| (new - stored).abs() <= rounding)
 }
 
+/// It kept no splits, dividends or other columns.
+pub(super) fn has_only_prices(stream: &Stream, stored: &Bar) -> bool {
+    Some(stored.time) <= stream.format_1_until
+}
+
 /// Whether a replay could only have left this bar out.
 pub(super) fn had_to_skip(stream: &Stream, new: &NewBar) -> bool {
     stream.format_1_until.is_some_and(|until| new.time.instant < until)

@@ -1,6 +1,7 @@
 //! Accepting bars. A stream only grows: a stored bar never changes, and none is inserted before another.
 
 mod format1;
+mod repeats;
 mod summary;
 mod tape;
 
@@ -9,16 +10,17 @@ use std::collections::BTreeMap;
 use picket_api::{NewBar, Sender, Tally};
 use picket_platform::db::{Db, Session, column};
 use picket_platform::{crash, row, setting};
-use picket_trading::{Bar, BarNumber, StreamBar, StreamId, Time, Timeframe};
+use picket_trading::{BarNumber, Columns, MAX_COLUMNS, StreamBar, StreamId, Time, Timeframe, carry_columns};
 
+use self::repeats::Old;
 pub use self::summary::streams;
 use self::tape::Taping;
-use crate::{Refusal, check_name, commands, feed};
+use crate::{Refusal, check_name, commands, feed, universes};
 
 /// A stream is live once a feed's bar has come within this of its close: a late feed over a long weekend.
-const LIVE_MICROS: i64 = 4 * Timeframe::DAY.micros();
+pub(crate) const LIVE_MICROS: i64 = 4 * Timeframe::DAY.micros();
 /// The year 1000.
-const EARLIEST: Time = Time::from_seconds(-30_610_224_000);
+pub(crate) const EARLIEST: Time = Time::from_seconds(-30_610_224_000);
 
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
@@ -51,15 +53,6 @@ fn check(new: &NewBar, now: Time) -> Result<(), Refusal> {
     }
 }
 
-fn conflict(new: &NewBar, known: &Bar) -> Refusal {
-    let Bar { open, high, low, close, volume, .. } = known;
-    let detail = format!(
-        "{} already has other values: open {open}, high {high}, low {low}, close {close}, volume {volume}",
-        name(new)
-    );
-    Refusal::Conflict { code: "bar_conflict", detail }
-}
-
 /// Stores all of the bars or none. They may be of any streams, in any order.
 pub async fn store(db: &Db, bars: &[NewBar], sender: Sender, limits: Limits) -> Result<Tally, Refusal> {
     let outcome = try_store(db, bars, sender, limits).await;
@@ -81,14 +74,8 @@ struct Appended {
     /// It makes its stream live, if that is not yet.
     live: bool,
     bar: StreamBar,
+    columns: Option<Columns>,
     taping: Taping,
-}
-
-/// A bar that is not newer than its stream's last.
-struct Old<'a> {
-    stream: feed::Stream,
-    new: &'a NewBar,
-    last: Time,
 }
 
 async fn try_store(db: &Db, bars: &[NewBar], sender: Sender, limits: Limits) -> Result<Tally, Refusal> {
@@ -100,12 +87,13 @@ async fn try_store(db: &Db, bars: &[NewBar], sender: Sender, limits: Limits) -> 
     let now = feed::change(&mut tx).await?.now;
     bars.iter().try_for_each(|bar| check(bar, now))?;
     let streams = feed::streams(&mut tx, &by_stream.keys().copied().collect::<Vec<_>>()).await?;
-    let tails = tails(&mut tx, &streams).await?;
+    let mut tails = tails(&mut tx, &streams).await?;
 
     let (mut appended, mut old) = (Vec::new(), Vec::new());
     for (&stream, mut bars) in streams.iter().zip(by_stream.into_values()) {
         bars.sort_by_cached_key(|bar| bar.bar().time);
-        let (mut last, backlog) = tails.get(&stream.id).map_or((None, 0), |tail| (Some(tail.last), tail.backlog));
+        let (mut last, mut columns, backlog) =
+            tails.remove(&stream.id).map_or((None, None, 0), |tail| (Some(tail.last), tail.columns, tail.backlog));
         let mut number = stream.next_bar;
         let is_recent = |bar: &&NewBar| now.micros() - bar.time.end(bar.timeframe).micros() <= LIVE_MICROS;
         let live = sender == Sender::Feed && bars.last().is_some_and(is_recent);
@@ -123,8 +111,15 @@ async fn try_store(db: &Db, bars: &[NewBar], sender: Sender, limits: Limits) -> 
             if backlog >= limits.backlog_bars {
                 return Err(Refusal::Behind(name(new)));
             }
-            let bar = StreamBar::after(last.as_ref(), bar);
-            appended.push(Appended { stream, number, live, bar, taping: Taping::Off });
+            if !new.columns.is_empty() {
+                carry_columns(columns.get_or_insert_default(), &new.columns);
+            }
+            if columns.as_ref().is_some_and(|columns| columns.len() > MAX_COLUMNS) {
+                let detail = format!("{} would give its stream more than {MAX_COLUMNS} other columns", name(new));
+                return Err(Refusal::Invalid { code: "invalid_bar", detail });
+            }
+            let bar = StreamBar::after(last.as_ref(), number, bar, columns.is_some());
+            appended.push(Appended { stream, number, live, bar, columns: columns.clone(), taping: Taping::Off });
             (last, number) = (Some(bar), number + 1);
         }
     }
@@ -132,8 +127,11 @@ async fn try_store(db: &Db, bars: &[NewBar], sender: Sender, limits: Limits) -> 
         tape::extend(&mut tx, &mut appended).await?;
         append(&mut tx, &appended, now).await?;
     }
-    check_repeats(&mut tx, &old).await?;
+    repeats::check(&mut tx, &old).await?;
     if !appended.is_empty() {
+        let mut grown = column(&appended, |new| new.stream.id);
+        grown.dedup();
+        universes::after_bars(&mut tx, &grown, appended.iter().any(|new| new.live), limits.backlog_bars, now).await?;
         commands::stamp_due(&mut tx).await?;
         crash::point("bars.written");
         tx.commit().await?;
@@ -146,6 +144,7 @@ row! {
     struct Tail {
         stream: StreamId,
         last: StreamBar,
+        columns: Option<Columns>,
         /// How many of the stream's bars some shard has not been sent.
         backlog: u64,
     }
@@ -153,40 +152,12 @@ row! {
 
 async fn tails(tx: &mut Session, streams: &[feed::Stream]) -> picket_platform::Result<BTreeMap<StreamId, Tail>> {
     const TAILS: &str = "
-        SELECT w.id AS stream, b.time, b.open, b.high, b.low, b.close, b.volume, b.obv,
+        SELECT w.id AS stream, b.time, b.open, b.high, b.low, b.close, b.volume, b.split, b.dividend,
+               b.obv, b.last_split, b.columns, b.columns IS NOT NULL AS has_columns,
                coalesce(w.length - (SELECT min(next_bar) FROM qd_subscriptions WHERE stream_id = w.id), 0) AS backlog
         FROM unnest($1, $2) w (id, length), LATERAL (SELECT * FROM qd_bars WHERE stream_id = w.id AND number = w.length - 1 LIMIT 1) b";
     let (ids, lengths) = (column(streams, |stream| stream.id), column(streams, |stream| stream.next_bar));
     Ok(tx.query::<Tail>(TAILS, &[&ids, &lengths]).await?.into_iter().map(|tail| (tail.stream, tail)).collect())
-}
-
-/// Each must equal a stored bar.
-async fn check_repeats(tx: &mut Session, old: &[Old<'_>]) -> Result<(), Refusal> {
-    const STORED: &str = "
-        SELECT w.place, b.time, b.open, b.high, b.low, b.close, b.volume
-        FROM unnest($1, $2, $3) WITH ORDINALITY w (id, first, last, place),
-             LATERAL (SELECT * FROM qd_bars WHERE stream_id = w.id AND time BETWEEN w.first AND w.last OFFSET 0) b";
-    row! { struct Known { place: u64, bar: Bar } }
-    if old.is_empty() {
-        return Ok(());
-    }
-    let times: Vec<_> = old.iter().map(|old| format1::times_of(&old.stream, old.new)).collect();
-    let (first, last) = (column(&times, |times| *times.start()), column(&times, |times| *times.end()));
-    let mut stored = vec![Vec::new(); old.len()];
-    for Known { place, bar } in tx.query(STORED, &[&column(old, |old| old.stream.id), &first, &last]).await? {
-        stored[place as usize - 1].push(bar);
-    }
-    old.iter().zip(stored).try_for_each(|(Old { stream, new, last }, stored)| {
-        match stored.iter().min_by_key(|bar| bar.time.micros().abs_diff(new.time.instant.micros())) {
-            _ if stored.iter().any(|bar| format1::has_values_of(stream, new, bar)) => Ok(()),
-            _ if format1::had_to_skip(stream, new) => Ok(()),
-            Some(nearest) => Err(conflict(new, nearest)),
-            None => Err(Refusal::Conflict {
-                code: "bar_out_of_order",
-                detail: format!("{} is older than the stream's last bar, of {last}", name(new)),
-            }),
-        }
-    })
 }
 
 async fn append(tx: &mut Session, bars: &[Appended], now: Time) -> picket_platform::Result<u64> {
@@ -200,8 +171,9 @@ async fn append(tx: &mut Session, bars: &[Appended], now: Time) -> picket_platfo
                   FROM unnest($2, $3, $4, $11, $13) b (id, number, time, on_tape, live) GROUP BY id)
                  n (id, length, live_from, taped, last_live)
             WHERE s.id = n.id)
-        INSERT INTO qd_bars (accepted_at, stream_id, number, time, open, high, low, close, volume, obv, on_tape, clipped_at)
-        SELECT $1, * FROM unnest($2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)";
+        INSERT INTO qd_bars (accepted_at, stream_id, number, time, open, high, low, close, volume, obv, on_tape, clipped_at,
+                             split, dividend, last_split, columns)
+        SELECT $1, * FROM unnest($2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $14, $15, $16, $17)";
     tx.execute(
         APPEND,
         &[
@@ -218,6 +190,10 @@ async fn append(tx: &mut Session, bars: &[Appended], now: Time) -> picket_platfo
             &column(bars, |new| new.taping != Taping::Off),
             &column(bars, |new| if let Taping::ClippedAt(time) = new.taping { Some(time) } else { None }),
             &column(bars, |new| new.live),
+            &column(bars, |new| new.bar.bar.split),
+            &column(bars, |new| new.bar.bar.dividend),
+            &column(bars, |new| new.bar.last_split),
+            &column(bars, |new| new.columns.clone()),
         ],
     )
     .await

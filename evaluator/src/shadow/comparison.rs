@@ -58,6 +58,9 @@ impl<'a> Version<'a> {
     }
 }
 
+/// Of those in which two rebalances differ.
+const SHOWN_WEIGHTS: usize = 3;
+
 impl Conduct<'_> {
     /// The wording of a preview or a reason may change between builds.
     fn agrees_with(&self, other: &Self) -> bool {
@@ -67,11 +70,16 @@ impl Conduct<'_> {
     }
 
     fn describe(&self, other: &Self) -> String {
-        let mut parts: Vec<_> = self.intents.iter().map(|intent| describe(intent.action)).collect();
+        let mut parts: Vec<_> = self
+            .intents
+            .iter()
+            .map(|intent| describe(&intent.action, other.intents.iter().map(|other| &other.action)))
+            .collect();
         match (self.intents.first(), other.intents.first()) {
             (None, _) => parts.push("no order".into()),
             (Some(Intent { believed, .. }), Some(other)) if *believed != other.believed => {
-                parts.push(format!("from position {} and cash {}", believed.position, believed.cash));
+                let positions = if believed.positions == other.believed.positions { "the same" } else { "other" };
+                parts.push(format!("from {positions} positions and cash {}", believed.cash));
             }
             _ => {}
         }
@@ -90,9 +98,21 @@ impl Conduct<'_> {
     }
 }
 
-fn describe(action: Action) -> String {
+/// A symbol is named, by its id, only where that is what tells the action from the `others`.
+fn describe<'a>(action: &Action, mut others: impl Iterator<Item = &'a Action>) -> String {
     match action {
+        Action::Place(order) if others.any(|other| other.symbols().iter().any(|symbol| *symbol != order.symbol)) => {
+            format!("{order} in symbol {}", order.symbol)
+        }
         Action::Place(order) => order.to_string(),
+        Action::Rebalance(weights) => {
+            let theirs: BTreeMap<_, _> = others.flat_map(Action::weights).copied().collect();
+            let differing =
+                weights.iter().filter(|(symbol, weight)| theirs.get(symbol) != Some(weight)).take(SHOWN_WEIGHTS);
+            let shares: String =
+                differing.map(|(symbol, weight)| format!(", {} in symbol {symbol}", weight.to_f64())).collect();
+            format!("rebalance over {} symbols{shares}", weights.len())
+        }
         Action::Cancel(order) => format!("cancel order {order}"),
         Action::CancelAll => "cancel all".into(),
         Action::Rejoin => "rejoin".into(),
@@ -135,7 +155,7 @@ mod tests {
 
     /// Orders are an account, a bar and a quantity; states an account, a bar and a value.
     fn run(orders: &[(u64, u64, &str)], states: &[(u64, u64, u64)], checkpoint: u8) -> (Intents, Trace) {
-        let believed = Belief { position: "0".parse().unwrap(), cash: "100".parse().unwrap() };
+        let believed = Belief { positions: 0, cash: "100".parse().unwrap() };
         let intents = orders.iter().map(|&(account, bar, quantity)| Intent {
             account: AccountId(account),
             from_bar: BarNumber(bar + 1),

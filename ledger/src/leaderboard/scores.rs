@@ -109,9 +109,9 @@ impl Scores {
                 return Ok(false);
             }
             for message in messages {
-                for Trade { account, fill } in message.body::<Trades>()?.trades {
-                    if self.accounts.get(&account).is_some_and(|score| fill.number.0 > score.trades) {
-                        self.acquire(account, fill.symbol, 1, Stake::from(&fill));
+                for Trade { account, entry } in message.body::<Trades>()?.trades {
+                    if self.accounts.get(&account).is_some_and(|score| entry.number().0 > score.trades) {
+                        self.acquire(account, entry.symbol(), 1, Stake::from(&entry));
                     }
                 }
             }
@@ -122,7 +122,7 @@ impl Scores {
     async fn load(&mut self, snapshot: &mut Session, last_account: u64) -> Result<()> {
         const ACCOUNTS: &str = "SELECT id, board, archived FROM qd_accounts WHERE id > $1 AND id <= $2";
         const POSITIONS: &str = "
-            SELECT account_id, symbol_id, trades, quantity, cost, realised, charges FROM qd_positions
+            SELECT account_id, symbol_id, trades + adjustments AS trades, quantity, cost, realised, charges, income FROM qd_positions
             WHERE account_id > $1 AND account_id <= $2";
         row! {
             struct Traded {
@@ -132,6 +132,7 @@ impl Scores {
                 position: Position,
                 realised: Money,
                 charges: Money,
+                income: Money,
             }
         }
         self.reprice(snapshot).await?;
@@ -141,7 +142,7 @@ impl Scores {
                 self.list(row);
             }
             for row in snapshot.query::<Traded>(POSITIONS, &[&after, &last]).await? {
-                let stake = Stake::booked(row.position, row.realised, row.charges);
+                let stake = Stake::booked(row.position, row.realised, row.charges, row.income);
                 self.acquire(row.account_id, row.symbol_id, row.trades, stake);
             }
         }

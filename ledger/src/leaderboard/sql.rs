@@ -8,7 +8,7 @@ use picket_trading::{AccountId, Money};
 use super::Place;
 
 /// `Stake::net_pnl` of a row of `qd_positions` at its `price`, for sorting accounts where they are stored.
-const NET_PNL: &str = "qd_value(quantity, price) - (cost + charges - realised)";
+const NET_PNL: &str = "qd_value(quantity, price) - (cost + charges - realised - income)";
 const MARKS: &str = "WITH mark AS MATERIALIZED (SELECT symbol_id, price FROM qd_marks)";
 
 fn scores() -> String {
@@ -18,7 +18,7 @@ fn scores() -> String {
          score AS (SELECT id AS account, sum(amount) AS net_pnl
                    FROM (SELECT id, 0 AS amount, true AS listed FROM qd_accounts WHERE NOT archived AND ($1 IS NULL OR board = $1)
                          UNION ALL
-                         SELECT account_id, {NET_PNL}, false FROM qd_positions JOIN mark USING (symbol_id)) part
+                         SELECT account_id, {NET_PNL}, false FROM qd_positions LEFT JOIN mark USING (symbol_id)) part
                    GROUP BY id HAVING bool_or(listed))"
     )
 }

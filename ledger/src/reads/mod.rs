@@ -13,7 +13,7 @@ use picket_trading::{Account, AccountId};
 use tokio::time::Instant;
 
 pub use self::equity::equity;
-pub use self::fills::fills;
+pub use self::fills::{adjustments, fills};
 pub use self::pnl::pnl;
 pub(crate) use self::post_trade::lag;
 pub use self::post_trade::{post_trade, post_trade_in};
@@ -25,7 +25,8 @@ const CATCH_UP_POLL: Duration = Duration::from_millis(20);
 /// Waits until the ledger has the trades that a trader's book counts now, so that a bot which has
 /// seen its order filled also reads the fill. A strategy has no such book.
 async fn catch_up(db: &Db, account: AccountId) -> Result<()> {
-    const BOOKED: &str = "SELECT coalesce(sum(trades), 0)::bigint FROM qd_positions WHERE account_id = $1";
+    const BOOKED: &str =
+        "SELECT coalesce(sum(trades + adjustments), 0)::bigint FROM qd_positions WHERE account_id = $1";
     const BOOK: &str = "SELECT format, book FROM qd_trader_books WHERE account_id = $1";
     let Some(book) = db.optional::<Account>(BOOK, &[&account]).await? else { return Ok(()) };
     let deadline = Instant::now() + CATCH_UP_LIMIT;

@@ -9,11 +9,13 @@ use picket_trading::{Account, AccountId, Money, Position, Price};
 row! {
     /// An account's books in one symbol, flat or not.
     struct Traded {
-        symbol: String,
+        /// The row of interest has none.
+        symbol: Option<String>,
         trades: u64,
         position: Position,
         realised: Money,
         charges: Money,
+        income: Money,
         /// Unless it is flat.
         average_price: Option<Money>,
         mark: Option<Price>,
@@ -22,13 +24,13 @@ row! {
 
 impl Traded {
     fn stake(&self) -> Stake {
-        Stake::booked(self.position, self.realised, self.charges)
+        Stake::booked(self.position, self.realised, self.charges, self.income)
     }
 
     fn open_position(self) -> Option<PositionRecord> {
         let (Position { quantity, cost }, mark) = (self.position, self.mark?);
         let (average_price, unrealised) = (Price::nearest(self.average_price?.units()), self.position.unrealised(mark));
-        Some(PositionRecord { symbol: self.symbol, quantity, cost, average_price, mark, unrealised })
+        Some(PositionRecord { symbol: self.symbol?, quantity, cost, average_price, mark, unrealised })
     }
 }
 
@@ -36,7 +38,7 @@ impl Traded {
 pub async fn pnl(db: &Db, account: AccountId) -> Result<Pnl> {
     const OPENING: &str = "SELECT opening_cash FROM qd_accounts WHERE id = $1";
     const TRADED: &str = "
-        SELECT (SELECT name FROM qd_symbols WHERE id = p.symbol_id) AS symbol, trades, quantity, cost, realised, charges,
+        SELECT (SELECT name FROM qd_symbols WHERE id = p.symbol_id) AS symbol, trades, quantity, cost, realised, charges, income,
                CASE WHEN quantity <> 0 THEN least(round(cost / quantity, 18), 1e11) END AS average_price,
                CASE WHEN quantity <> 0 THEN (SELECT price FROM qd_marks WHERE symbol_id = p.symbol_id) END AS mark
         FROM qd_positions p WHERE account_id = $1 ORDER BY symbol";
@@ -50,6 +52,8 @@ pub async fn pnl(db: &Db, account: AccountId) -> Result<Pnl> {
     let sum = |amount: fn(&Traded) -> Money| traded.iter().map(amount).sum::<Money>();
     let net_pnl = sum(|it| it.stake().net_pnl_at(it.mark));
     let (paid, realised, charges) = (sum(|it| it.stake().paid), sum(|it| it.realised), sum(|it| it.charges));
+    let interest = sum(|it| if it.symbol.is_none() { -it.income } else { Money::ZERO });
+    let dividends = sum(|it| it.income) + interest;
     let trades = traded.iter().map(|it| it.trades).sum();
     let positions: Vec<_> = traded.into_iter().filter_map(Traded::open_position).collect();
     Ok(Pnl {
@@ -59,6 +63,8 @@ pub async fn pnl(db: &Db, account: AccountId) -> Result<Pnl> {
         realised,
         unrealised: positions.iter().map(|position| position.unrealised).sum(),
         charges,
+        dividends,
+        interest,
         net_pnl,
         trades,
         closed_out: db.optional(BOOK, &[&account]).await?.as_ref().is_some_and(Account::is_closed_out),

@@ -17,10 +17,10 @@ pub async fn post_trade(db: &Db) -> Result<PostTrade> {
 /// One statement, so all of it describes one moment.
 pub async fn post_trade_in(session: &mut Session) -> Result<PostTrade> {
     const TOTALS: &str = "
-        SELECT (SELECT name FROM qd_symbols WHERE id = symbol_id) AS symbol, t.*,
+        SELECT coalesce((SELECT name FROM qd_symbols WHERE id = symbol_id), '(interest)') AS symbol, t.*,
                t.cash + t.quantity * coalesce(m.price, 0) AS pnl
         FROM (SELECT symbol_id, sum(trades) AS trades, sum(quantity) AS quantity, sum(cash) AS cash, sum(charges) AS charges
-              FROM (SELECT symbol_id, trades, quantity, realised - cost AS cash, charges FROM qd_positions
+              FROM (SELECT symbol_id, trades, quantity, realised - cost + income AS cash, charges FROM qd_positions
                     UNION ALL SELECT symbol_id, 0, quantity, cash, 0 FROM qd_house) side
               GROUP BY symbol_id) t
         LEFT JOIN qd_marks m USING (symbol_id)";

@@ -57,8 +57,17 @@ pub async fn add_strategies(client: &Client, strategies: u32, streams: u32) -> R
         };
         params.insert(family.scale.into(), (1..=left).map(scale).collect());
         let (name, opening) = (format!("sweep{sweep}"), Opening::with_cash(CASH));
-        let new =
-            NewStrategy::new(name, symbol(sweep % streams), "1m".parse()?, family.source.into(), None, params, opening);
+        let new = NewStrategy::new(
+            name,
+            Some(symbol(sweep % streams)),
+            None,
+            None,
+            "1m".parse()?,
+            family.source.into(),
+            None,
+            params,
+            opening,
+        );
         client.add_strategy(&new).await?;
     }
     Ok(())

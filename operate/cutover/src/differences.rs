@@ -8,7 +8,7 @@ use picket_platform::{Result, fields};
 pub async fn differences(db: &Db, fleet: &Fleet, limit: u32) -> Result<Differences> {
     const DIFFERENCES: &str = "
         SELECT total, coalesce(a.name, 'chunk ' || chunk_id) AS strategy, bar,
-               (SELECT time FROM qd_bars WHERE stream_id = d.stream_id AND number = d.bar),
+               (SELECT time FROM qd_stream_times WHERE stream_id = d.stream_id AND number = d.bar),
                authority, authority_answer, fleet AS shadow, shadow_answer
         FROM (SELECT *, count(*) OVER () AS total FROM qd_standing_differences WHERE concerns = $1
               ORDER BY bar, chunk_id, account_id LIMIT $2) d

@@ -14,7 +14,7 @@ pub async fn shares(db: &Db) -> Result<Vec<Share>> {
             SELECT shard, (SELECT stored_at FROM qd_messages WHERE hop = 'batches' AND shard = c.shard AND number = c.applied + 1) AS since
             FROM qd_hop_cursors c WHERE hop = 'batches' AND lane = ''
             UNION ALL
-            SELECT shard, (SELECT accepted_at FROM qd_bars WHERE stream_id = u.stream_id AND number = u.next_bar)
+            SELECT shard, (SELECT accepted_at FROM qd_stream_times WHERE stream_id = u.stream_id AND number = u.next_bar)
             FROM qd_subscriptions u JOIN qd_streams s ON s.id = u.stream_id WHERE u.next_bar < s.length)
         SELECT f.name AS fleet, (SELECT count(*) FROM held WHERE fleet = f.name) AS shards,
                (SELECT coalesce(sum(strategies), 0) FROM qd_subscriptions JOIN held USING (shard) WHERE fleet = f.name) AS strategies,

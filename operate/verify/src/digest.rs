@@ -3,12 +3,12 @@
 //! is its own, so that it outlasts changes of the stored formats.
 
 use ethnum::U256;
-use picket_trading::{Bracket, Fill, OrderRequest, Price};
+use picket_trading::{Adjustment, Bracket, Entry, Fill, OrderRequest, Price};
 use serde::Serialize;
 use sha2::{Digest as _, Sha256};
 
 use crate::history::AccountHistory;
-use crate::records::{StoredTrade, Symbols};
+use crate::records::{StoredEntry, Symbols};
 
 /// The sum of the strategies' own hashes, which is the same in any order.
 #[derive(Default)]
@@ -17,10 +17,10 @@ pub(crate) struct Digest(U256);
 impl Digest {
     pub fn add(&mut self, history: &AccountHistory, symbols: &Symbols) {
         let mut bytes = Vec::new();
-        write(&mut bytes, (&history.name, history.orders.len(), history.trades.len()));
+        write(&mut bytes, (&history.name, history.orders.len(), history.entries.len()));
         for order in &history.orders {
             let OrderRequest { symbol, quantity, limit, stop, trail, bars, bracket, .. } = order.request;
-            let filled = order.filled.map(|(quantity, at)| (quantity, price(at)));
+            let filled = order.filled.map(|filled| (filled.quantity, price(filled.price)));
             write(&mut bytes, (symbols.name(symbol), order.number, order.placed, 0u8, quantity));
             write(&mut bytes, (limit.map(price), stop.map(price), bars, order.status.name(), &order.reason, filled));
             if trail.is_some() || order.parent.is_some() || bracket != Bracket::default() {
@@ -28,16 +28,22 @@ impl Digest {
                 write(&mut bytes, (trail, order.parent, stop_loss, take_profit, bracket.trail));
             }
         }
-        for StoredTrade { fill, realised, .. } in &history.trades {
-            let Fill { number, order, symbol, time, quantity, charges, .. } = *fill;
-            write(
-                &mut bytes,
-                (symbols.name(symbol), number, order, 0u8, time, quantity, price(fill.price), charges, realised),
-            );
+        for StoredEntry { entry, realised, .. } in &history.entries {
+            let symbol = symbols.name(entry.symbol());
+            match *entry {
+                Entry::Fill(Fill { number, order, time, quantity, price: at, charges, .. }) => {
+                    write(&mut bytes, (symbol, number, order, 0u8, time, quantity, price(at), charges, realised))
+                }
+                Entry::Adjustment(Adjustment { number, time, quantity, cash, .. }) => {
+                    write(&mut bytes, (symbol, number, time, quantity, cash))
+                }
+            }
         }
-        // A strategy trades one symbol, so the order of ids does not matter here.
-        for (symbol, holding) in &history.holdings {
-            write(&mut bytes, (symbols.name(*symbol), holding));
+        let mut holdings: Vec<_> =
+            history.holdings.iter().map(|(symbol, held)| (symbols.name(*symbol), held)).collect();
+        holdings.sort_unstable_by_key(|(symbol, _)| *symbol);
+        for (symbol, held) in holdings {
+            write(&mut bytes, (symbol, held.trades, held.position, held.realised, held.charges));
         }
         self.0 = self.0.wrapping_add(U256::from_be_bytes(Sha256::digest(bytes).into()));
     }

@@ -6,9 +6,8 @@ use picket_platform::db::{FromRow, Row, Session};
 use picket_platform::orders::StoredOrder;
 use picket_platform::{Error, Result, row};
 use picket_trading::{Account, AccountId, Money, Position, SymbolId, Terms};
-use serde::Serialize;
 
-use crate::records::{self, StoredTrade};
+use crate::records::{self, StoredEntry};
 
 const PAGE_ACCOUNTS: u32 = 10_000;
 /// A page takes no further account past this many orders.
@@ -22,18 +21,20 @@ pub(crate) struct AccountHistory {
     /// The gateway's.
     pub book: Account,
     pub orders: Vec<StoredOrder>,
-    pub trades: Vec<StoredTrade>,
+    pub entries: Vec<StoredEntry>,
     pub holdings: BTreeMap<SymbolId, Holding>,
 }
 
 row! {
-    /// A row of `qd_positions`. The digest covers its fields, in this order.
-    #[derive(Debug, Clone, Copy, Default, Serialize)]
+    /// A row of `qd_positions`.
+    #[derive(Debug, Clone, Copy, Default)]
     pub(crate) struct Holding {
         pub trades: u64,
         pub position: Position,
         pub realised: Money,
         pub charges: Money,
+        pub adjustments: u64,
+        pub income: Money,
     }
 }
 
@@ -48,7 +49,7 @@ impl Pages {
     pub async fn next(&mut self, snapshot: &mut Session) -> Result<Option<Vec<AccountHistory>>> {
         const RANGE: &str = "r WHERE account_id > $1 AND account_id <= $2 ORDER BY account_id, number";
         const POSITIONS: &str = "
-            SELECT account_id, symbol_id, trades, quantity, cost, realised, charges FROM qd_positions
+            SELECT account_id, symbol_id, trades, quantity, cost, realised, charges, adjustments, income FROM qd_positions
             WHERE account_id > $1 AND account_id <= $2";
         row! { struct Owned { account_id: AccountId, symbol_id: SymbolId, holding: Holding } }
         if self.waiting.is_empty() {
@@ -65,8 +66,8 @@ impl Pages {
         for order in StoredOrder::select(snapshot, &format!("qd_orders {RANGE}"), &[&first, &last]).await? {
             owner(&mut page, order.account)?.orders.push(order);
         }
-        for trade in records::trades(snapshot, &format!("qd_trades {RANGE}"), &[&first, &last]).await? {
-            owner(&mut page, trade.account)?.trades.push(trade);
+        for stored in records::entries(snapshot, |table| format!("{table} {RANGE}"), &[&first, &last]).await? {
+            owner(&mut page, stored.account)?.entries.push(stored);
         }
         for Owned { account_id, symbol_id, holding } in snapshot.query(POSITIONS, &[&first, &last]).await? {
             owner(&mut page, account_id)?.holdings.insert(symbol_id, holding);
@@ -94,7 +95,7 @@ async fn accounts(snapshot: &mut Session, after: AccountId) -> Result<VecDeque<A
             // A strategy has no book until its first intent.
             None => Account::open(row.get("opening_cash")?, Terms::default()),
         };
-        let (orders, trades, holdings) = Default::default();
+        let (orders, entries, holdings) = Default::default();
         let (id, name, is_strategy) = (row.get("id")?, row.get("name")?, row.get("is_strategy")?);
         Ok(AccountHistory {
             id,
@@ -103,7 +104,7 @@ async fn accounts(snapshot: &mut Session, after: AccountId) -> Result<VecDeque<A
             opening_cash: row.get("opening_cash")?,
             book,
             orders,
-            trades,
+            entries,
             holdings,
         })
     };

@@ -49,7 +49,7 @@ pub async fn verify(db: &Db, program: PathBuf, replay: bool) -> Result<Verificat
             }
             counts.accounts += 1;
             counts.orders += history.orders.len() as u64;
-            counts.trades += history.trades.len() as u64;
+            counts.trades += history.entries.iter().filter_map(|stored| stored.entry.fill()).count() as u64;
         }
     }
     let Counts { accounts, orders, trades, .. } = counts;

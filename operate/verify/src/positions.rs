@@ -1,12 +1,12 @@
-//! The ledger against itself: an account's positions must be the sums of its trades.
+//! The ledger against itself: an account's positions must be the sums of its entries.
 
 use std::collections::BTreeMap;
 
-use picket_trading::{Money, Quantity, SymbolId};
+use picket_trading::{Entry, Money, Quantity, SymbolId};
 
 use crate::faults::{Soundness, same};
 use crate::history::{AccountHistory, Holding};
-use crate::records::{StoredTrade, Symbols};
+use crate::records::{StoredEntry, Symbols};
 
 const SOURCES: [&str; 2] = ["its position", "its trades"];
 
@@ -20,18 +20,26 @@ struct Sums {
 
 pub(crate) fn reconcile(history: &AccountHistory, symbols: &Symbols) -> Soundness {
     let mut sums: BTreeMap<SymbolId, Sums> = history.holdings.keys().map(|symbol| (*symbol, Sums::default())).collect();
-    for (StoredTrade { fill, realised, .. }, number) in history.trades.iter().zip(1..) {
-        if fill.number.0 != number {
+    for (StoredEntry { entry, realised, .. }, number) in history.entries.iter().zip(1..) {
+        if entry.number().0 != number {
             return Err(format!("trade {number} is missing from the ledger"));
         }
-        let Sums { quantity, cash, holding } = sums.entry(fill.symbol).or_default();
-        *quantity += fill.quantity;
-        *cash -= fill.quantity * fill.price;
-        let due = holding.position.apply(fill.quantity, fill.price);
+        let Sums { quantity, cash, holding } = sums.entry(entry.symbol()).or_default();
+        *quantity += entry.quantity();
+        let due = holding.position.book(entry);
         same(format_args!("the profit of trade {number}"), ["the ledger", "average cost"], *realised, due)?;
-        holding.trades += 1;
         holding.realised += due;
-        holding.charges += fill.charges;
+        match entry {
+            Entry::Fill(fill) => {
+                *cash -= fill.quantity * fill.price;
+                holding.trades += 1;
+                holding.charges += fill.charges;
+            }
+            Entry::Adjustment(adjustment) => {
+                holding.adjustments += 1;
+                holding.income += adjustment.cash;
+            }
+        }
     }
     for (symbol, Sums { quantity, cash, holding }) in sums {
         let stored = history.holdings.get(&symbol).copied().unwrap_or_default();
@@ -41,6 +49,8 @@ pub(crate) fn reconcile(history: &AccountHistory, symbols: &Symbols) -> Soundnes
         same(format_args!("the cash moved for {symbol}"), SOURCES, stored.realised - stored.position.cost, cash)?;
         same(format_args!("the profit realised in {symbol}"), SOURCES, stored.realised, holding.realised)?;
         same(format_args!("the sum of charges in {symbol}"), SOURCES, stored.charges, holding.charges)?;
+        same(format_args!("the number of adjustments in {symbol}"), SOURCES, stored.adjustments, holding.adjustments)?;
+        same(format_args!("the income from {symbol}"), SOURCES, stored.income, holding.income)?;
     }
     Ok(())
 }

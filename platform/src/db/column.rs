@@ -3,10 +3,10 @@
 use std::fmt::Debug;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use picket_api::{AccountKind, MoveKind, StrategyStatus};
+use picket_api::{AccountKind, EntryKind, MoveKind, StrategyStatus};
 use picket_trading::{
-    AccountId, BarNumber, ChunkId, Money, OrderNumber, OrderStatus, Price, Quantity, ScriptHash, Shard, StreamId,
-    SweepId, SymbolId, Time, Timeframe, TradeNumber, Trail,
+    AccountId, BarNumber, ChunkId, Columns, Money, OrderNumber, OrderStatus, Price, Purpose, Quantity, Ratio,
+    ScriptHash, Shard, Split, StreamId, SweepId, SymbolId, Time, Timeframe, TradeNumber, Trail,
 };
 use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
 
@@ -98,7 +98,7 @@ macro_rules! named_columns {
 pub(crate) use columns;
 pub(crate) use named_columns;
 
-named_columns!(AccountKind, MoveKind, OrderStatus, StrategyStatus);
+named_columns!(AccountKind, EntryKind, MoveKind, OrderStatus, Purpose, StrategyStatus);
 
 columns! {
     bool: bool, BOOL, BOOL_ARRAY, |v| *v, Some;
@@ -127,8 +127,17 @@ columns! {
     Time: SystemTime, TIMESTAMPTZ, TIMESTAMPTZ_ARRAY, |v| system_time(*v), |w| Some(time_of(w));
     Price: Numeric<18>, NUMERIC, NUMERIC_ARRAY, |v| Numeric(v.units()), |w| Price::from_units(w.0).ok();
     Trail: Numeric<8>, NUMERIC, NUMERIC_ARRAY, |v| Numeric(v.units()), |w| Trail::from_units(w.0).ok();
+    Split: Numeric<18>, NUMERIC, NUMERIC_ARRAY, |v| Numeric(v.units()), |w| Split::from_units(w.0).ok();
+    Ratio: Numeric<6>, NUMERIC, NUMERIC_ARRAY, |v| Numeric(v.units()), |w| Ratio::from_units(w.0).ok();
+    Columns: String, TEXT, TEXT_ARRAY, |v| serde_json::json!(v).to_string(), |w| columns_of(&w);
     Quantity: Numeric<8>, NUMERIC, NUMERIC_ARRAY, |v| Numeric(v.units()), |w| Some(Quantity::from_units(w.0));
     Money: Numeric<18>, NUMERIC, NUMERIC_ARRAY, |v| Numeric(v.units()), |w| Some(Money::from_units(w.0));
+}
+
+/// Through `Value`, which keeps a number's digits, so that each float comes back bit for bit.
+fn columns_of(json: &str) -> Option<Columns> {
+    let cells: serde_json::Map<_, _> = serde_json::from_str(json).ok()?;
+    cells.into_iter().map(|(name, cell)| Some((name.try_into().ok()?, cell.as_f64()))).collect()
 }
 
 fn system_time(time: Time) -> SystemTime {

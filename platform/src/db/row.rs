@@ -1,11 +1,12 @@
 //! Result rows. A column is read by its name, into the struct's field of that name.
 
 use picket_proto::Body;
-use picket_trading::{Account, Bar, Fill, Position, StreamBar, Terms};
+use picket_trading::{Account, Adjustment, AdjustmentKind, Bar, Fill, Moment, Position, StreamBar, Terms};
 
 use super::Column;
 use crate::{Error, Result};
 
+#[derive(Clone)]
 pub struct Row(pub(super) tokio_postgres::Row);
 
 pub trait FromRow: Sized {
@@ -68,19 +69,21 @@ macro_rules! row {
 
 impl FromRow for Bar {
     fn from_row(row: &Row) -> Result<Self> {
-        Ok(fields!(row => Self { time, open, high, low, close, volume, split: None, dividend: None }))
+        Ok(fields!(row => Self { time, open, high, low, close, volume, split, dividend }))
     }
 }
 
 impl FromRow for StreamBar {
     fn from_row(row: &Row) -> Result<Self> {
-        Ok(fields!(row => Self { bar, obv }))
+        Ok(fields!(row => Self { bar, obv, last_split, has_columns }))
     }
 }
 
 impl FromRow for Terms {
     fn from_row(row: &Row) -> Result<Self> {
-        Ok(fields!(row => Self { charge_ppm, charge_cap, charge_flat, slippage_ppm }))
+        Ok(
+            fields!(row => Self { charge_ppm, charge_cap, charge_flat, slippage_ppm, leverage, maintenance_margin, interest, lot, volume_share }),
+        )
     }
 }
 
@@ -96,6 +99,24 @@ impl FromRow for Fill {
         Ok(fields!(row => Self {
             number, order: row.get("order_number")?, symbol: row.get("symbol_id")?, time, quantity, price, charges
         }))
+    }
+}
+
+/// From the columns of `qd_adjustments`.
+impl FromRow for Adjustment {
+    fn from_row(row: &Row) -> Result<Self> {
+        let kind = match (row.get("split")?, row.get("dividend")?) {
+            (Some(split), _) => AdjustmentKind::Split(split),
+            (_, Some(each)) => AdjustmentKind::Dividend(each),
+            _ => AdjustmentKind::Interest,
+        };
+        Ok(fields!(row => Self { number, symbol: row.get("symbol_id")?, time, kind: kind, quantity, cash }))
+    }
+}
+
+impl FromRow for Moment {
+    fn from_row(row: &Row) -> Result<Self> {
+        Ok(Self::decode_format(row.get::<u16>("format")?.into(), &row.get::<Vec<u8>>("moment")?)?)
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{Error, Result};
 /// Each with its name in refinery's form, which holds its version.
 const MIGRATIONS: [(&str, &str); 2] = [
     ("V1__initial", include_str!("../../../migrations/0001_initial.sql")),
-    ("V2__exits_and_tape", include_str!("../../../migrations/0002_exits_and_tape.sql")),
+    ("V2__exits_and_portfolios", include_str!("../../../migrations/0002_exits_and_portfolios.sql")),
 ];
 pub const VERSION: i32 = MIGRATIONS.len() as i32;
 /// The schema version that came with the last change to the rules of trading or of scripts.

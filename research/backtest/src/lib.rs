@@ -1,32 +1,32 @@
 //! Runs a sweep through the step function, one sandbox to a core.
 
+mod data;
+
 use std::cmp::Reverse;
 use std::num::NonZero;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use picket_figures::{Close, EquityPoint, Scorecard, Statistics, bars_per_year, equity_curve};
+use picket_figures::{Scorecard, Statistics, bars_per_year};
 use picket_strategy::{
-    Input, Job, LogLine, MemoryLibrary, Quarantine, RunOptions, Sandbox, SandboxError, Strikes, budget,
+    Input, Job, LogLine, MemoryLibrary, Quarantine, RunOptions, Sandbox, SandboxError, Shortage, Strikes, budget,
 };
 use picket_trading::{
-    AccountId, Bar, BarNumber, ChunkId, Command, Fill, Member, Money, OrderState, Params, Rejection, ScriptHash, Start,
-    StreamId, SweepId, SymbolId, Terms, Time, Timeframe,
+    AccountId, ChunkId, Command, Entry, Fill, Member, Money, OrderState, Params, Purpose, Rejection, Report,
+    ScriptHash, Start, SweepId, SymbolId, Terms, Time,
 };
 
-const STREAM: StreamId = StreamId(0);
-const SYMBOL: SymbolId = SymbolId(0);
-/// Bounds what one call of the sandbox returns, however long the data is.
-const BARS_PER_CALL: usize = 2_048;
+pub use self::data::{MarketData, SymbolBars};
+
+/// These bound what one call of the sandbox returns, however long and wide the data is. A turn is one strategy's on one bar.
+const MOMENTS_PER_CALL: usize = 2_048;
+const TURNS_PER_CALL: usize = MOMENTS_PER_CALL * ChunkId::MAX_MEMBERS;
 
 pub struct Backtest<'a> {
     /// The `picket` binary, which also serves as the sandbox.
     pub program: &'a Path,
     pub source: &'a str,
-    pub timeframe: Timeframe,
-    pub bars: &'a [Bar],
-    /// This many of the bars only warm the indicators. At least one bar comes after them.
-    pub warm_up: usize,
+    pub data: &'a MarketData,
     pub cash: Money,
     pub terms: Terms,
 }
@@ -34,7 +34,7 @@ pub struct Backtest<'a> {
 /// What to keep of each run besides its statistics. These grow with the number of bars.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Detail {
-    pub fills: bool,
+    pub entries: bool,
     pub logs: bool,
 }
 
@@ -50,15 +50,19 @@ pub struct Run {
     pub quarantine: Option<Quarantine>,
     /// The open time of the bar at whose close its equity was gone.
     pub closed_out: Option<Time>,
-    /// How many bars the script needs, if it was still waiting for them at the end.
-    pub bars_needed: Option<u32>,
-    pub fills: Vec<Fill>,
+    /// What the script still lacked at the end.
+    pub waits_for: Option<Shortage>,
+    /// The symbols that ended while it held them, and when it was taken out of each.
+    pub ended: Vec<(SymbolId, Time)>,
+    /// When each came, at a close.
+    pub margin_calls: Vec<Time>,
+    pub entries: Vec<Entry>,
     pub logs: Vec<LogLine>,
 }
 
 struct Tester<'a> {
     backtest: &'a Backtest<'a>,
-    library: &'a MemoryLibrary,
+    library: MemoryLibrary,
     script: ScriptHash,
     detail: Detail,
     bars_per_year: f64,
@@ -66,16 +70,29 @@ struct Tester<'a> {
     strikes: Strikes,
 }
 
+impl Run {
+    pub fn fills(&self) -> impl Iterator<Item = &Fill> {
+        self.entries.iter().filter_map(Entry::fill)
+    }
+
+    fn note(&mut self, report: &Report) {
+        self.entries.extend(report.entry());
+        let Some(order) = report.order() else { return };
+        match (order.state, order.purpose) {
+            (OrderState::Rejected(rejection), _) => {
+                self.rejections += 1;
+                self.first_rejection.get_or_insert(rejection);
+            }
+            (_, Some(Purpose::SymbolEnded)) => self.ended.push((order.request.symbol, order.placed)),
+            (_, Some(Purpose::MarginCall)) if self.margin_calls.last() < Some(&order.placed) => {
+                self.margin_calls.push(order.placed)
+            }
+            _ => {}
+        }
+    }
+}
+
 impl Backtest<'_> {
-    /// The bars that the script runs on.
-    pub fn tested(&self) -> &[Bar] {
-        &self.bars[self.warm_up..]
-    }
-
-    pub fn curve(&self, fills: &[Fill]) -> Vec<EquityPoint> {
-        equity_curve(self.cash, fills, self.tested().iter().map(|bar| Close::of(SYMBOL, self.timeframe, bar)))
-    }
-
     /// Runs the strategies at `indexes` of a sweep. The highest net P&L comes first, and quarantined
     /// strategies last. `progress` is told of each further count of strategies times bars.
     pub fn run(
@@ -85,20 +102,19 @@ impl Backtest<'_> {
         detail: Detail,
         progress: impl Fn(u64) + Sync,
     ) -> Result<Vec<Run>, SandboxError> {
-        let mut library = MemoryLibrary::default();
+        let mut library = self.data.library.clone();
         let script = library.add_script(self.source);
-        library.add_bars(STREAM, self.bars.iter().copied());
 
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let rounds = indexes.len().div_ceil(cores * ChunkId::MAX_MEMBERS).max(1);
         let chunks: Vec<_> = indexes.chunks(indexes.len().div_ceil(cores * rounds).max(1)).collect();
-        let bars_per_year = bars_per_year(self.tested(), self.timeframe);
+        let bars_per_year = bars_per_year(self.data.times(), self.data.timeframe);
         let next = AtomicUsize::new(0);
         let work = || {
             let sandbox = Sandbox::new(self.program.into());
             let mut worker = Tester {
                 backtest: self,
-                library: &library,
+                library: library.clone(),
                 script,
                 detail,
                 bars_per_year,
@@ -131,24 +147,17 @@ impl Tester<'_> {
         params: &impl Fn(usize) -> Params,
         progress: &impl Fn(u64),
     ) -> Result<Vec<Run>, SandboxError> {
-        let Backtest { timeframe, warm_up, cash, terms, .. } = *self.backtest;
-        let tested = self.backtest.tested();
+        let Backtest { data, cash, terms, .. } = *self.backtest;
+        let (timeframe, tested, close) = (data.timeframe, data.times(), data.closes());
         let members =
             (0..).zip(indexes).map(|(place, &index)| Member { account: AccountId(place), params: params(index) });
-        let start = Start {
-            sweep: SweepId(0),
-            symbol: SYMBOL,
-            timeframe,
-            script: self.script,
-            cash,
-            terms,
-            members: members.collect(),
-        };
+        let start =
+            Start { sweep: SweepId(0), timeframe, script: self.script, cash, terms, members: members.collect() };
         let mut job = Job {
             chunk: ChunkId(indexes[0] as u64),
-            stream: STREAM,
+            stream: data.stream(),
             state: None,
-            inputs: vec![Input::Command { from_bar: BarNumber(warm_up as u64), command: Command::Start(start) }],
+            inputs: vec![Input::Command { from_bar: data.first, command: Command::Start(start) }],
             verdicts: Vec::new(),
         };
         let mut cards: Vec<_> = indexes.iter().map(|_| Scorecard::new(cash)).collect();
@@ -160,15 +169,19 @@ impl Tester<'_> {
             first_rejection: None,
             quarantine: None,
             closed_out: None,
-            bars_needed: None,
-            fills: Vec::new(),
+            waits_for: None,
+            ended: Vec::new(),
+            margin_calls: Vec::new(),
+            entries: Vec::new(),
             logs: Vec::new(),
         };
         let mut runs: Vec<_> = indexes.iter().map(blank).collect();
 
         // A call returns only so many lines, so short calls keep a log whole.
-        let step = if self.detail.logs { budget::KEPT_LOG_LINES / budget::LOG_LINES } else { BARS_PER_CALL };
-        for (first, bars) in (warm_up as u64..).step_by(step).map(BarNumber).zip(tested.chunks(step)) {
+        let step = if self.detail.logs { budget::KEPT_LOG_LINES / budget::LOG_LINES } else { MOMENTS_PER_CALL };
+        let step = (TURNS_PER_CALL / (indexes.len() * data.symbols().len())).clamp(1, step);
+        for (done, bars) in (0..).step_by(step).zip(tested.chunks(step)) {
+            let first = data.first + done as u64;
             job.inputs.push(Input::Bars(first..first + bars.len() as u64));
             let options = RunOptions { reports: true, trace: false, judge: true };
             let outcome =
@@ -176,14 +189,9 @@ impl Tester<'_> {
             job.inputs.clear();
             job.state = outcome.state.or(job.state);
 
-            let known: Vec<_> = runs.iter().map(|run| run.fills.len()).collect();
+            let known: Vec<_> = runs.iter().map(|run| run.entries.len()).collect();
             for (account, report) in outcome.reports {
-                let run = &mut runs[account.0 as usize];
-                run.fills.extend(report.state.fill());
-                if let OrderState::Rejected(rejection) = report.state {
-                    run.rejections += 1;
-                    run.first_rejection.get_or_insert(rejection);
-                }
+                runs[account.0 as usize].note(&report);
             }
             for line in outcome.logs.into_iter().filter(|_| self.detail.logs) {
                 runs[line.account.0 as usize].logs.push(line);
@@ -193,20 +201,20 @@ impl Tester<'_> {
             }
             for quarantine in outcome.quarantines {
                 let run = &mut runs[quarantine.account.0 as usize];
-                run.evaluations = quarantine.bar.stream_length().saturating_sub(warm_up as u64);
+                run.evaluations = quarantine.bar.stream_length().saturating_sub(data.first.0);
                 run.quarantine = Some(quarantine);
             }
             for ((run, card), known) in runs.iter_mut().zip(&mut cards).zip(known) {
-                card.advance(bars, &run.fills[known..]);
-                if !self.detail.fills {
-                    run.fills = Vec::new();
+                card.advance(bars, &run.entries[known..], |symbol, moment| close(symbol, done + moment));
+                if !self.detail.entries {
+                    run.entries = Vec::new();
                 }
             }
             progress((bars.len() * indexes.len()) as u64);
         }
         let standings = job.state.and_then(|state| state.members().ok()).expect("this build has just written it");
         for ((run, card), standing) in runs.iter_mut().zip(cards).zip(standings) {
-            run.bars_needed = standing.bars_needed;
+            run.waits_for = standing.waits_for;
             run.statistics = card.finish(tested.len(), self.bars_per_year);
         }
         Ok(runs)

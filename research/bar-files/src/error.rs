@@ -2,9 +2,9 @@
 
 use std::io;
 
-use picket_trading::Timeframe;
+use picket_trading::{MAX_SYMBOLS, Timeframe};
 
-use crate::{Finding, MAX_SYMBOLS, MAX_TEXT_BYTES};
+use crate::{Finding, MAX_TEXT_BYTES};
 
 const MAX_FAULTS_IN_ERROR: usize = 50;
 const MAX_NAMES_IN_LIST: usize = 10;

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use csv::StringRecord;
-use picket_trading::WrittenTime;
+use picket_trading::{MAX_SYMBOLS, WrittenTime};
 
 use crate::actions::Listed;
 use crate::contents::concerning;
@@ -14,7 +14,7 @@ use crate::records::{Place, cell};
 use crate::row::{RowReader, filled};
 use crate::rows::{FileRow, SymbolRows, Table};
 use crate::time::{Stamp, Style};
-use crate::{Error, Finding, MAX_SYMBOLS, Picks, number, time};
+use crate::{Error, Finding, Picks, number, time};
 
 /// How rows find their symbols.
 #[derive(Clone, Copy)]

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use crate::{Contents, Error, Finding, MAX_SYMBOLS, Notes, Reading};
+use picket_trading::MAX_SYMBOLS;
+
+use crate::{Contents, Error, Finding, Notes, Reading};
 
 /// Each file comes with the place of its source, and its name.
 pub fn join(files: impl Iterator<Item = (usize, String, Contents)>, is_one_file: bool) -> Result<Contents, Error> {

@@ -45,7 +45,6 @@ pub use self::time::DateOrder;
 
 /// After unpacking. Ten million rows of a Binance archive take about 1.5 GiB.
 pub const MAX_TEXT_BYTES: u64 = 2 << 30;
-pub const MAX_SYMBOLS: usize = 5_000;
 
 /// Each of these settles something that a file may leave open.
 #[derive(Debug, Clone, Default)]

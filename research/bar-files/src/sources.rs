@@ -2,17 +2,18 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::{fmt, thread};
+use std::{fmt, io, thread};
+
+use picket_trading::MAX_SYMBOLS;
 
 use crate::error::list_names;
 use crate::folder::{self, Holds};
 use crate::join::join;
-use crate::{Contents, Error, MAX_SYMBOLS, Picks, ReadOptions, packing, read_picked, spacing};
+use crate::{Contents, Error, Picks, ReadOptions, packing, read_picked, spacing};
 
 /// The symbol of standard input, if it names none.
 pub const STANDARD_INPUT: &str = "stdin";

@@ -1,15 +1,18 @@
 //! One self-contained page about a backtest's best strategy and its sweep.
 
+use std::collections::BTreeMap;
+
 use maud::{Markup, PreEscaped, html};
 use picket_backtest::{Backtest, Run};
+use picket_figures::Statistics;
 use picket_figures::display::{amount, moment, number, percent};
-use picket_figures::{Statistics, buy_and_hold};
-use picket_trading::{Money, Side};
+use picket_trading::{Fill, Money, Side, SymbolId};
 
 use crate::chart::{self, Line, Point, Tone};
 
 const MAX_RANKED: usize = 20;
 const MAX_FILLS: usize = 500;
+const MAX_PRICE_CHARTS: usize = 6;
 
 /// Two swept parameters, as (name, values).
 pub struct Grid<'a> {
@@ -46,8 +49,9 @@ impl BacktestReport<'_> {
     }
 
     fn summary(&self) -> Markup {
-        let (Backtest { timeframe, cash, terms, .. }, bars, best) =
-            (self.backtest, self.backtest.tested(), &self.runs[0]);
+        let (Backtest { data, cash, terms, .. }, best) = (self.backtest, &self.runs[0]);
+        let (times, symbols) = (data.times(), data.symbols().len());
+        let income = [("dividends", best.statistics.dividends), ("interest", best.statistics.interest)];
         let tone = Tone::of(best.statistics.net_return).class();
         html! {
             h1 { (self.script_name) " on " (self.data_name) }
@@ -55,28 +59,29 @@ impl BacktestReport<'_> {
                 @if self.runs.len() > 1 { "Best of " (number(self.runs.len() as f64, 0)) ": " }
                 strong { ((self.describe)(best.index)) }
                 br;
-                (number(bars.len() as f64, 0)) " bars of " (timeframe) ", " (moment(bars[0].time)) " to "
-                (moment(bars[bars.len() - 1].time)) " UTC · cash " (amount(*cash)) " · charges " (terms.charge_ppm) " ppm"
+                @if symbols > 1 { (number(symbols as f64, 0)) " symbols, " }
+                (number(times.len() as f64, 0)) " bars of " (data.timeframe) ", " (moment(times[0])) " to " (moment(times[times.len() - 1])) " UTC · cash " (amount(*cash)) " · charges " (terms.charge_ppm) " ppm"
                 @if let Some(cap) = terms.charge_cap { " up to " (cap) }
                 @if terms.charge_flat > Money::ZERO { " plus " (terms.charge_flat) }
                 " · slippage " (terms.slippage_ppm) " ppm"
+                @for (name, value) in terms.limits() { " · " (name.replace('_', " ")) " " (value) }
             }
             dl {
                 @for (label, cell) in Statistics::LABELS.into_iter().zip(best.statistics.cells()) {
                     div { dt { (label) } dd class=[["net P&L", "return"].contains(&label).then_some(tone)] { (cell) } }
-                    @if label == "return" { div { dt { "buy and hold" } dd { (percent(buy_and_hold(bars))) } } }
+                    @if label == "return" { div { dt { "buy and hold" } dd { (percent(data.buy_and_hold())) } } }
                 }
+                @for (label, money) in income { @if !money.is_zero() { div { dt { (label) } dd { (amount(money)) } } } }
             }
         }
     }
 
     fn charts(&self) -> Markup {
-        let (bars, fills, cash) = (self.backtest.tested(), &self.runs[0].fills, self.backtest.cash.to_f64());
-        let curve = self.backtest.curve(fills);
+        let (data, cash) = (self.backtest.data, self.backtest.cash.to_f64());
+        let curve = data.curve(self.backtest.cash, &self.runs[0].entries);
         let equity: Vec<Point> = curve.iter().map(|point| (point.time, point.equity.to_f64())).collect();
-        let closes: Vec<Point> = bars.iter().map(|bar| (bar.time, bar.close.to_f64())).collect();
         let held: Vec<Point> =
-            closes.iter().map(|&(time, close)| (time, cash * close / bars[0].open.to_f64())).collect();
+            data.times().iter().zip(data.held_values()).map(|(time, value)| (*time, cash * value)).collect();
 
         // Beside a strategy that uses little of its cash, buy and hold would flatten the curve.
         let reach = |points: &[Point]| points.iter().map(|point| (point.1 - cash).abs()).fold(0.0, f64::max);
@@ -99,10 +104,31 @@ impl BacktestReport<'_> {
                 p { "The largest fall from a peak was " (amount(self.runs[0].statistics.max_drawdown)) "." }
                 (chart::drawdown("Drawdown", 190, &curve))
             }
-            section {
-                h2 { "Price and trades" }
-                p { span.tone-gain { "▲" } " buy " span.tone-loss { "▼" } " sell" }
-                (chart::trades("Closing prices and fills", 340, &closes, fills))
+            (self.prices())
+        }
+    }
+
+    /// Of the only symbol, or of those with the most fills.
+    fn prices(&self) -> Markup {
+        let data = self.backtest.data;
+        let mut traded = BTreeMap::<SymbolId, Vec<Fill>>::from_iter(data.symbols().map(|symbol| (symbol, Vec::new())));
+        self.runs[0].fills().for_each(|fill| traded.entry(fill.symbol).or_default().push(*fill));
+        let is_sole = traded.len() == 1;
+        let mut traded: Vec<_> = traded.into_iter().filter(|(_, fills)| is_sole || !fills.is_empty()).collect();
+        traded.sort_by_key(|(_, fills)| std::cmp::Reverse(fills.len()));
+        html! {
+            @for (symbol, fills) in traded.iter().take(MAX_PRICE_CHARTS) {
+                @let bars = data.tested_bars(*symbol);
+                @let closes: Vec<Point> = bars.iter().map(|bar| (bar.time, bar.close.to_f64())).collect();
+                @let splits: Vec<_> = bars.iter().filter_map(|bar| Some((bar.time, bar.split?))).collect();
+                section {
+                    h2 { "Price and trades" @if !is_sole { ": " (data.name(*symbol)) } }
+                    p {
+                        span.tone-gain { "▲" } " buy " span.tone-loss { "▼" } " sell"
+                        @if !splits.is_empty() { " · prices from before a split are rescaled" }
+                    }
+                    (chart::trades("Closing prices and fills", if is_sole { 340 } else { 220 }, &closes, &splits, fills))
+                }
             }
         }
     }
@@ -140,15 +166,15 @@ impl BacktestReport<'_> {
     }
 
     fn fills(&self) -> Markup {
-        let fills = &self.runs[0].fills;
+        let fills: Vec<_> = self.runs[0].fills().collect();
         html! {
             section { details {
                 summary { "Fills (" @if fills.len() > MAX_FILLS { "the first " (MAX_FILLS) " of " } (fills.len()) ")" }
                 table {
-                    tr { @for label in ["time", "side", "quantity", "price", "charges"] { th { (label) } } }
+                    tr { @for label in ["time", "symbol", "side", "quantity", "price", "charges"] { th { (label) } } }
                     @for fill in fills.iter().take(MAX_FILLS) {
                         tr {
-                            td { (moment(fill.time)) }
+                            td { (moment(fill.time)) } td { (self.backtest.data.name(fill.symbol)) }
                             td { (Side::of(fill.quantity).name()) }
                             td { (fill.quantity.abs()) }
                             td { (fill.price) }

@@ -1,6 +1,7 @@
 //! Many symbols: in one file, in a folder, and on the command line.
 
-use picket_bar_files::{Contents, MAX_SYMBOLS, ReadOptions, Source, read, read_sources};
+use picket_bar_files::{Contents, ReadOptions, Source, read, read_sources};
+use picket_trading::MAX_SYMBOLS;
 use serde_json::json;
 
 use super::check;

@@ -9,7 +9,7 @@ use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 
-use super::exchange::{A, B, Exchange, money, trade};
+use super::exchange::{A, B, Exchange, charge, money, trade};
 use crate::support::*;
 
 #[tokio::test]
@@ -26,7 +26,7 @@ async fn a_log_delivered_again_and_shuffled_leaves_identical_tables() {
         let quantity = format!("{}.{:08}", random.random_range(-9..=9), random.random_range(1..100_000_000));
         let price = format!("{}e-10", random.random_range(900_000_000_000i64..1_100_000_000_000));
         let mut trade = trade(account, number, *[A, B].choose(&mut random).unwrap(), &quantity, &price);
-        trade.fill.charges = Money::from_units(random.random_range(0..10i128.pow(18)));
+        charge(&mut trade, Money::from_units(random.random_range(0..10i128.pow(18))));
         log.push(trade);
     }
     for trades in log.chunks(500) {
@@ -36,7 +36,7 @@ async fn a_log_delivered_again_and_shuffled_leaves_identical_tables() {
     let first = exchange.tables().await;
     let totals = reads::post_trade(&exchange.db).await.unwrap();
     assert_eq!((totals.trades, totals.balanced, totals.pnl_before_charges.as_str()), (3_000, true, "0"));
-    assert_eq!(money(&totals.charges), log.iter().map(|trade| trade.fill.charges).sum());
+    assert_eq!(money(&totals.charges), log.iter().map(|trade| trade.entry.fill().unwrap().charges).sum());
     exchange.ranked_in_redis(None).await;
 
     log.shuffle(&mut random);

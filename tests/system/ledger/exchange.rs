@@ -16,7 +16,7 @@ use picket_platform::kafka::Kafka;
 use picket_platform::{Settings, progress};
 use picket_proto::{Body, Trade, Trades};
 use picket_trading::{
-    AccountId, Fill, Money, OrderNumber, OrderRequest, Param, Params, Shard, SymbolId, Terms, Time, TradeNumber,
+    AccountId, Entry, Fill, Money, OrderNumber, OrderRequest, Param, Params, Shard, SymbolId, Terms, Time, TradeNumber,
 };
 use redis::FromRedisValue;
 
@@ -44,7 +44,7 @@ pub fn purchase_of_a(quantity: &str) -> NewOrder {
 pub fn trade(account: AccountId, number: u64, symbol: SymbolId, quantity: &str, price: &str) -> Trade {
     let (quantity, price, time) = (quantity.parse().unwrap(), price.parse().unwrap(), Time::from_seconds(0));
     let (number, order) = (TradeNumber(number), OrderNumber(number));
-    Trade { account, fill: Fill { number, order, symbol, time, quantity, price, charges: Money::ZERO } }
+    Trade { account, entry: Entry::Fill(Fill { number, order, symbol, time, quantity, price, charges: Money::ZERO }) }
 }
 
 impl Exchange {
@@ -86,7 +86,12 @@ impl Exchange {
         let terms = Terms { charge_ppm: 70, charge_flat: money("0.1"), ..Terms::default() };
         let opening = Opening { cash: money("100000"), terms, board: None };
         let (name, symbol, source, timeframe) = (name.into(), symbol.into(), source.into(), "1d".parse().unwrap());
-        roster::add_sweep(&self.db, NewSweep { name, symbol, timeframe, source, opening, members }).await.unwrap();
+        roster::add_sweep(
+            &self.db,
+            NewSweep { name, symbols: roster::Symbols::One(symbol), timeframe, source, opening, members },
+        )
+        .await
+        .unwrap();
     }
 
     pub async fn account(&self, name: &str) -> AccountId {
@@ -193,4 +198,8 @@ impl Deref for Exchange {
     fn deref(&self) -> &TestStack {
         &self.stack
     }
+}
+
+pub fn charge(trade: &mut Trade, charges: Money) {
+    trade.entry = Entry::Fill(Fill { charges, ..*trade.entry.fill().unwrap() });
 }

@@ -5,7 +5,7 @@ use picket_dispatcher::steering::{Steer, steer};
 use picket_platform::hop::KEPT_MESSAGES;
 use picket_trading::Money;
 
-use super::exchange::{A, B, Exchange, amounts, money, trade};
+use super::exchange::{A, B, Exchange, amounts, charge, money, trade};
 use crate::support::*;
 
 const WRITTEN: &str = "picket_leaderboard_scores_written_total";
@@ -63,7 +63,7 @@ async fn amounts_that_share_a_double_keep_their_exact_order() {
     let trades =
         accounts.iter().zip([(1, 2), (1, 1), (1, 2), (-1, 1), (-1, 0), (1, 0)]).map(|(account, (sign, charges))| {
             let mut trade = trade(*account, 1, A, &format!("{sign}e11"), "1");
-            trade.fill.charges = Money::from_units(charges);
+            charge(&mut trade, Money::from_units(charges));
             trade
         });
     exchange.book(&trades.collect::<Vec<_>>()).await;

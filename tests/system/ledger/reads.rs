@@ -5,7 +5,7 @@ use picket_ledger::reads;
 use picket_order_gateway::{Desk, DeskReply, orders};
 use picket_trading::{AccountId, Money, OrderStatus, Side, TradeNumber};
 
-use super::exchange::{A, B, Exchange, money, purchase_of_a, trade};
+use super::exchange::{A, B, Exchange, charge, money, purchase_of_a, trade};
 use crate::support::*;
 
 async fn buy(desk: &Desk, account: AccountId, quantity: &str) -> OrderId {
@@ -22,7 +22,7 @@ async fn pnl_is_exact_and_fills_page_both_ways() {
     exchange.price("B", "1").await;
     let [account, idle] = exchange.traders("t", 2, None).await[..] else { unreachable!() };
     let mut flip = trade(account, 2, A, "-5", "105");
-    flip.fill.charges = money("0.25");
+    charge(&mut flip, money("0.25"));
     exchange.book(&[trade(account, 1, A, "3", "100"), flip, trade(account, 3, B, "3e-8", "10001e-10")]).await;
     // In a second transaction, which must take up the stored cost.
     let rest = [(4, "1e-8"), (5, "-1e-8"), (6, "-3e-8")];

@@ -88,8 +88,9 @@ fn quarantine_cancels_orders_and_keeps_the_position_and_the_last_lines() {
     let mut rig = Rig::new(&flat(&[10; 4]));
     let job = rig.job(&on_bar(body));
     let outcome = rig.run(&job);
-    let last = outcome.intents[2..].iter().map(|intent| (intent.from_bar.0, intent.action, intent.believed.position));
-    assert_eq!(last.collect::<Vec<_>>(), [(2, Action::CancelAll, Quantity::whole(3))]);
+    let last =
+        outcome.intents[2..].iter().map(|intent| (intent.from_bar.0, intent.action.clone(), intent.believed.positions));
+    assert_eq!(last.collect::<Vec<_>>(), [(2, Action::CancelAll, Quantity::whole(3).units())]);
     assert_eq!((printed(&outcome), outcome.evaluations), (vec!["1: why".to_owned()], 2));
 }
 

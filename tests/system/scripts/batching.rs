@@ -1,7 +1,9 @@
 //! A result depends on the bars so far, and on nothing else.
 
+use std::sync::Arc;
+
 use picket_strategy::{Input, Job, Outcome, Sandbox};
-use picket_trading::{Account, BarNumber, ClosedBar, Command, Money, SymbolId};
+use picket_trading::{Account, BarNumber, Command, Listing, Moment, Money, Scene, SymbolId, Universe};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -67,7 +69,7 @@ fn later_bars_change_no_earlier_decision() {
     }
     let [real, other] = [real, &other].map(|bars| Rig::new(bars).play(BUSY));
     let early = |outcome: &Outcome| {
-        let intents: Vec<_> = outcome.intents.iter().copied().filter(|intent| intent.from_bar.0 <= 200).collect();
+        let intents: Vec<_> = outcome.intents.iter().filter(|intent| intent.from_bar.0 <= 200).cloned().collect();
         (intents, outcome.trace.iter().filter(|change| change.bar.0 < 200).cloned().collect::<Vec<_>>())
     };
     assert_eq!(early(&real), early(&other));
@@ -90,12 +92,16 @@ fn the_intents_alone_rebuild_the_account() {
     let bars = &sample()[..300];
     let outcome = Rig::new(bars).play(BUSY);
     let (symbol, timeframe) = (SymbolId(1), "1d".parse().unwrap());
+    let universe = Arc::new(Universe::new(vec![Listing { symbol, stream: super::rig::STREAM, name: String::new() }]));
     let (mut book, mut reports) = (Account::open(Money::whole(100_000), Default::default()), Vec::new());
     for (next, bar) in (1..).zip(bars) {
-        book.match_bars(&[ClosedBar::of(symbol, timeframe, bar)], &|_| bar.close, &mut reports);
+        let mut scene =
+            Scene::new(universe.clone(), Arc::new(Moment::of_bar(BarNumber(next - 1), bar.time)), timeframe);
+        scene.cover(&[symbol], |_, _| *bar);
+        book.pass(&scene, &mut reports);
         for intent in outcome.intents.iter().filter(|intent| intent.from_bar.0 == next) {
-            assert_eq!(intent.believed, book.belief(symbol));
-            book.act(intent.action, bar.time + timeframe, bar.close, &mut reports);
+            assert_eq!(intent.believed, book.belief(&universe));
+            book.act(&intent.action, &scene, &mut reports);
         }
     }
     assert_eq!(reports, outcome.reports.iter().map(|(_, report)| *report).collect::<Vec<_>>());

@@ -5,7 +5,7 @@ use std::ops::Range;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use picket_strategy::{Job, Library, LibraryError, MemoryLibrary, Sandbox, SandboxError};
-use picket_trading::{BarNumber, ScriptHash, StreamBar, StreamId};
+use picket_trading::{BarNumber, Columns, Listing, Moment, ScriptHash, StreamBar, StreamId, SymbolId};
 
 use super::batching::BUSY;
 use super::rig::{JUDGE, Rig, STREAM, bar_range, flat, on_bar, sample};
@@ -13,11 +13,23 @@ use super::rig::{JUDGE, Rig, STREAM, bar_range, flat, on_bar, sample};
 type Wanted = [(StreamId, Range<BarNumber>)];
 
 /// Calls its function each time that the child asks for bars.
-struct Watched<'a, F>(&'a MemoryLibrary, F);
+struct Watched<'a, F>(&'a mut MemoryLibrary, F);
 
 impl<F: FnMut(&Wanted)> Library for Watched<'_, F> {
     fn script(&mut self, hash: ScriptHash) -> Result<String, LibraryError> {
         self.0.script(hash)
+    }
+
+    fn listings(&mut self, streams: &[StreamId]) -> Result<Vec<Vec<Listing>>, LibraryError> {
+        self.0.listings(streams)
+    }
+
+    fn moments(&mut self, wanted: &Wanted) -> Result<Vec<Vec<Moment>>, LibraryError> {
+        self.0.moments(wanted)
+    }
+
+    fn columns(&mut self, wanted: &Wanted) -> Result<Vec<Vec<Columns>>, LibraryError> {
+        self.0.columns(wanted)
     }
 
     fn bars(&mut self, wanted: &Wanted) -> Result<Vec<Vec<StreamBar>>, LibraryError> {
@@ -28,7 +40,7 @@ impl<F: FnMut(&Wanted)> Library for Watched<'_, F> {
 
 fn requests(rig: &mut Rig, jobs: &[Job]) -> Vec<Vec<(StreamId, Range<BarNumber>)>> {
     let mut calls = Vec::new();
-    let mut library = Watched(&rig.library, |wanted: &Wanted| calls.push(wanted.to_vec()));
+    let mut library = Watched(&mut rig.library, |wanted: &Wanted| calls.push(wanted.to_vec()));
     rig.sandbox.run(jobs, &mut library, JUDGE, &mut rig.strikes).unwrap();
     calls
 }
@@ -39,7 +51,7 @@ fn a_child_killed_or_frozen_in_mid_run_changes_no_result() {
         let mut rig = Rig::new(&sample()[..500]);
         let jobs = rig.sweep(BUSY, "n", 2..66);
         let (child, mut calls) = (rig.sandbox.child_id().unwrap(), 0);
-        let mut library = Watched(&rig.library, |_: &Wanted| {
+        let mut library = Watched(&mut rig.library, |_: &Wanted| {
             calls += 1;
             if calls == 2 {
                 kill(Pid::from_raw(child as i32), signal).unwrap();
@@ -110,7 +122,11 @@ fn new_bars_of_many_streams_are_fetched_in_one_call() {
     rig.bars = 3;
     let mut jobs = rig.sweep(&on_bar("sma(2)"), "", 0..300 * 64);
     for (stream, job) in (2..).map(StreamId).zip(&mut jobs) {
-        rig.library.add_bars(stream, flat(&[1, 2, 3]));
+        rig.library.add_stream(
+            Listing { symbol: SymbolId(stream.0), stream, name: String::new() },
+            flat(&[1, 2, 3]),
+            Default::default(),
+        );
         job.stream = stream;
     }
     assert_eq!(requests(&mut rig, &jobs).iter().map(Vec::len).collect::<Vec<_>>(), [300]);

@@ -63,7 +63,9 @@ fn targets_count_open_market_orders_and_leave_room_for_charges() {
     assert_eq!(fills(&rig.play(&on_bar("order_target_percent(-0.25)")))[0].quantity, Quantity::whole(-250));
     rig.terms.charge_flat = "100".parse().unwrap();
     let all_in = rig.play(&on_bar("order_target_percent(1)"));
-    assert!(matches!(all_in.reports[1].1.state, OrderState::Filled(fill) if fill.quantity == Quantity::whole(999)));
+    assert!(
+        matches!(all_in.reports[1].1.order().unwrap().state, OrderState::Filled(fill) if fill.quantity == Quantity::whole(999))
+    );
 }
 
 #[test]

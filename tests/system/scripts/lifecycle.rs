@@ -39,7 +39,7 @@ fn stopping_is_final_and_flattening_happens_once() {
     let traded: Vec<_> = fills(&outcome).iter().map(|fill| format!("{} at {}", fill.quantity, fill.price)).collect();
     assert_eq!(traded, ["5 at 11", "-5 at 14"]);
     assert_eq!(
-        (outcome.evaluations, outcome.intents[3].action, outcome.intents[3].from_bar),
+        (outcome.evaluations, outcome.intents[3].action.clone(), outcome.intents[3].from_bar),
         (2, Action::CancelAll, BarNumber(2))
     );
     assert_eq!(steered(&mut Rig::new(&flat(&[10])), body, vec![(0, stop(true))]).intents, []);
@@ -61,7 +61,7 @@ fn a_rejoin_adopts_the_book() {
     let commands = vec![(0, Command::Pause(vec![ID])), (1, Command::Rejoin(ID, book))];
     let outcome = steered(&mut Rig::new(&flat(&[10; 2])), "print(ctx.cash)", commands);
     assert_eq!(printed(&outcome), ["1: 55.0"]);
-    let intents: Vec<_> = outcome.intents.iter().map(|it| (it.action, it.from_bar, it.believed.cash)).collect();
+    let intents: Vec<_> = outcome.intents.iter().map(|it| (it.action.clone(), it.from_bar, it.believed.cash)).collect();
     assert_eq!(intents, [(Action::Rejoin, BarNumber(1), Money::whole(55))]);
 }
 

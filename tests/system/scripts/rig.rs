@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use picket_strategy::{Input, Job, MemoryLibrary, Outcome, RunOptions, Sandbox, Strikes};
 use picket_trading::{
-    AccountId, Bar, BarNumber, ChunkId, Command, Fill, Member, Money, Quantity, Start, StreamId, SweepId, SymbolId,
-    Terms, Time,
+    AccountId, Bar, BarNumber, ChunkId, Command, Fill, Listing, Member, Money, Quantity, Start, StreamId, SweepId,
+    SymbolId, Terms, Time,
 };
 
 use crate::support::PICKET;
@@ -41,7 +41,7 @@ pub fn on_bar(body: &str) -> String {
 }
 
 pub fn fills(outcome: &Outcome) -> Vec<Fill> {
-    outcome.reports.iter().filter_map(|(_, report)| report.state.fill()).collect()
+    outcome.reports.iter().filter_map(|(_, report)| report.order()?.state.fill()).collect()
 }
 
 /// Each line as `bar: text`.
@@ -57,7 +57,8 @@ pub fn says(prices: &[u32], body: &str) -> Vec<String> {
 impl Rig {
     pub fn new(bars: &[Bar]) -> Self {
         let mut library = MemoryLibrary::default();
-        library.add_bars(STREAM, bars.iter().copied());
+        let listing = Listing { symbol: SymbolId(1), stream: STREAM, name: "SPY".into() };
+        library.add_stream(listing, bars.to_vec(), Default::default());
         let (strikes, terms) = Default::default();
         Self { sandbox: Sandbox::new(PICKET.into()), library, strikes, terms, bars: bars.len() as u64, chunks: 0 }
     }
@@ -83,7 +84,6 @@ impl Rig {
             };
             let start = Start {
                 sweep,
-                symbol: SymbolId(1),
                 timeframe: "1d".parse().unwrap(),
                 script: script.hash,
                 cash: Money::whole(100_000),

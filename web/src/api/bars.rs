@@ -2,8 +2,9 @@
 
 use axum::Json;
 use axum::extract::State;
-use picket_api::{BarsQuery, NewBar, StreamSummary, Tally};
-use picket_dispatcher::bars;
+use axum::http::StatusCode;
+use picket_api::{BarsQuery, NewBar, Passed, StreamSummary, Tally};
+use picket_dispatcher::{bars, universes};
 
 use crate::App;
 use crate::http_error::Answer;
@@ -27,6 +28,16 @@ pub async fn store(
         app.role.kafka.wake_dispatcher();
     }
     Ok(Json(tally))
+}
+
+/// Say that symbols have no more bars up to a time
+///
+/// A universe on historic streams then closes its moments up to that time without them. It is safe to repeat.
+#[utoipa::path(post, path = "/bars/passed", request_body = Passed, responses((status = NO_CONTENT)))]
+pub async fn pass(State(app): State<App>, JsonBody(passed): JsonBody<Passed>) -> Answer<StatusCode> {
+    universes::pass(&app.role.db, &passed).await?;
+    app.role.kafka.wake_dispatcher();
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// List the streams

@@ -4,7 +4,7 @@ use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
 use axum::{Extension, Json};
-use picket_api::{FillRecord, OrderQuery, OrderRecord, Paging, Pnl};
+use picket_api::{AdjustmentRecord, FillRecord, OrderQuery, OrderRecord, Paging, Pnl};
 use picket_figures::EquityPoint;
 use picket_ledger::reads;
 use picket_order_gateway::orders::{self, OrderPage};
@@ -23,6 +23,7 @@ pub fn routes() -> Routes {
         .routes(routes!(orders))
         .routes(routes!(rejections))
         .routes(routes!(fills))
+        .routes(routes!(adjustments))
         .routes(routes!(equity))
 }
 
@@ -89,6 +90,17 @@ async fn fills(
 ) -> Answer<Json<Vec<FillRecord>>> {
     let (after, limit) = (paging::number(&page)?.map(TradeNumber), paging::limit(page.limit)?);
     Ok(Json(reads::fills(&app.role.db, account, after, page.newest_first, limit).await?))
+}
+
+/// List splits, dividends and interest
+#[utoipa::path(get, path = "/adjustments", params(Paging), responses((status = OK, body = Vec<AdjustmentRecord>)))]
+async fn adjustments(
+    State(app): State<App>,
+    Extension(account): Extension<AccountId>,
+    Query(page): Query<Paging>,
+) -> Answer<Json<Vec<AdjustmentRecord>>> {
+    let (after, limit) = (paging::number(&page)?.map(TradeNumber), paging::limit(page.limit)?);
+    Ok(Json(reads::adjustments(&app.role.db, account, after, page.newest_first, limit).await?))
 }
 
 /// Compute equity and drawdown at every close

@@ -34,6 +34,8 @@ pub fn routes(app: &App) -> Router<App> {
         .routes(routes!(bars::store))
         .routes(routes!(strategies::add, strategies::list))
         .routes(routes!(steering::update))
+        .routes(routes!(bars::pass))
+        .routes(routes!(strategies::symbols, steering::change_symbols))
         .layer(DefaultBodyLimit::max(limits::OPERATOR_BODY_BYTES))
         .routes(routes!(bars::streams))
         .routes(routes!(strategies::show))

@@ -2,8 +2,9 @@
 
 use axum::Json;
 use axum::extract::State;
-use picket_api::{Steered, Stop, Update};
+use picket_api::{Steered, Stop, SymbolChange, UniverseRecord, Update};
 use picket_dispatcher::steering::{self, Steer};
+use picket_dispatcher::universes;
 use picket_trading::Time;
 
 use crate::http_error::{Answer, HttpError};
@@ -45,6 +46,20 @@ pub async fn stop(
 #[utoipa::path(post, path = "/strategies/{name}/archive", responses((status = OK, body = Steered)))]
 pub async fn archive(State(app): State<App>, Path(name): Path<String>) -> Answer<Json<Steered>> {
     steer(&app, &name, Steer::Archive).await
+}
+
+/// Add symbols to a universe, or remove some
+///
+/// It applies to the whole sweep, from the next moment.
+#[utoipa::path(post, path = "/strategies/{name}/symbols", request_body = SymbolChange, responses((status = OK, body = UniverseRecord)))]
+pub async fn change_symbols(
+    State(app): State<App>,
+    Path(name): Path<String>,
+    JsonBody(change): JsonBody<SymbolChange>,
+) -> Answer<Json<UniverseRecord>> {
+    let universe = universes::change(&app.role.db, &name, &change).await?;
+    app.role.kafka.wake_dispatcher();
+    Ok(Json(universe))
 }
 
 /// Swap the script or its parameters, keeping account and state

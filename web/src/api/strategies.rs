@@ -5,9 +5,10 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use picket_api::{
     Added, LogRecord, NewStrategy, Paging, Profile, Shown, StrategyDetail, StrategyQuery, StrategyRecord, SweepSummary,
+    UniverseRecord,
 };
-use picket_dispatcher::check_name;
-use picket_dispatcher::roster::{self, NewSweep};
+use picket_dispatcher::roster::{self, NewSweep, Symbols};
+use picket_dispatcher::{check_name, universes};
 use picket_ledger::reads;
 use picket_strategy::ScriptError;
 
@@ -20,7 +21,13 @@ use crate::{App, directory, scripts};
 #[utoipa::path(post, path = "/strategies", request_body = NewStrategy, responses((status = CREATED, body = Added)))]
 pub async fn add(State(app): State<App>, JsonBody(new): JsonBody<NewStrategy>) -> Answer<(StatusCode, Json<Added>)> {
     let opening = new.opening()?;
-    let NewStrategy { name, symbol, timeframe, source, .. } = new;
+    let NewStrategy { name, symbol, symbols, grace_seconds, timeframe, source, .. } = new;
+    let symbols = match (symbol, symbols) {
+        (None, Some(names)) => Symbols::Universe { names, grace_seconds },
+        (Some(_), None) if grace_seconds.is_some() => return Err(HttpError::invalid("grace_seconds", "needs symbols")),
+        (Some(symbol), None) => Symbols::One(symbol),
+        _ => return Err(HttpError::invalid("symbol", "or symbols must be given, and not both")),
+    };
     check_name("name", "invalid_name", &name)?;
     let (sweep, stem) = (scripts::sweep(new.params)?, name.clone());
     let members =
@@ -29,7 +36,7 @@ pub async fn add(State(app): State<App>, JsonBody(new): JsonBody<NewStrategy>) -
 
     let strategies = members.len() as u64;
     let [first, last] = [0, members.len() - 1].map(|index| members[index].name.clone());
-    let sweep = NewSweep { name: name.clone(), symbol, timeframe, source, opening, members };
+    let sweep = NewSweep { name: name.clone(), symbols, timeframe, source, opening, members };
     let from_bar = roster::add_sweep(&app.role.db, sweep).await?;
     app.role.kafka.wake_dispatcher();
     Ok((StatusCode::CREATED, Json(Added { name, strategies, first, last, from_bar })))
@@ -62,7 +69,23 @@ pub async fn show(State(app): State<App>, Path(name): Path<String>) -> Answer<Js
     let (pnl, source) = (reads::pnl(db, strategy.id).await?, directory::source(db, strategy.id).await?);
     let source_line = ScriptError::new("", &source, strategy.line, String::new()).source_line;
     let warm_up = crate::warm_up::of(&app, &strategy, &source).await?;
-    Ok(Json(Shown::Strategy(Box::new(StrategyDetail { strategy, board, terms, pnl, warm_up, source_line, source }))))
+    let universe = universes::describe(db, strategy.id).await?;
+    Ok(Json(Shown::Strategy(Box::new(StrategyDetail {
+        strategy,
+        board,
+        terms,
+        pnl,
+        universe,
+        warm_up,
+        source_line,
+        source,
+    }))))
+}
+
+/// Show a strategy's or a sweep's universe
+#[utoipa::path(get, path = "/strategies/{name}/symbols", responses((status = OK, body = UniverseRecord)))]
+pub async fn symbols(State(app): State<App>, Path(name): Path<String>) -> Answer<Json<UniverseRecord>> {
+    Ok(Json(universes::show(&app.role.db, &name).await?))
 }
 
 /// List what a strategy or a sweep printed

@@ -4,8 +4,12 @@ use axum::Extension;
 use axum::extract::State;
 use axum::response::{Redirect, Response};
 use maud::{Markup, html};
-use picket_api::{FillRecord, OrderRecord, Pnl, PositionRecord, Profile, StrategyRecord, StrategyStatus};
+use picket_api::{
+    AdjustmentRecord, FillRecord, OrderRecord, Pnl, PositionRecord, Profile, StrategyRecord, StrategyStatus,
+    UniverseRecord,
+};
 use picket_dispatcher::steering::Steer;
+use picket_dispatcher::universes;
 use picket_figures::EquityPoint;
 use picket_figures::display::{self, moment};
 use picket_ledger::reads;
@@ -23,6 +27,8 @@ use crate::input::{Form, Path};
 use crate::{App, directory};
 
 const SHOWN_ROWS: u32 = 10;
+const SHOWN_POSITIONS: usize = 100;
+const SHOWN_SYMBOLS: usize = 100;
 const SHOWN_LOG_LINES: u32 = 100;
 const REFRESH_MS: u32 = 2_000;
 
@@ -44,6 +50,8 @@ pub async fn page(State(app): State<App>, visitor: Extension<Visitor>, Path(id):
     let (curve, fills) = (reads::equity(db, id).await?, reads::fills(db, id, None, true, charts::SHOWN_BARS).await?);
     let prices = charts::traded(db, id, &fills).await?;
     drop(slot);
+    let adjustments = reads::adjustments(db, id, None, true, SHOWN_ROWS).await?;
+    let universe = universes::describe(db, id).await?;
     let (orders, rejections) =
         (latest_orders(db, id, &[]).await?, latest_orders(db, id, &[OrderStatus::Rejected]).await?);
     let script = match &strategy {
@@ -54,12 +62,15 @@ pub async fn page(State(app): State<App>, visitor: Extension<Visitor>, Path(id):
     let content = html! {
         div #live {
             (heading(&profile, strategy.as_ref(), &pnl, &visitor))
+            div { @if let Some(waiting) = universe.as_ref().and_then(|it| it.waiting.as_ref()) { p.note { "It " (waiting) "." } } }
             (tiles(&pnl, &curve, rank))
             (charts::equity(&curve, profile.opening_cash))
             div { (prices) }
             (positions(&pnl.positions))
             (order_list(&orders))
             div.pair { (fill_list(&fills)) (rejection_list(&rejections)) }
+            div { @if !adjustments.is_empty() { (adjustment_list(&adjustments)) } }
+            div { @if let Some(universe) = &universe { (symbols(universe)) } }
             (script)
         }
     };
@@ -82,11 +93,12 @@ fn heading(profile: &Profile, strategy: Option<&StrategyRecord>, pnl: &Pnl, visi
                     @if pnl.closed_out { " " (badge("closed out", Mood::Bad)) }
                 }
                 p.facts {
-                    @if let Some(strategy) = strategy { span { (strategy.symbol) " " (strategy.timeframe) } }
+                    @if let Some(strategy) = strategy { span { (strategy.symbols()) " " (strategy.timeframe) } }
                     span { "opened with " (amount(profile.opening_cash)) }
                     @if terms.charge_ppm > 0 { span { "charge " (terms.charge_ppm) " ppm" @if let Some(cap) = terms.charge_cap { " up to " (cap) } } }
                     @if !terms.charge_flat.is_zero() { span { (terms.charge_flat) " a fill" } }
                     @if terms.slippage_ppm > 0 { span { "slippage " (terms.slippage_ppm) " ppm" } }
+                    @for (name, value) in terms.limits() { span { (name.replace('_', " ")) " " (value) } }
                     @if let Some(board) = &profile.board { span { "board " (board) } }
                     span { "shard " (profile.shard) }
                 }
@@ -132,6 +144,8 @@ fn tiles(pnl: &Pnl, curve: &[EquityPoint], rank: Option<u64>) -> Markup {
             (tile("Cash", amount(pnl.cash)))
             (tile("Trades", text(count(pnl.trades))))
             (tile("Charges", amount(pnl.charges)))
+            @if !pnl.dividends.is_zero() { (tile("Dividends", amount(pnl.dividends))) }
+            @if !pnl.interest.is_zero() { (tile("Interest", amount(pnl.interest))) }
         }
     }
 }
@@ -141,7 +155,37 @@ fn positions(positions: &[PositionRecord]) -> Markup {
         [text(&held.symbol), text(held.quantity), price(held.average_price), price(held.mark), gain(held.unrealised)]
     };
     let headings = ["Symbol", ">Quantity", ">Average price", ">Last price", ">Unrealised"];
-    card("Positions", html! {}, table(headings, positions.iter().map(row), html! { "The account is flat." }))
+    let (mut shown, mut note) = (Vec::from_iter(positions), html! {});
+    if shown.len() > SHOWN_POSITIONS {
+        shown.sort_by_key(|held| std::cmp::Reverse((held.quantity * held.mark).abs()));
+        shown.truncate(SHOWN_POSITIONS);
+        note = html! { "the largest " (SHOWN_POSITIONS) " of " (count(positions.len() as u64)) };
+    }
+    card("Positions", note, table(headings, shown.into_iter().map(row), html! { "The account is flat." }))
+}
+
+fn symbols(UniverseRecord { symbols, ended, .. }: &UniverseRecord) -> Markup {
+    let note = html! { @if symbols.len() > SHOWN_SYMBOLS { "the first " (SHOWN_SYMBOLS) " of " (count(symbols.len() as u64)) } };
+    let list = html! {
+        ul.chips aria-label="Symbols" {
+            @for symbol in symbols.iter().take(SHOWN_SYMBOLS) { li { strong { (symbol) } @if ended.contains(symbol) { " ended" } } }
+        }
+    };
+    card("Symbols", note, list)
+}
+
+fn adjustment_list(adjustments: &[AdjustmentRecord]) -> Markup {
+    let row = |it: &AdjustmentRecord| {
+        let words = html! {
+            @if let Some(symbol) = &it.symbol { (symbol) " " } (it.kind)
+            @if let Some(split) = it.split { " " (split) " for 1" }
+            @if let Some(each) = it.dividend { " of " (price(each)) }
+        };
+        let quantity = html! { @if !it.quantity.is_zero() { (it.quantity) } };
+        [when(it.time), words, quantity, html! { @if !it.cash.is_zero() { (gain(it.cash)) } }]
+    };
+    let rows = table(["Bar", "Entry", ">Quantity", ">Cash"], adjustments.iter().map(row), html! {});
+    card("Splits, dividends and interest", latest(), rows)
 }
 
 fn order_words(order: &OrderRecord) -> Markup {
@@ -152,7 +196,8 @@ fn order_words(order: &OrderRecord) -> Markup {
         @if let Some(stop) = order.stop_loss { ", stop loss " (price(stop)) }
         @if let Some(target) = order.take_profit { ", take profit " (price(target)) }
         @if let Some(trail) = order.trail { ", trail " (display::percent(trail.to_f64())) }
-        @if order.reduce_only { " (exit)" }
+        @if let Some(purpose) = order.purpose { " (" (purpose.to_string().replace('_', " ")) ")" }
+        @else if order.reduce_only { " (exit)" }
     }
 }
 

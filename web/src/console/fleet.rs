@@ -60,6 +60,7 @@ pub async fn page(State(app): State<App>, visitor: Extension<Visitor>) -> Answer
         div.heading { div { h1 { "Fleet" } p { "Each of the " (Shard::COUNT) " shards has one owner at a time. Stop a worker to watch the others take over." } } }
         div #live {
             (tiles(&status, workers.len()))
+            div { @for waiting in &status.awaited { p.note { strong { (waiting.sweep) } " " (waiting) "." } } }
             (shard_map(&leases, &swatches))
             div { @for fleet in &status.fleets { (progress(&app, fleet)) } }
             div.pair {

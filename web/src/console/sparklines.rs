@@ -5,58 +5,71 @@ use std::collections::BTreeMap;
 use picket_figures::{Close, equity_curve};
 use picket_platform::db::{Db, Row, column};
 use picket_platform::{Result, fields, row};
-use picket_trading::{AccountId, Fill, Money, Quantity, SymbolId};
+use picket_trading::{AccountId, Adjustment, Entry, Fill, Money, Quantity, SymbolId};
 
 pub const BARS: u64 = 250;
-const FILLS: u64 = 500;
+const ENTRIES: u64 = 500;
+/// The course of an account that has traded more would cost too much for a public page.
+const SYMBOLS: u64 = 100;
 
 /// Equity at each of the last closes, less a constant. An account that never traded has no entry.
 pub async fn read(db: &Db, accounts: &[AccountId]) -> Result<BTreeMap<AccountId, Vec<f64>>> {
     const HELD: &str =
-        "SELECT account_id AS account, symbol_id AS symbol, quantity FROM qd_positions WHERE account_id = ANY($1)";
+        "
+        SELECT * FROM (SELECT account_id AS account, symbol_id AS symbol, quantity, count(*) OVER (PARTITION BY account_id)
+                       FROM qd_positions WHERE account_id = ANY($1)) p
+        WHERE count <= $2";
     const CLOSES: &str = "
         SELECT m.symbol_id AS symbol, qd_close_time(b.time, m.timeframe) AS closed_at, b.time, b.close AS price
         FROM qd_marks m, LATERAL (SELECT * FROM qd_bars WHERE stream_id = m.stream_id AND number >= m.length - $2 ORDER BY number) b
         WHERE m.symbol_id = ANY($1) ORDER BY 2";
-    const RECENT: &str = "
-        SELECT w.id AS account, t.number, t.order_number, t.symbol_id, t.time, t.quantity, t.price, t.charges
-        FROM unnest($1) w (id), LATERAL (SELECT * FROM qd_trades WHERE account_id = w.id ORDER BY number DESC LIMIT $2) t
-        ORDER BY t.time, t.number";
+    let newest = |table| {
+        format!(
+            "SELECT t.* FROM unnest($1) w (id), LATERAL (SELECT * FROM {table} WHERE account_id = w.id ORDER BY number DESC LIMIT $2) t"
+        )
+    };
     row! { struct Owned { account: AccountId, symbol: SymbolId, quantity: Quantity } }
-    row! { struct Recent { account: AccountId, fill: Fill } }
+    row! { struct Traded { account_id: AccountId, fill: Fill } }
+    row! { struct Adjusted { account_id: AccountId, adjustment: Adjustment } }
     let mut snapshot = db.snapshot().await?;
-    let held: Vec<Owned> = snapshot.query(HELD, &[&accounts]).await?;
+    let held: Vec<Owned> = snapshot.query(HELD, &[&accounts, &SYMBOLS]).await?;
     let close = |row: &Row| Ok(fields!(row => Close { symbol, time, closed_at, price }));
     let closes = snapshot.query_with(CLOSES, &[&column(&held, |held| held.symbol), &BARS], close).await?;
-    let mut recent = BTreeMap::<AccountId, Vec<Fill>>::new();
-    for Recent { account, fill } in snapshot.query(RECENT, &[&accounts, &FILLS]).await? {
-        recent.entry(account).or_default().push(fill);
+    let mut recent = BTreeMap::<AccountId, Vec<Entry>>::new();
+    for Traded { account_id, fill } in snapshot.query(&newest("qd_trades"), &[&accounts, &ENTRIES]).await? {
+        recent.entry(account_id).or_default().push(Entry::Fill(fill));
     }
-    let course = |(account, fills): (AccountId, Vec<Fill>)| {
+    for Adjusted { account_id, adjustment } in snapshot.query(&newest("qd_adjustments"), &[&accounts, &ENTRIES]).await?
+    {
+        recent.entry(account_id).or_default().push(Entry::Adjustment(adjustment));
+    }
+    recent.retain(|account, _| held.iter().any(|held| held.account == *account));
+
+    let course = |(account, mut entries): (AccountId, Vec<Entry>)| {
+        entries.sort_by_key(Entry::number);
+        entries.drain(..entries.len().saturating_sub(ENTRIES as usize));
+        entries.sort_by_key(Entry::time);
         let held = held.iter().filter(|held| held.account == account).map(|held| (held.symbol, held.quantity));
-        (account, course(held.collect(), &fills, &closes))
+        (account, course(held.collect(), &entries, &closes))
     };
     Ok(recent.into_iter().map(course).collect())
 }
 
-/// Undoes the fills after each symbol's first close, and starts from the position that this leaves.
-fn course(held: BTreeMap<SymbolId, Quantity>, recent: &[Fill], closes: &[Close]) -> Vec<f64> {
+/// Undoes the entries after each symbol's first close, and starts from the position that this leaves.
+fn course(held: BTreeMap<SymbolId, Quantity>, recent: &[Entry], closes: &[Close]) -> Vec<f64> {
     let known = |close: &&Close| {
-        held.contains_key(&close.symbol) && ((recent.len() as u64) < FILLS || close.time >= recent[0].time)
+        held.contains_key(&close.symbol) && ((recent.len() as u64) < ENTRIES || close.time >= recent[0].time())
     };
-    let mut fills = Vec::new();
+    let closes: Vec<_> = closes.iter().filter(known).copied().collect();
+    let mut entries = Vec::new();
     for (&symbol, &now) in &held {
-        let Some(first) = closes.iter().filter(known).find(|close| close.symbol == symbol) else { continue };
-        let later = recent.iter().filter(|fill| fill.symbol == symbol && fill.time > first.time);
-        let quantity = now - later.clone().map(|fill| fill.quantity).sum();
-        fills.push(Fill { symbol, time: first.time, quantity, price: first.price, charges: Money::ZERO, ..recent[0] });
-        fills.extend(later);
+        let Some(&Close { time, price, .. }) = closes.iter().find(|close| close.symbol == symbol) else { continue };
+        let later = recent.iter().filter(|entry| entry.symbol() == symbol && entry.time() > time);
+        let (quantity, (number, order, charges)) = (now - later.clone().map(Entry::quantity).sum(), Default::default());
+        entries.push(Entry::Fill(Fill { number, order, symbol, time, quantity, price, charges }));
+        entries.extend(later);
     }
-    fills.sort_by_key(|fill| fill.time);
-    equity_curve(Money::ZERO, &fills, closes.iter().filter(known).copied())
-        .iter()
-        .map(|point| point.equity.to_f64())
-        .collect()
+    equity_curve(Money::ZERO, &entries, closes).iter().map(|point| point.equity.to_f64()).collect()
 }
 
 #[cfg(test)]
@@ -84,6 +97,6 @@ mod tests {
             charges: Money::ZERO,
         };
         let held = BTreeMap::from([(symbol, Quantity::whole(1))]);
-        assert_eq!(course(held, &[fill(1, 3, 50), fill(7, -2, 105)], &closes), [0.0, 30.0, 0.0]);
+        assert_eq!(course(held, &[fill(1, 3, 50), fill(7, -2, 105)].map(Entry::Fill), &closes), [0.0, 30.0, 0.0]);
     }
 }

@@ -1,10 +1,12 @@
-use picket_trading::{Bar, BarNumber, Price, Quantity, StreamId, Time};
+use picket_trading::{Bar, BarNumber, Listing, Price, Quantity, StreamId, SymbolId, Time};
 
 use super::{Field, Indicator, Kind, Recursion, Setting, Values};
 use crate::MemoryLibrary;
+use crate::history::Track;
 use crate::market::Market;
 
 const STREAM: StreamId = StreamId(1);
+const TRACK: Track = Track::as_stored(STREAM);
 
 fn market(cents: impl IntoIterator<Item = i128>) -> Market {
     let price = |cents: i128| Price::from_units(cents * 10i128.pow(16)).unwrap();
@@ -16,7 +18,8 @@ fn market(cents: impl IntoIterator<Item = i128>) -> Market {
         )
     };
     let mut library = MemoryLibrary::default();
-    library.add_bars(STREAM, cents.into_iter().zip(0..).map(bar));
+    let listing = Listing { symbol: SymbolId(1), stream: STREAM, name: String::new() };
+    library.add_stream(listing, cents.into_iter().zip(0..).map(bar).collect(), Default::default());
     Market::new(Box::new(library))
 }
 
@@ -75,14 +78,14 @@ fn an_anchor_lies_far_enough_back_to_make_no_difference() {
     const BARS: u64 = 18_100;
     let mut market = market(wandering(BARS.into()));
     let last = BarNumber(BARS - 1);
-    let bars = market.history.read(STREAM, BarNumber::FIRST..last + 1, last).to_vec();
+    let bars = market.history.read(TRACK, BarNumber::FIRST..last + 1).to_vec();
     for indicator in every_indicator().filter(|indicator| indicator.anchor(last).is_some()) {
         assert_ne!(indicator.anchor(last), Some(BarNumber::FIRST));
         let mut unbroken = Recursion::at(BarNumber::FIRST);
         for bar in indicator.warm_up()..BARS {
             let expected =
                 unbroken.advance(indicator, &bars[unbroken.first_needed(indicator).0 as usize..=bar as usize]);
-            let found = *market.read(STREAM, indicator, BarNumber(bar), 0).unwrap();
+            let found = *market.read(TRACK, indicator, BarNumber(bar), 0).unwrap();
             assert!(is_near(found, expected, 1e-10), "{indicator:?} at {bar}: {found:?}, not {expected:?}");
         }
     }
@@ -95,12 +98,12 @@ fn is_near(found: Values, expected: Values, share: f64) -> bool {
 #[test]
 fn numbers_give_what_the_same_field_of_bars_gives() {
     let (mut market, last) = (market(wandering(700).map(|cents| cents - 990_000)), BarNumber(699));
-    let bars = market.history.read(STREAM, BarNumber::FIRST..last + 1, last).to_vec();
+    let bars = market.history.read(TRACK, BarNumber::FIRST..last + 1).to_vec();
     for indicator in of_one_series() {
         let numbers: Vec<_> = bars.iter().map(|stored| indicator.field.of(&stored.bar)).collect();
         for bar in indicator.warm_up()..=last.0 {
             let found = indicator.over_numbers(&numbers[..=bar as usize]);
-            let expected = *market.read(STREAM, indicator, BarNumber(bar), 0).unwrap();
+            let expected = *market.read(TRACK, indicator, BarNumber(bar), 0).unwrap();
             assert!(is_near(found, expected, 1e-8), "{indicator:?} at {bar}: {found:?}, not {expected:?}");
         }
     }
@@ -123,7 +126,7 @@ fn a_value_has_the_same_bits_however_it_is_reached() {
     let noisy = || market((0..i128::from(BARS)).map(|n| 10_000 + n * n * 7_919 % 613));
     for indicator in every_indicator() {
         let read = |market: &mut Market, now, ago| {
-            market.read(STREAM, indicator, BarNumber(now), ago).map(|v| v.map(f64::to_bits))
+            market.read(TRACK, indicator, BarNumber(now), ago).map(|v| v.map(f64::to_bits))
         };
         let (mut forward, mut jumping, mut looking_back) = (noisy(), noisy(), noisy());
         let in_order: Vec<_> = (0..BARS).map(|bar| read(&mut forward, bar, 0)).collect();
@@ -140,7 +143,7 @@ fn a_value_has_the_same_bits_however_it_is_reached() {
 fn equal_averages_of_different_periods_tie_exactly() {
     // Every three bars add up to 100 cents, and a third of that is no finite decimal.
     let mut market = market([11, 22, 67].into_iter().cycle().take(90));
-    let mut sma = |period| *market.read(STREAM, simple(Kind::Sma, period), BarNumber(89), 0).unwrap();
+    let mut sma = |period| *market.read(TRACK, simple(Kind::Sma, period), BarNumber(89), 0).unwrap();
     assert_eq!([sma(9), sma(30), sma(87)], [sma(3); 3]);
     assert_ne!(sma(4), sma(3));
 }
@@ -149,7 +152,7 @@ fn equal_averages_of_different_periods_tie_exactly() {
 fn flat_prices_give_the_price_itself_and_never_nan() {
     let mut market = market([1_010; 400]);
     for indicator in every_indicator() {
-        let values = market.read(STREAM, indicator, BarNumber(399), 0).unwrap();
+        let values = market.read(TRACK, indicator, BarNumber(399), 0).unwrap();
         assert!(values.iter().all(|value| value.is_finite()), "{indicator:?} is {values:?}");
         match indicator.kind {
             Kind::Sma | Kind::Ema | Kind::Wma | Kind::Vwap | Kind::Bollinger => assert_eq!(values[0], 10.1),

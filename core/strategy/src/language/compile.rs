@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use jiff::tz::TimeZone;
-use picket_trading::{Param, Params};
+use picket_trading::{Param, Params, Timeframe};
 use starlark::environment::{Globals, GlobalsBuilder, LibraryExtension, Module};
 use starlark::eval::Evaluator;
 use starlark::syntax::AstModule;
@@ -16,6 +16,7 @@ use super::failure::{Failure, line_of};
 use super::source::parse;
 use super::{crossing, maths, orders, print, readings, source, syntax};
 use crate::budget::{self, AGO, PERIOD};
+use crate::warmth::Needs;
 use crate::{MAX_PARAM_BYTES, MAX_PARAMS, MAX_SOURCE_BYTES, guard};
 
 static GLOBALS: LazyLock<Globals> = LazyLock::new(|| {
@@ -34,7 +35,7 @@ pub struct Compiled {
     pub line: u32,
     pub defaults: Params,
     /// `TIMEZONE`.
-    pub zone: Option<TimeZone>,
+    zone: Option<TimeZone>,
     warm_up: WarmUpRule,
     /// The memory that it holds.
     pub bytes: usize,
@@ -47,12 +48,17 @@ enum WarmUpRule {
 }
 
 impl Compiled {
-    /// How many bars the stream must have before `on_bar` runs.
-    pub fn bars_needed(&self, names: &[String], params: &[Param]) -> u32 {
+    /// What a symbol must have before `on_bar` runs.
+    pub fn needs(&self, names: &[String], params: &[Param]) -> Needs {
         match &self.warm_up {
-            WarmUpRule::Set(bars) => *bars,
-            WarmUpRule::Foreseen(ast) => guard::metered(|| syntax::bars_needed(ast.statement(), names, params)).0,
+            WarmUpRule::Set(bars) => Needs { bars: *bars, ..Needs::default() },
+            WarmUpRule::Foreseen(ast) => guard::metered(|| syntax::needs(ast.statement(), names, params)).0,
         }
+    }
+
+    /// That of the calendar of a stream's bars, unless it is UTC. No zone moves a date.
+    pub fn zone(&self, timeframe: Timeframe) -> Option<TimeZone> {
+        self.zone.as_ref().filter(|_| !timeframe.is_dated()).cloned()
     }
 }
 

@@ -1,23 +1,53 @@
 //! `ctx` and what hangs from it. Nothing is converted until the script asks for it.
 #![allow(unsafe_code, reason = "the interpreter's derives implement its unsafe traits")]
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::sync::Arc;
 
 use allocative::Allocative;
-use jiff::tz::{Offset, TimeZone};
-use picket_trading::{Bar, BarNumber, Fill, Order, Param, Price, Side, SymbolId, Time, Trail};
+use picket_trading::{Param, Position, Price, Scene};
 use starlark::any::ProvidesStaticType;
 use starlark::eval::Evaluator;
+use starlark::values::dict::AllocDict;
 use starlark::values::list::AllocList;
-use starlark::values::none::NoneOr;
-use starlark::values::structs::AllocStruct;
 use starlark::values::{Heap, NoSerialize, StarlarkValue, Trace, Value, ValueLike, starlark_value};
 
+use super::bar_view::{BarView, Calendar};
+use super::records::{self, price_or_none, words};
 use super::{Call, memory};
-use crate::chunk::{Program, RefusedOrder, Strategy};
-use crate::indicators::Field;
+use crate::chunk::{Program, Strategy};
+
+const NO_SOLE_BAR: &str = "the strategy has several symbols, so it has no `ctx.bar`; use `ctx.now` or `bar(symbol=s)`";
+const NO_SOLE_POSITION: &str =
+    "the strategy has several symbols, so it has no `ctx.position`; use `ctx.positions.get(s, 0)`";
+const NO_SOLE_ENTRY: &str =
+    "the strategy has several symbols, so it has no `ctx.entry_price`; use `ctx.entry_prices.get(s)`";
+
+/// `ctx.now`, and `ctx.bar` if the strategy has one symbol.
+#[derive(Debug)]
+pub struct Shown {
+    pub now: Calendar,
+    pub bar: Option<BarView>,
+}
+
+/// Which of the trading symbols are warm.
+#[derive(Debug, Clone)]
+pub enum Warm {
+    WithBars(u32),
+    /// It takes their longer bars or their columns to tell, which `ctx` cannot reach.
+    Unknown,
+    /// And the script has asked, so its call is to be made again with the list.
+    Wanted,
+    Listed(Arc<[usize]>),
+}
+
+impl Warm {
+    pub fn by_bars(strategy: &Strategy) -> Self {
+        let needs = strategy.warm_up.as_ref().filter(|needs| needs.others.is_empty());
+        needs.map_or(Self::Unknown, |needs| Self::WithBars(needs.bars))
+    }
+}
 
 /// Shows the account as it was when the call began.
 #[derive(Debug, Trace, ProvidesStaticType, NoSerialize, Allocative)]
@@ -28,25 +58,29 @@ pub struct Context<'v> {
     #[trace(static)]
     program: Arc<Program>,
     #[trace(static)]
-    symbol: SymbolId,
+    scene: Arc<Scene>,
+    /// Earlier ones, while a side of a crossing is worked out again.
     #[trace(static)]
-    close: Price,
-    /// An earlier one, while a side of a crossing is worked out again.
+    shown: RefCell<Shown>,
     #[trace(static)]
-    bar: Cell<BarView>,
+    warm: RefCell<Warm>,
+    /// Why the last field that was asked for is missing.
+    #[trace(static)]
+    refusal: Cell<Option<&'static str>>,
     state: Cell<Option<Value<'v>>>,
     /// This value itself, for `ctx.params` to point back to.
     this: Cell<Option<Value<'v>>>,
 }
 
 impl<'v> Context<'v> {
-    pub fn alloc(call: &Call<'_>, heap: Heap<'v>) -> Value<'v> {
+    pub fn alloc(call: &Call<'_>, warm: Warm, heap: Heap<'v>) -> Value<'v> {
         let value = heap.alloc_complex_no_freeze(Self {
             strategy: call.strategy.clone(),
             program: call.program.clone(),
-            symbol: call.now.symbol,
-            close: call.now.bar.close,
-            bar: Cell::new(BarView::new(&call.now.bar, call.now.number, call.zone.as_ref())),
+            scene: call.now.scene.clone(),
+            shown: RefCell::new(call.shown_now()),
+            warm: RefCell::new(warm),
+            refusal: Cell::new(None),
             state: Cell::new(None),
             this: Cell::new(None),
         });
@@ -63,9 +97,48 @@ impl<'v> Context<'v> {
         eval.module().extra_value().map(Self::of)
     }
 
-    /// Makes it `ctx.bar`, and returns the bar that was.
-    pub fn show(&self, bar: BarView) -> BarView {
-        self.bar.replace(bar)
+    /// Returns what was shown.
+    pub fn show(&self, shown: Shown) -> Shown {
+        self.shown.replace(shown)
+    }
+
+    pub fn refusal(context: Value<'v>) -> Option<&'static str> {
+        Self::of(context).refusal.get()
+    }
+
+    pub fn wants_symbols(context: Value<'v>) -> bool {
+        matches!(*Self::of(context).warm.borrow(), Warm::Wanted)
+    }
+
+    fn symbols(&self, heap: Heap<'v>) -> Option<Value<'v>> {
+        let (listings, mut warm) = (self.scene.universe.listings(), self.warm.borrow_mut());
+        let name = |place: usize| listings[place].name.as_str();
+        match &*warm {
+            Warm::WithBars(bars) => {
+                let seats = self.scene.moment.seats.iter().enumerate();
+                let places = seats.filter(|(_, seat)| seat.is_trading() && seat.bars >= *bars).map(|(place, _)| place);
+                Some(heap.alloc(AllocList(places.map(name))))
+            }
+            Warm::Listed(places) => Some(heap.alloc(AllocList(places.iter().copied().map(name)))),
+            Warm::Unknown | Warm::Wanted => {
+                *warm = Warm::Wanted;
+                None
+            }
+        }
+    }
+
+    /// In the universe's order.
+    fn by_symbol(&self, figure: impl Fn(&Position) -> f64, heap: Heap<'v>) -> Value<'v> {
+        let (universe, mut held) = (&self.scene.universe, Vec::from_iter(self.strategy.account.positions()));
+        held.sort_by_cached_key(|(symbol, _)| universe.place_of(*symbol));
+        heap.alloc(AllocDict(held.into_iter().map(|(symbol, position)| (universe.name(*symbol), figure(position)))))
+    }
+
+    /// For a field that only a strategy on one symbol has.
+    fn of_sole<T>(&self, value: Option<T>, otherwise: &'static str) -> Option<T> {
+        let value = value.filter(|_| self.scene.moment.seats.len() == 1);
+        self.refusal.set(value.is_none().then_some(otherwise));
+        value
     }
 
     fn state(&self, heap: Heap<'v>) -> Value<'v> {
@@ -88,23 +161,35 @@ impl<'v> Context<'v> {
 impl<'v> StarlarkValue<'v> for Context<'v> {
     fn get_attr(&self, name: &str, heap: Heap<'v>) -> Option<Value<'v>> {
         let Strategy { account, fills, refusals, .. } = &*self.strategy;
+        let (universe, sole) =
+            (&self.scene.universe, || account.positions().first().map(|it| it.1).unwrap_or_default());
+        let entry_price = |position: &Position| position.average_price().map_or(0.0, Price::to_f64);
+        self.refusal.set(None);
         Some(match name {
             "params" => heap.alloc_complex_no_freeze(ParamsView { context: self.this.get()? }),
             "state" => self.state(heap),
-            "bar" => self.bar.get().alloc(heap),
-            "position" => heap.alloc(account.position(self.symbol).quantity.to_f64()),
+            "bar" => self.of_sole(self.shown.borrow().bar.clone(), NO_SOLE_BAR)?.alloc(heap),
+            "position" => heap.alloc(self.of_sole(Some(sole()), NO_SOLE_POSITION)?.quantity.to_f64()),
+            "entry_price" => price_or_none(self.of_sole(Some(sole()), NO_SOLE_ENTRY)?.average_price(), heap),
+            "now" => heap.alloc_complex_no_freeze(self.shown.borrow().now),
+            "symbols" => self.symbols(heap)?,
+            "positions" => self.by_symbol(|position| position.quantity.to_f64(), heap),
+            "entry_prices" => self.by_symbol(entry_price, heap),
             "cash" => heap.alloc(account.cash().to_f64()),
-            "equity" => heap.alloc(account.equity(&|_| self.close).to_f64()),
-            "entry_price" => price_or_none(account.position(self.symbol).average_price(), heap),
-            "orders" => heap.alloc(AllocList(account.open_orders().iter().map(|order| order_view(order, heap)))),
-            "fills" => heap.alloc(AllocList(fills.iter().map(|fill| fill_view(fill, heap)))),
-            "rejections" => heap.alloc(AllocList(refusals.iter().map(|refusal| refusal_view(refusal, heap)))),
+            "equity" => heap.alloc(account.equity(&|symbol| self.scene.price(symbol)).to_f64()),
+            "orders" => {
+                heap.alloc(AllocList(account.open_orders().iter().map(|it| records::order(it, universe, heap))))
+            }
+            "fills" => heap.alloc(AllocList(fills.iter().map(|it| records::fill(it, universe, heap)))),
+            "rejections" => heap.alloc(AllocList(refusals.iter().map(|it| records::refusal(it, universe, heap)))),
             _ => return None,
         })
     }
 
     fn dir_attr(&self) -> Vec<String> {
-        words("params state bar position cash equity entry_price orders fills rejections")
+        words(
+            "params state now symbols bar position positions entry_price entry_prices cash equity orders fills rejections",
+        )
     }
 }
 
@@ -112,56 +197,6 @@ impl fmt::Display for Context<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("ctx")
     }
-}
-
-fn words(names: &str) -> Vec<String> {
-    names.split(' ').map(str::to_owned).collect()
-}
-
-fn seconds(time: Time) -> i64 {
-    time.micros().div_euclid(1_000_000)
-}
-
-fn price_or_none(price: Option<Price>, heap: Heap<'_>) -> Value<'_> {
-    price.map_or(Value::new_none(), |price| heap.alloc(price.to_f64()))
-}
-
-fn order_view<'v>(order: &Order, heap: Heap<'v>) -> Value<'v> {
-    let request = order.request;
-    heap.alloc(AllocStruct([
-        ("id", heap.alloc(order.number.0)),
-        ("side", heap.alloc(request.side().name())),
-        ("type", heap.alloc(request.order_type().name())),
-        ("quantity", heap.alloc(request.quantity.to_f64())),
-        ("limit", price_or_none(request.limit, heap)),
-        ("stop", price_or_none(order.stop(), heap)),
-        ("trail", heap.alloc(NoneOr::from_option(request.trail.or(request.bracket.trail).map(Trail::to_f64)))),
-        ("stop_loss", price_or_none(request.bracket.stop_loss, heap)),
-        ("take_profit", price_or_none(request.bracket.take_profit, heap)),
-        ("reduce_only", Value::new_bool(request.is_exit())),
-        ("parent", heap.alloc(NoneOr::from_option(order.parent.map(|parent| parent.0)))),
-        ("time", heap.alloc(seconds(order.placed))),
-    ]))
-}
-
-fn fill_view<'v>(fill: &Fill, heap: Heap<'v>) -> Value<'v> {
-    heap.alloc(AllocStruct([
-        ("order", heap.alloc(fill.order.0)),
-        ("side", heap.alloc(Side::of(fill.quantity).name())),
-        ("quantity", heap.alloc(fill.quantity.to_f64())),
-        ("price", heap.alloc(fill.price.to_f64())),
-        ("charges", heap.alloc(fill.charges.to_f64())),
-        ("time", heap.alloc(seconds(fill.time))),
-    ]))
-}
-
-fn refusal_view<'v>(refusal: &RefusedOrder, heap: Heap<'v>) -> Value<'v> {
-    heap.alloc(AllocStruct([
-        ("order", heap.alloc(refusal.order.0)),
-        ("quantity", heap.alloc(refusal.quantity.to_f64())),
-        ("code", heap.alloc(refusal.reason.code())),
-        ("reason", heap.alloc(refusal.reason.sentence())),
-    ]))
 }
 
 #[derive(Debug, Trace, ProvidesStaticType, NoSerialize, Allocative)]
@@ -202,78 +237,5 @@ impl fmt::Display for ParamsView<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let entries: Vec<_> = self.entries().map(|(name, value)| format!("{name}={value}")).collect();
         write!(f, "params({})", entries.join(", "))
-    }
-}
-
-/// Holds no 128-bit number, since the interpreter's heap cannot align one.
-#[derive(Debug, Clone, Copy, Trace, ProvidesStaticType, NoSerialize, Allocative)]
-#[allocative(skip)]
-pub struct BarView {
-    #[trace(static)]
-    time: Time,
-    /// Open, high, low and close.
-    #[trace(static)]
-    prices: [Price; 4],
-    volume: [u8; 16],
-    #[trace(static)]
-    number: BarNumber,
-    /// That of its calendar fields.
-    #[trace(static)]
-    offset: Offset,
-}
-
-impl BarView {
-    pub fn new(bar: &Bar, number: BarNumber, zone: Option<&TimeZone>) -> Self {
-        let offset = zone.map_or(Offset::UTC, |zone| zone.to_offset(bar.time.timestamp()));
-        let prices = [bar.open, bar.high, bar.low, bar.close];
-        Self { time: bar.time, prices, volume: bar.volume.units().to_le_bytes(), number, offset }
-    }
-
-    pub fn alloc(self, heap: Heap<'_>) -> Value<'_> {
-        heap.alloc_complex_no_freeze(self)
-    }
-
-    fn get(&self, field: Field) -> f64 {
-        let [open, high, low, close] = self.prices;
-        let volume = picket_trading::Quantity::from_units(i128::from_le_bytes(self.volume));
-        field.of(&Bar::new(self.time, [open, high, low, close], volume))
-    }
-}
-
-#[starlark_value(type = "bar")]
-impl<'v> StarlarkValue<'v> for BarView {
-    fn get_attr(&self, name: &str, heap: Heap<'v>) -> Option<Value<'v>> {
-        if let Some(field) = Field::named(name) {
-            return Some(heap.alloc(self.get(field)));
-        }
-        let civil = || self.offset.to_datetime(self.time.timestamp());
-        let number: i64 = match name {
-            "time" => seconds(self.time),
-            "number" => self.number.0 as i64,
-            "date" => return Some(heap.alloc(civil().date().to_string())),
-            "year" => civil().year().into(),
-            "month" => civil().month().into(),
-            "day" => civil().day().into(),
-            "weekday" => civil().weekday().to_monday_zero_offset().into(),
-            "day_of_year" => civil().day_of_year().into(),
-            "hour" => civil().hour().into(),
-            "minute" => civil().minute().into(),
-            "second" => civil().second().into(),
-            _ => return None,
-        };
-        Some(heap.alloc(number))
-    }
-
-    fn dir_attr(&self) -> Vec<String> {
-        let mut names = words("time number date year month day weekday day_of_year hour minute second");
-        names.extend(Field::NAMES.map(|(name, _)| name.to_owned()));
-        names
-    }
-}
-
-impl fmt::Display for BarView {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ([open, high, low, close], volume) = (self.prices, self.get(Field::Volume));
-        write!(f, "bar({}, open={open}, high={high}, low={low}, close={close}, volume={volume})", self.time)
     }
 }

@@ -17,6 +17,7 @@ use super::Call;
 use super::call::NO_BAR;
 use super::context::Context;
 use super::maths::number;
+use super::readings::Vantage;
 use crate::budget::TIED_BARS;
 
 const SIDE: &str = "each side of a crossing";
@@ -76,9 +77,7 @@ impl<'v> Operand<'v> {
 
     fn at(&self, back: u32, eval: &mut Evaluator<'v, '_, '_>) -> starlark::Result<f64> {
         match *self {
-            Self::Function(function) => {
-                Ok(number(eval.eval_function(function, &[eval.heap().alloc(back)], &[])?, SIDE)?)
-            }
+            Self::Function(function) => Ok(number(Vantage::default().ask(function, back, eval)?, SIDE)?),
             Self::Number(now, Past::Replay { doubtful, function, inputs }) if back > 0 => {
                 let mut replay = |back| replay(back, function, inputs, doubtful, eval);
                 if doubtful && back == 1 && replay(0)? != now {
@@ -103,7 +102,7 @@ fn replay<'v>(
         || doubtful.then(|| (context.state_text(heap), inputs.iter().map(|input| input.to_repr()).collect::<Vec<_>>()));
     let before = changeable();
     let call = Call::of(eval)?;
-    let earlier = call.bar_view(back)?;
+    let earlier = call.shown(back)?;
     let shift = call.shift.replace(call.shift.unwrap_or(0) + back);
     let shown = context.show(earlier);
     let value = eval.eval_function(function, inputs, &[]);

@@ -7,7 +7,7 @@ use starlark::values::list::{AllocList, ListRef};
 use starlark::values::tuple::{AllocTuple, TupleRef};
 use starlark::values::{Heap, UnpackValue, Value, ValueLike};
 
-use crate::budget::{STATE_BYTES, STATE_DEPTH};
+use crate::budget::STATE_DEPTH;
 
 /// A container gives its length, and its contents follow. The outermost dict has no token.
 #[derive(Serialize, Deserialize)]
@@ -23,23 +23,23 @@ enum Token<'a> {
 }
 
 /// The error is a reason for quarantine.
-pub fn encode(state: Value<'_>) -> Result<Vec<u8>, String> {
+pub fn encode(state: Value<'_>, most: usize) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::with_capacity(64);
     for (key, value) in DictRef::from_value(state).expect("ctx.state cannot be replaced").iter() {
-        write(key, 1, &mut bytes)
-            .and_then(|()| write(value, 1, &mut bytes))
+        write(key, 1, most, &mut bytes)
+            .and_then(|()| write(value, 1, most, &mut bytes))
             .map_err(|fault| format!("ctx.state[{}] {fault}", super::failure::shorten(key.to_repr(), 60)))?;
     }
     Ok(bytes)
 }
 
-fn write(value: Value<'_>, depth: usize, bytes: &mut Vec<u8>) -> Result<(), String> {
+fn write(value: Value<'_>, depth: usize, most: usize, bytes: &mut Vec<u8>) -> Result<(), String> {
     if depth > STATE_DEPTH {
         return Err(format!("is nested more than {STATE_DEPTH} deep"));
     }
     let mut put = |token: Token<'_>| {
         *bytes = postcard::to_extend(&token, std::mem::take(bytes)).expect("a vector takes any length");
-        if bytes.len() > STATE_BYTES { Err(format!("takes the state past {} KiB", STATE_BYTES >> 10)) } else { Ok(()) }
+        if bytes.len() > most { Err(format!("takes the state past {} KiB", most >> 10)) } else { Ok(()) }
     };
     if let Some(text) = value.unpack_str() {
         put(Token::Text(text))
@@ -53,13 +53,13 @@ fn write(value: Value<'_>, depth: usize, bytes: &mut Vec<u8>) -> Result<(), Stri
         put(Token::None)
     } else if let Some(list) = ListRef::from_value(value) {
         put(Token::List(list.len()))?;
-        list.iter().try_for_each(|item| write(item, depth + 1, bytes))
+        list.iter().try_for_each(|item| write(item, depth + 1, most, bytes))
     } else if let Some(tuple) = TupleRef::from_value(value) {
         put(Token::Tuple(tuple.len()))?;
-        tuple.iter().try_for_each(|item| write(item, depth + 1, bytes))
+        tuple.iter().try_for_each(|item| write(item, depth + 1, most, bytes))
     } else if let Some(dict) = DictRef::from_value(value) {
         put(Token::Dict(dict.len()))?;
-        dict.iter().flat_map(<[_; 2]>::from).try_for_each(|item| write(item, depth + 1, bytes))
+        dict.iter().flat_map(<[_; 2]>::from).try_for_each(|item| write(item, depth + 1, most, bytes))
     } else {
         match i64::unpack_value(value) {
             Ok(Some(number)) => put(Token::Int(number)),

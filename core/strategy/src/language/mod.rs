@@ -1,5 +1,6 @@
 //! Starlark with Picket's functions. Only the sandbox process may compile or call a script.
 
+mod bar_view;
 mod call;
 mod compile;
 mod context;
@@ -10,21 +11,24 @@ mod memory;
 mod orders;
 mod print;
 mod readings;
+mod records;
 mod run;
 mod source;
 mod syntax;
 
 use std::collections::BTreeMap;
 
-use picket_trading::{Param, ScriptHash};
+use jiff::tz::TimeZone;
+use picket_trading::{Param, ScriptHash, Timeframe};
 
-pub use self::call::{Call, Effects};
+pub use self::call::{Call, Effects, unknown_symbol};
 use self::compile::Compiled;
 pub use self::compile::compile;
 pub use self::failure::Failure;
 pub use self::run::Ending;
 use crate::Library;
 use crate::chunk::Program;
+use crate::warmth::Needs;
 
 const MAX_CACHED_BYTES: usize = 256 << 20;
 
@@ -49,8 +53,15 @@ impl Scripts {
     }
 
     /// A script that does not compile needs none: its first call says why.
-    pub fn bars_needed(&mut self, program: &Program, params: &[Param]) -> u32 {
-        self.get(program.script).as_ref().map_or(0, |compiled| compiled.bars_needed(&program.param_names, params))
+    pub fn needs(&mut self, program: &Program, params: &[Param]) -> Needs {
+        self.get(program.script)
+            .as_ref()
+            .map(|compiled| compiled.needs(&program.param_names, params))
+            .unwrap_or_default()
+    }
+
+    pub fn zone(&mut self, program: &Program, timeframe: Timeframe) -> Option<TimeZone> {
+        self.get(program.script).as_ref().ok()?.zone(timeframe)
     }
 
     pub fn call(&mut self, call: &mut Call<'_>) -> Ending {

@@ -1,20 +1,24 @@
 //! The functions that trade. Each acts at once on a copy of the account.
-
 #![expect(clippy::too_many_arguments, reason = "they are a script's keyword arguments")]
 
 use std::num::NonZeroU32;
 
 use anyhow::{anyhow, ensure};
-use picket_trading::{Account, Action, Bracket, OrderNumber, OrderRequest, OrderState, Price, Quantity, Trail};
+use picket_trading::{
+    Account, Action, Bracket, OrderNumber, OrderRequest, OrderState, Price, Quantity, Ratio, Report, SymbolId, Trail,
+    Weight,
+};
 use starlark::environment::GlobalsBuilder;
 use starlark::eval::Evaluator;
 use starlark::starlark_module;
 use starlark::values::Value;
+use starlark::values::dict::DictRef;
 use starlark::values::none::{NoneOr, NoneType};
 
-use super::Call;
+use super::call::Call;
 use super::maths::{count, number};
-use crate::budget::ORDER_ACTIONS;
+use crate::warmth::Shortage;
+use crate::{budget, guard};
 
 /// The id of an order that was accepted.
 type Placed = NoneOr<u64>;
@@ -26,28 +30,45 @@ impl Call<'_> {
 
     fn act(&mut self, action: Action) -> anyhow::Result<()> {
         ensure!(self.shift.is_none(), "it places or cancels an order");
-        let effects = &mut self.effects;
-        ensure!(
-            effects.intents.len() < ORDER_ACTIONS,
-            "placed or cancelled more than {ORDER_ACTIONS} orders on one bar"
-        );
+        let (effects, most) = (&mut self.effects, budget::order_actions(self.now.seats().len()));
+        ensure!(effects.intents.len() < most, "placed or cancelled more than {most} orders on one bar");
         let account = effects.account.get_or_insert_with(|| Box::new(self.strategy.account.clone()));
         effects.intents.push(self.now.act(self.strategy.id, account, action, &mut effects.reports));
         Ok(())
     }
 
+    /// A symbol has a price from its first bar, and until then an order waits as a reading does.
+    fn priced(&mut self, place: usize) -> anyhow::Result<SymbolId> {
+        match self.now.seats()[place].bars {
+            0 => Err(self.lack(place, Shortage::of_bars(1))),
+            _ => Ok(self.now.listing(place).symbol),
+        }
+    }
+
+    fn cover(&mut self, symbols: &[SymbolId]) {
+        guard::unmetered(|| self.now.cover(symbols, &mut self.market.history));
+    }
+
+    /// The symbol of an order, with its last close.
+    fn traded(&mut self, symbol: Option<Value<'_>>) -> anyhow::Result<(SymbolId, Price)> {
+        let place = given(symbol).map_or_else(|| self.sole_place(), |symbol| self.place_named(symbol))?;
+        let symbol = self.priced(place)?;
+        self.cover(&[symbol]);
+        Ok((symbol, self.now.scene.price(symbol)))
+    }
+
     fn place(&mut self, request: OrderRequest) -> anyhow::Result<Placed> {
         self.act(Action::Place(request))?;
-        let accepted = self.effects.reports.last().filter(|report| report.state == OrderState::Open);
+        let accepted = self.effects.reports.last().and_then(Report::order).filter(|it| it.state == OrderState::Open);
         Ok(NoneOr::from_option(accepted.map(|report| report.number.0)))
     }
 
-    fn trade(&mut self, quantity: Quantity, bracket: Bracket) -> anyhow::Result<Placed> {
-        let request = OrderRequest { bracket, ..OrderRequest::market(self.now.symbol, quantity) };
+    fn trade(&mut self, symbol: SymbolId, quantity: Quantity, bracket: Bracket) -> anyhow::Result<Placed> {
+        let request = OrderRequest { bracket, ..OrderRequest::market(symbol, quantity) };
         if quantity.is_zero() { Ok(NoneOr::None) } else { self.place(request) }
     }
 
-    fn quantity(&self, value: Value<'_>) -> anyhow::Result<Quantity> {
+    fn quantity(&self, symbol: SymbolId, value: Value<'_>) -> anyhow::Result<Quantity> {
         let number = number(value, "the quantity")?;
         let quantity = match number == f64::from(number as i32) {
             true => Quantity::whole(number as i64),
@@ -57,18 +78,40 @@ impl Call<'_> {
         // all of a position, or the last of its parts, must leave nothing.
         let is_cut = (quantity.to_f64() - number).abs() > Quantity::noise(number);
         let reach = Quantity::noise(number) + if is_cut { Quantity::STEP.to_f64() } else { 0.0 };
-        let symbol = self.now.symbol;
         let positions = [self.account().position(symbol).quantity, self.account().expected_position(symbol)];
         let whole = positions.map(Quantity::abs).into_iter().find(|size| (size.to_f64() - number.abs()).abs() <= reach);
-        Ok(whole.map_or(quantity, |size| if number < 0.0 { -size } else { size }))
+        Ok(self.account().terms().whole_lots(whole.map_or(quantity, |size| if number < 0.0 { -size } else { size })))
     }
 
     /// `ctx.cash / price` must not be rejected for its last digit.
-    fn without_excess_noise(&self, quantity: Quantity, price: Price) -> Quantity {
-        let most = self.account().affordable(self.now.symbol, quantity, price, &|_| price);
+    fn without_excess_noise(&self, symbol: SymbolId, quantity: Quantity, price: Price) -> Quantity {
+        let most = self.account().affordable(symbol, quantity, price, &|held| self.now.scene.price(held));
         let is_noise = (quantity - most).abs() <= Quantity::STEP
             || (quantity - most).abs().to_f64() <= Quantity::noise(most.to_f64());
         if is_noise && !most.is_zero() { most } else { quantity }
+    }
+
+    fn rebalance(&mut self, shares: DictRef<'_>) -> anyhow::Result<()> {
+        let (mut weights, mut total) = (Vec::with_capacity(shares.len()), 0.0);
+        for (symbol, share) in shares.iter() {
+            let place = self.place_named(symbol)?;
+            let share = number(share, "").or_else(|_| number(share, &format!("the share of {symbol}")))?;
+            total += share.abs();
+            weights.extend((share != 0.0).then_some((place, Weight::from_f64(share))));
+        }
+        let leverage = self.account().terms().leverage;
+        ensure!(
+            Weight::fit(weights.iter().map(|(_, weight)| *weight), leverage),
+            "the shares add up to {}, long and short together, but the account's leverage is {leverage} (0.5 is 50%)",
+            format!("{total:.6}").trim_end_matches('0').trim_end_matches('.')
+        );
+        let made = self.effects.intents.iter().filter(|intent| matches!(intent.action, Action::Rebalance(_))).count();
+        ensure!(made < budget::REBALANCES, "called rebalance more than {} times on one bar", budget::REBALANCES);
+
+        let weights = weights.into_iter().map(|(place, weight)| Ok((self.priced(place)?, weight)));
+        let action = Action::Rebalance(weights.collect::<anyhow::Result<_>>()?);
+        self.cover(&action.symbols());
+        self.act(action)
     }
 }
 
@@ -107,19 +150,21 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = named)] stop_loss: Option<Value<'v>>,
         #[starlark(require = named)] take_profit: Option<Value<'v>>,
         #[starlark(require = named)] trail: Option<Value<'v>>,
+        #[starlark(require = named)] symbol: Option<Value<'v>>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<Placed> {
         let call = Call::of(eval)?;
+        let (symbol, close) = call.traded(symbol)?;
         let (limit, stop) = (price(limit, "the limit")?, price(stop, "the stop")?);
         let quantity =
-            call.without_excess_noise(call.quantity(quantity)?, limit.or(stop).unwrap_or(call.now.bar.close));
+            call.without_excess_noise(symbol, call.quantity(symbol, quantity)?, limit.or(stop).unwrap_or(close));
         call.place(call.account().interpret(OrderRequest {
             limit,
             stop,
             bars: given(bars).map(|bars| count(bars, "bars", 1..=u32::MAX)).transpose()?.and_then(NonZeroU32::new),
             reduce_only: reduce_only.and_then(NoneOr::into_option),
             bracket: bracket(stop_loss, take_profit, trail)?,
-            ..OrderRequest::market(call.now.symbol, quantity)
+            ..OrderRequest::market(symbol, quantity)
         }))
     }
 
@@ -128,17 +173,16 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = named)] stop_loss: Option<Value<'v>>,
         #[starlark(require = named)] take_profit: Option<Value<'v>>,
         #[starlark(require = named)] trail: Option<Value<'v>>,
+        #[starlark(require = named)] symbol: Option<Value<'v>>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<Placed> {
         let call = Call::of(eval)?;
-        let (symbol, target) = (call.now.symbol, call.quantity(quantity)?);
+        let (symbol, close) = call.traded(symbol)?;
+        let target = call.quantity(symbol, quantity)?;
         let (held, expected) = (call.account().position(symbol).quantity, call.account().expected_position(symbol));
-        let target = if target == expected {
-            target
-        } else {
-            held + call.without_excess_noise(target - held, call.now.bar.close)
-        };
-        call.trade(target - expected, bracket(stop_loss, take_profit, trail)?)
+        let target =
+            if target == expected { target } else { held + call.without_excess_noise(symbol, target - held, close) };
+        call.trade(symbol, target - expected, bracket(stop_loss, take_profit, trail)?)
     }
 
     fn order_target_percent<'v>(
@@ -146,29 +190,49 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = named)] stop_loss: Option<Value<'v>>,
         #[starlark(require = named)] take_profit: Option<Value<'v>>,
         #[starlark(require = named)] trail: Option<Value<'v>>,
+        #[starlark(require = named)] symbol: Option<Value<'v>>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<Placed> {
-        let fraction = number(share, "the share")?;
-        ensure!(fraction.abs() <= 1.0, "the share of equity must be from -1 to 1 (0.5 is 50%), not {share}");
         let call = Call::of(eval)?;
-        let trade = call.account().trade_to_share(call.now.symbol, fraction, &|_| call.now.bar.close);
-        call.trade(trade, bracket(stop_loss, take_profit, trail)?)
+        let (fraction, most) = (number(share, "the share")?, call.account().terms().leverage);
+        let limit = if most == Ratio::ONE { " (0.5 is 50%; more needs leverage)" } else { ", the account's leverage" };
+        ensure!(
+            fraction.abs() <= most.to_f64(),
+            "the share of equity must be from -{most} to {most}{limit}, not {share}"
+        );
+        let (symbol, _) = call.traded(symbol)?;
+        let trade = call.account().trade_to_share(symbol, fraction, &|held| call.now.scene.price(held));
+        call.trade(symbol, trade, bracket(stop_loss, take_profit, trail)?)
+    }
+
+    fn rebalance<'v>(shares: Value<'v>, eval: &mut Evaluator<'v, '_, '_>) -> anyhow::Result<NoneType> {
+        let advice =
+            || anyhow!("rebalance takes a dict, such as {{\"SPY\": 0.6}}, not a value of type {}", shares.get_type());
+        Call::of(eval)?.rebalance(DictRef::from_value(shares).ok_or_else(advice)?).map(|()| NoneType)
     }
 
     fn cancel<'v>(id: NoneOr<u64>, eval: &mut Evaluator<'v, '_, '_>) -> anyhow::Result<bool> {
         let call = Call::of(eval)?;
-        let number = id.into_option().map(OrderNumber);
-        match number.filter(|number| call.account().open_order(*number).is_some()) {
-            Some(open) => call.act(Action::Cancel(open)).map(|()| true),
+        let open = id.into_option().and_then(|id| call.account().open_order(OrderNumber(id)));
+        match open.filter(|order| !call.account().is_forced(order)) {
+            Some(order) => call.act(Action::Cancel(order.number)).map(|()| true),
             None => Ok(false),
         }
     }
 
-    fn cancel_all<'v>(eval: &mut Evaluator<'v, '_, '_>) -> anyhow::Result<NoneType> {
+    fn cancel_all<'v>(
+        #[starlark(require = named)] symbol: Option<Value<'v>>,
+        eval: &mut Evaluator<'v, '_, '_>,
+    ) -> anyhow::Result<NoneType> {
         let call = Call::of(eval)?;
-        if !call.account().open_orders().is_empty() {
-            call.act(Action::CancelAll)?;
-        }
-        Ok(NoneType)
+        let only = given(symbol).map(|symbol| call.place_named(symbol)).transpose()?;
+        let (open, only) = (call.account().open_orders(), only.map(|place| call.now.listing(place).symbol));
+        let own = open.iter().filter(|order| only.is_none_or(|symbol| order.request.symbol == symbol));
+        let actions = match own.clone().count() {
+            0 => Vec::new(),
+            count if count == open.len() => vec![Action::CancelAll],
+            _ => own.map(|order| Action::Cancel(order.number)).collect(),
+        };
+        actions.into_iter().try_for_each(|action| call.act(action)).map(|()| NoneType)
     }
 }

@@ -12,36 +12,37 @@ use starlark::values::{NoSerialize, StarlarkValue, Trace, Value, ValueLike, star
 
 use super::call::Call;
 use super::compile::{Compiled, budgeted};
-use super::context::Context;
+use super::context::{Context, Warm};
 use super::failure::{Failure, line_of, shorten};
 use super::memory;
-use crate::guard;
+use crate::warmth::Shortage;
+use crate::{budget, guard};
 
 const PREVIEW_BYTES: usize = 200;
 
 pub enum Ending {
     Returned,
-    /// The stream has fewer bars than these, and the call had no effect.
-    WarmingUp(u32),
+    /// A reading lacked this, and the call had no effect.
+    WarmingUp(Shortage),
     Failed(Failure),
 }
 
 impl Call<'_> {
     pub(super) fn run(&mut self, script: &Compiled) -> Ending {
-        self.zone = script.zone.as_ref().filter(|_| !self.now.timeframe.is_dated()).cloned();
-        let (result, usage) = guard::metered(|| Module::with_temp_heap(|module| self.invoke(script, &module)));
-        match (result, self.cold) {
+        self.zone = script.zone(self.now.scene.timeframe);
+        let mut warm = Warm::by_bars(self.strategy);
+        let (result, usage) = loop {
+            let attempt = guard::metered(|| Module::with_temp_heap(|module| self.invoke(script, &module, &mut warm)));
+            // Only now is it known that the script has a use for the list, which costs a look at every symbol.
+            let (Warm::Wanted, Some(needs)) = (&warm, &self.strategy.warm_up) else { break attempt };
+            warm = Warm::Listed(self.warmth().places(needs).into());
+            self.rewind();
+        };
+        match (result, self.cold.take()) {
             (Ok(()), _) => Ending::Returned,
-            // Skipping the call of one that has ordered could drop an order, such as its stop.
-            (Err(_), Some(needed)) if self.account().last_order().0 == 0 => Ending::WarmingUp(needed),
+            (Err(_), Some(shortage)) if self.may_skip(&shortage) => Ending::WarmingUp(*shortage),
             (Err(failure), cold) => {
-                let reason = cold.map_or(failure.reason, |needed| {
-                    let found = self.now.number.stream_length();
-                    format!(
-                        "this reading needs {needed} bars and the stream has {found}, but the strategy has already ordered; \
-                         set `WARMUP = {needed}` or more at the top of the script"
-                    )
-                });
+                let reason = cold.map_or(failure.reason, |shortage| self.too_late(&shortage));
                 // However short a call is, one tick of the clock may fall into it.
                 let weight = failure.weight + usage.ticks.saturating_sub(1);
                 Ending::Failed(Failure { reason, line: failure.line.or(Some(script.line)), weight })
@@ -49,9 +50,32 @@ impl Call<'_> {
         }
     }
 
-    fn invoke(&mut self, script: &Compiled, module: &Module<'_>) -> Result<(), Failure> {
+    /// Skipping the call of one that has ordered could drop an order, such as its stop. One that waits
+    /// for a symbol will make this call's orders again.
+    fn may_skip(&self, shortage: &Shortage) -> bool {
+        let account = if shortage.symbol.is_some() { &self.strategy.account } else { self.account() };
+        account.last_order().0 == 0
+    }
+
+    fn too_late(&self, shortage: &Shortage) -> String {
+        let (needed, found) = (shortage.needed, self.now.seats()[0].bars);
+        if shortage.is_of_bars() {
+            format!(
+                "this reading needs {needed} bars and the stream has {found}, but the strategy has already ordered; \
+                 set `WARMUP = {needed}` or more at the top of the script"
+            )
+        } else {
+            let only_warm = if shortage.symbol.is_some() { "use only those in `ctx.symbols`, or " } else { "" };
+            format!(
+                "this call needs {shortage}, but the strategy has already ordered and cannot wait; \
+                 {only_warm}set `WARMUP` to enough of the stream's bars"
+            )
+        }
+    }
+
+    fn invoke(&mut self, script: &Compiled, module: &Module<'_>, warm: &mut Warm) -> Result<(), Failure> {
         let heap = module.heap();
-        let context = Context::alloc(self, heap);
+        let context = Context::alloc(self, warm.clone(), heap);
         module.set_extra_value(context);
         let mut eval = budgeted(module);
         if self.follow_lines {
@@ -61,11 +85,17 @@ impl Call<'_> {
         let entry = heap.alloc_complex_no_freeze(Entry { on_bar: heap.access_owned_frozen_value(&script.on_bar) });
         let failure = eval.eval_function(entry, &[context], &[]).err().map(|error| Failure::of(&error, &eval));
         drop(eval);
+        let refusal = Context::refusal(context);
+        if Context::wants_symbols(context) {
+            *warm = Warm::Wanted;
+        }
         if let Some(failure) = failure {
-            return Err(Failure { line: self.failed_line, ..failure });
+            let reason = refusal.map_or(failure.reason, String::from);
+            return Err(Failure { reason, line: self.failed_line, ..failure });
         }
         if let Some(state) = Context::opened_state(context) {
-            let memory = memory::encode(state).map_err(|reason| Failure::at(None, reason))?;
+            let memory = memory::encode(state, budget::state_bytes(self.now.seats().len()))
+                .map_err(|reason| Failure::at(None, reason))?;
             if memory != self.strategy.memory {
                 self.effects.memory = Some((memory, self.preview.then(|| shorten(state.to_repr(), PREVIEW_BYTES))));
             }

@@ -2,17 +2,17 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::ops::Range;
 use std::os::fd::AsFd;
 use std::rc::Rc;
 
 use nix::sys::signal::{SigSet, Signal};
-use picket_trading::{BarNumber, ScriptHash, StreamBar, StreamId};
+use picket_trading::{Columns, Listing, Moment, ScriptHash, StreamBar, StreamId};
 use serde::de::DeserializeOwned;
 
 use super::confine;
 use super::wire::{self, CHILD_ARGUMENT, Reply, Request};
 use crate::language::{Scripts, compile};
+use crate::library::Ranges;
 use crate::market::Market;
 use crate::step::step;
 use crate::{Library, LibraryError, guard};
@@ -60,7 +60,7 @@ fn serve() -> io::Result<()> {
                 let compiled = compile(&source).map(|compiled| {
                     let (names, values): (Vec<_>, Vec<_>) =
                         params.unwrap_or_else(|| compiled.defaults.clone()).into_iter().unzip();
-                    (compiled.defaults.clone(), compiled.bars_needed(&names, &values))
+                    (compiled.defaults.clone(), compiled.needs(&names, &values).bars)
                 });
                 wire::append(
                     &mut replies,
@@ -69,7 +69,7 @@ fn serve() -> io::Result<()> {
             }
             Request::Run { jobs, mut rules, upcoming } => {
                 guard::expect_rerun(!rules.options.judge);
-                market.history.load(&upcoming);
+                market.history.expect(&upcoming);
                 for job in jobs {
                     let stepped = step(&job, &mut rules, &mut scripts, &mut market).map_err(|error| {
                         io::Error::other(format!("the state of chunk {} cannot be read: {error}", job.chunk))
@@ -82,7 +82,6 @@ fn serve() -> io::Result<()> {
                         replies.clear();
                     }
                     scripts.trim();
-                    market.history.trim();
                 }
             }
         }
@@ -105,7 +104,19 @@ impl Library for Parent {
         self.ask(&Reply::NeedScript(hash))
     }
 
-    fn bars(&mut self, wanted: &[(StreamId, Range<BarNumber>)]) -> Result<Vec<Vec<StreamBar>>, LibraryError> {
+    fn listings(&mut self, streams: &[StreamId]) -> Result<Vec<Vec<Listing>>, LibraryError> {
+        self.ask(&Reply::NeedListings(streams.to_vec()))
+    }
+
+    fn moments(&mut self, wanted: &Ranges) -> Result<Vec<Vec<Moment>>, LibraryError> {
+        self.ask(&Reply::NeedMoments(wanted.to_vec()))
+    }
+
+    fn columns(&mut self, wanted: &Ranges) -> Result<Vec<Vec<Columns>>, LibraryError> {
+        self.ask(&Reply::NeedColumns(wanted.to_vec()))
+    }
+
+    fn bars(&mut self, wanted: &Ranges) -> Result<Vec<Vec<StreamBar>>, LibraryError> {
         self.ask(&Reply::NeedBars(wanted.to_vec()))
     }
 }

@@ -16,7 +16,7 @@ use picket_trading::Params;
 pub use self::child::serve_if_sandbox;
 use self::process::SandboxProcess;
 use self::progress::{Progress, Slice};
-use self::wire::{Ranges, Reply, Request};
+use self::wire::{Reply, Request, Wanted};
 use crate::guard::LastWords;
 use crate::language::Failure;
 use crate::step::Rules;
@@ -194,16 +194,13 @@ impl Sandbox {
         loop {
             match process.receive()? {
                 Reply::NeedScript(hash) => process.send(&library.script(hash).map_err(unread)?)?,
-                Reply::NeedBars(wanted) => {
-                    let bars = library.bars(&wanted).map_err(unread)?;
-                    if !wanted
-                        .iter()
-                        .map(|(_, range)| range.end - range.start)
-                        .eq(bars.iter().map(|bars| bars.len() as u64))
-                    {
-                        return Err(unread(format!("some bars are missing from {wanted:?}").into()));
-                    }
-                    process.send(&bars)?;
+                Reply::NeedListings(streams) => process.send(&library.listings(&streams).map_err(unread)?)?,
+                Reply::NeedMoments(wanted) => {
+                    process.send(&whole(&wanted, library.moments(&wanted)).map_err(unread)?)?
+                }
+                Reply::NeedBars(wanted) => process.send(&whole(&wanted, library.bars(&wanted)).map_err(unread)?)?,
+                Reply::NeedColumns(wanted) => {
+                    process.send(&whole(&wanted, library.columns(&wanted)).map_err(unread)?)?
                 }
                 Reply::Dying(words) => return Err(Interruption::Script(words)),
                 Reply::Broken(reason) => return Err(Interruption::Fatal(broken(&reason))),
@@ -216,6 +213,13 @@ impl Sandbox {
             }
         }
     }
+}
+
+/// The child would ask again for ever for what an answer lacks.
+fn whole<T>(wanted: &Wanted, answer: Result<Vec<Vec<T>>, LibraryError>) -> Result<Vec<Vec<T>>, LibraryError> {
+    let answer = answer?;
+    let is_whole = wanted.iter().map(|(_, range)| range.end - range.start).eq(answer.iter().map(|it| it.len() as u64));
+    if is_whole { Ok(answer) } else { Err(format!("some bars are missing from {wanted:?}").into()) }
 }
 
 fn broken(reason: &str) -> SandboxError {
@@ -249,7 +253,7 @@ fn one_request<'a>(slices: impl Iterator<Item = &'a Slice>) -> Vec<Job> {
     jobs
 }
 
-fn upcoming<'a>(slices: impl Iterator<Item = &'a Slice>) -> Ranges {
+fn upcoming<'a>(slices: impl Iterator<Item = &'a Slice>) -> Wanted {
     let (mut ranges, mut total) = (BTreeSet::new(), 0);
     for slice in slices {
         for bars in slice.bars() {

@@ -17,14 +17,14 @@ pub const CHILD_ARGUMENT: &str = "--sandbox-child";
 const LENGTH_BYTES: usize = 4;
 const MAX_FRAME_BYTES: usize = 1 << 30;
 
-pub type Ranges = Vec<(StreamId, Range<BarNumber>)>;
+pub type Wanted = Vec<(StreamId, Range<BarNumber>)>;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     /// With the parameters whose warm-up is wanted, unless those are the defaults.
     Compile(String, Option<Params>),
     /// Answered by one `Stepped` for each job. `upcoming` names bars worth fetching together.
-    Run { jobs: Vec<Job>, rules: Rules, upcoming: Ranges },
+    Run { jobs: Vec<Job>, rules: Rules, upcoming: Wanted },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -34,8 +34,11 @@ pub enum Reply {
     Stepped(Box<Stepped>),
     /// The parent answers with the source.
     NeedScript(ScriptHash),
-    /// The parent answers with the bars of each range.
-    NeedBars(Ranges),
+    /// The parent answers each of these as its library does.
+    NeedListings(Vec<StreamId>),
+    NeedMoments(Wanted),
+    NeedBars(Wanted),
+    NeedColumns(Wanted),
     /// A script has taken the child down.
     Dying(LastWords),
     /// The child cannot work, through no script's fault.

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use picket_trading::{AccountId, Param, SweepId, SymbolId, Timeframe, format1};
+use picket_trading::{AccountId, OrderNumber, Param, Quantity, Rejection, SweepId, SymbolId, Timeframe, format1};
 use serde::Deserialize;
 
-use crate::chunk::{self, Mode, Program, RefusedOrder};
+use crate::chunk::{self, Mode, Program};
 
 #[derive(Deserialize)]
 struct Chunk {
@@ -29,10 +29,20 @@ struct Strategy {
     refusals: Vec<RefusedOrder>,
 }
 
+#[derive(Deserialize)]
+struct RefusedOrder {
+    order: OrderNumber,
+    quantity: Quantity,
+    reason: Rejection,
+}
+
 pub(super) fn read(bytes: &[u8]) -> postcard::Result<chunk::Chunk> {
     let Chunk { strategies, programs, sweep, symbol, timeframe } = postcard::from_bytes(bytes)?;
     let convert = |Strategy { id, program, params, mode, quarantined, account, memory, fills, refusals }| {
         let (account, fills) = (account.into(), fills.into_iter().map(Into::into).collect());
+        let refused =
+            |RefusedOrder { order, quantity, reason }| chunk::RefusedOrder { order, symbol, quantity, reason };
+        let refusals = refusals.into_iter().map(refused).collect();
         let (warm_up, waits_for) = (None, None);
         Arc::new(chunk::Strategy {
             id,
@@ -48,5 +58,5 @@ pub(super) fn read(bytes: &[u8]) -> postcard::Result<chunk::Chunk> {
             waits_for,
         })
     };
-    Ok(chunk::Chunk { strategies: strategies.into_iter().map(convert).collect(), programs, sweep, symbol, timeframe })
+    Ok(chunk::Chunk { strategies: strategies.into_iter().map(convert).collect(), programs, sweep, timeframe })
 }

@@ -5,6 +5,7 @@ mod format1;
 use picket_trading::{Account, AccountId, OrderNumber};
 use serde::{Deserialize, Serialize};
 
+use crate::Shortage;
 use crate::chunk::Chunk;
 
 /// The layout of a [`ChunkState`], to be stored beside it.
@@ -30,8 +31,8 @@ pub struct Standing {
     pub last_order: OrderNumber,
     /// Whether it has met a bar since it was started or updated.
     pub has_begun: bool,
-    /// How many bars the stream must have, if the last bar found too few for its script.
-    pub bars_needed: Option<u32>,
+    /// What its script lacked at the last moment.
+    pub waits_for: Option<Shortage>,
 }
 
 impl ChunkState {
@@ -72,7 +73,7 @@ impl ChunkState {
             account: strategy.id,
             last_order: strategy.account.last_order(),
             has_begun: strategy.warm_up.is_some(),
-            bars_needed: strategy.waits_for,
+            waits_for: strategy.waits_for.as_deref().cloned(),
         });
         Ok(members.collect())
     }

@@ -1,9 +1,13 @@
 //! The account's rules, driven as the gateway drives them.
 
+mod book;
 mod exits;
 mod fills;
 mod funds;
+mod portfolio_properties;
+mod portfolios;
 mod properties;
+mod terms;
 mod traders;
 
 use crate::*;
@@ -71,7 +75,7 @@ impl Table {
         let closed = ClosedBar { live: self.live, ..ClosedBar::of(SYMBOL, minute(), &bar) };
         self.account.match_bars(&[closed], &|_| price(100), &mut reports);
         (self.closed_at, self.mark) = (bar.time + minute(), close);
-        reports
+        reports.iter().filter_map(Report::order).copied().collect()
     }
 }
 

@@ -27,12 +27,12 @@ fn any_order() -> impl Strategy<Value = OrderRequest> {
 }
 
 /// Bars and orders near 100, so that most orders are reached, and many on one bar.
-fn near_bar() -> impl Strategy<Value = [i64; 4]> {
+pub fn near_bar() -> impl Strategy<Value = [i64; 4]> {
     [90i64..=110, 90..=110, 90..=110, 90..=110]
         .prop_map(|prices| [prices[0], *prices.iter().max().unwrap(), *prices.iter().min().unwrap(), prices[3]])
 }
 
-fn near_order() -> impl Strategy<Value = OrderRequest> {
+pub fn near_order() -> impl Strategy<Value = OrderRequest> {
     let level = || prop::option::weighted(0.35, 88i64..=112);
     let trail =
         prop::option::weighted(0.2, (1i128..=9).prop_map(|percent| Trail::from_units(percent * 1_000_000).unwrap()));

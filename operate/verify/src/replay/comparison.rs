@@ -1,11 +1,11 @@
-//! Replayed orders and fills against the stored ones.
+//! Replayed orders and entries against the stored ones.
 
 use std::collections::BTreeMap;
 
 use picket_platform::db::{Session, column};
 use picket_platform::orders::StoredOrder;
 use picket_platform::{Result, row};
-use picket_trading::{AccountId, Fill, OrderNumber, OrderReport, OrderState};
+use picket_trading::{AccountId, Adjustment, Entry, Fill, OrderNumber, OrderReport, Report, TradeNumber};
 
 use crate::faults::{Faults, Soundness, same};
 use crate::records::{self, InFlight};
@@ -20,6 +20,8 @@ pub(super) struct Comparison<'a> {
     orders: BTreeMap<AccountId, u64>,
     /// The latest report of each order that has not been compared.
     reports: Reports,
+    /// Those that have not been compared.
+    entries: Vec<(AccountId, Entry)>,
     /// Each strategy's first. The rest mostly follow from it.
     differences: BTreeMap<AccountId, String>,
 }
@@ -28,12 +30,14 @@ impl<'a> Comparison<'a> {
     /// Each account comes with its last order from before the replay.
     pub fn new<'b>(accounts: impl Iterator<Item = (&'b AccountId, &'b OrderNumber)>, in_flight: &'a InFlight) -> Self {
         let orders = accounts.map(|(account, last)| (*account, last.0)).collect();
-        Self { in_flight, orders, reports: Reports::new(), differences: BTreeMap::new() }
+        Self { in_flight, orders, reports: Reports::new(), entries: Vec::new(), differences: BTreeMap::new() }
     }
 
-    pub fn take(&mut self, reports: Vec<(AccountId, OrderReport)>) {
+    pub fn take(&mut self, reports: Vec<(AccountId, Report)>) {
         for (account, report) in reports {
-            if let Some(orders) = self.orders.get_mut(&account) {
+            let Some(orders) = self.orders.get_mut(&account) else { continue };
+            self.entries.extend(report.entry().map(|entry| (account, entry)));
+            if let Report::Order(report) = report {
                 *orders = report.number.0.max(*orders);
                 self.reports.insert((account, report.number), report);
             }
@@ -41,7 +45,7 @@ impl<'a> Comparison<'a> {
     }
 
     pub async fn compare_ended(&mut self, snapshot: &mut Session) -> Result<()> {
-        let ended = self.reports.extract_if(.., |_, report| report.state != OrderState::Open).collect();
+        let ended = self.reports.extract_if(.., |_, report| !report.state.status().is_working()).collect();
         self.compare(snapshot, ended).await
     }
 
@@ -63,7 +67,7 @@ impl<'a> Comparison<'a> {
     }
 
     async fn compare(&mut self, snapshot: &mut Session, reports: Reports) -> Result<()> {
-        let by_key = |table| {
+        let by_key = |table: &str| {
             format!(
                 "unnest($1, $2) w (account_id, number),
                  LATERAL (SELECT * FROM {table} WHERE account_id = w.account_id AND number = w.number LIMIT 1) r"
@@ -74,41 +78,55 @@ impl<'a> Comparison<'a> {
         let orders = StoredOrder::select(snapshot, &by_key("qd_orders"), &[&accounts, &numbers]).await?;
         let orders: BTreeMap<_, _> = orders.into_iter().map(|order| ((order.account, order.number), order)).collect();
 
-        let filled = reports.iter().filter_map(|((account, _), report)| Some((*account, report.state.fill()?.number)));
-        let (accounts, numbers): (Vec<_>, Vec<_>) = filled.unzip();
-        let trades = records::trades(snapshot, &by_key("qd_trades"), &[&accounts, &numbers]).await?;
-        let fills: BTreeMap<_, _> = trades.iter().map(|t| ((t.account, t.fill.number), &t.fill)).collect();
-
         for (id @ (account, _), report) in &reports {
-            let stored_fill = report.state.fill().and_then(|fill| {
-                let booked = fills.get(&(*account, fill.number)).copied();
-                booked.or_else(|| self.in_flight.of(*account).iter().find(|sent| sent.number == fill.number))
-            });
-            if let Err(difference) = difference(*account, report, orders.get(id), stored_fill) {
-                self.differences.entry(*account).or_insert(difference);
-            }
+            self.note(*account, order_difference(*account, report, orders.get(id)));
+        }
+
+        let replayed = std::mem::take(&mut self.entries);
+        let (accounts, numbers) =
+            (column(&replayed, |(account, _)| *account), column(&replayed, |(_, it)| it.number()));
+        let booked = records::entries(snapshot, by_key, &[&accounts, &numbers]).await?;
+        let booked: BTreeMap<(AccountId, TradeNumber), _> =
+            booked.iter().map(|stored| ((stored.account, stored.entry.number()), &stored.entry)).collect();
+        for (account, entry) in replayed {
+            let sent = || self.in_flight.of(account).iter().find(|sent| sent.number() == entry.number());
+            self.note(account, entry_difference(&entry, booked.get(&(account, entry.number())).copied().or_else(sent)));
         }
         Ok(())
     }
+
+    fn note(&mut self, account: AccountId, finding: Soundness) {
+        if let Err(difference) = finding {
+            self.differences.entry(account).or_insert(difference);
+        }
+    }
 }
 
-fn difference(account: AccountId, report: &OrderReport, order: Option<&StoredOrder>, fill: Option<&Fill>) -> Soundness {
+fn order_difference(account: AccountId, report: &OrderReport, order: Option<&StoredOrder>) -> Soundness {
     let (number, replayed) = (report.number, StoredOrder::of(account, report));
     let order = order.ok_or_else(|| format!("order {number} {replayed} of the replay is not stored"))?;
-    same(format_args!("order {number}"), SOURCES, &replayed, order)?;
-    let describe = |fill: &Fill| {
-        format!(
-            "[{} at {} on {} for order {}, charges {}]",
-            fill.quantity, fill.price, fill.time, fill.order, fill.charges
-        )
+    same(format_args!("order {number}"), SOURCES, &replayed, order)
+}
+
+fn entry_difference(replayed: &Entry, stored: Option<&Entry>) -> Soundness {
+    let describe = |entry: &Entry| match *entry {
+        Entry::Fill(Fill { quantity, price, time, order, charges, .. }) => {
+            format!("[{quantity} at {price} on {time} for order {order}, charges {charges}]")
+        }
+        Entry::Adjustment(Adjustment { kind, time, quantity, cash, .. }) => {
+            format!("[{kind:?} on {time}, quantity {quantity}, cash {cash}]")
+        }
     };
-    match (report.state.fill(), fill) {
-        (Some(replayed), None) => {
-            Err(format!("trade {} {} of the replay is not stored", replayed.number, describe(&replayed)))
-        }
-        (Some(replayed), Some(stored)) if replayed != *stored => {
-            same(format_args!("trade {}", stored.number), SOURCES, describe(&replayed), describe(stored))
-        }
-        _ => Ok(()),
+    let number = replayed.number();
+    match stored {
+        None => Err(format!("trade {number} {} of the replay is not stored", describe(replayed))),
+        Some(stored) if replayed != stored => Err(format!(
+            "trade {number} is {} by {}, but {} by {}",
+            describe(replayed),
+            SOURCES[0],
+            describe(stored),
+            SOURCES[1]
+        )),
+        Some(_) => Ok(()),
     }
 }

@@ -43,7 +43,8 @@ pub(crate) async fn run(
         rejoined += reruns.iter().map(|rerun| rerun.members - rerun.comparable.len()).sum::<usize>();
         based += reruns.iter().filter(|rerun| rerun.state.is_some()).map(|rerun| rerun.comparable.len()).sum::<usize>();
         while !reruns.is_empty() {
-            let bars = EVALUATIONS_AT_ONCE / reruns.iter().map(|rerun| rerun.members as u64).sum::<u64>().max(1);
+            let bars = EVALUATIONS_AT_ONCE
+                / reruns.iter().map(|rerun| (rerun.members * rerun.symbols) as u64).sum::<u64>().max(1);
             let jobs: Vec<_> = reruns.iter_mut().map(|rerun| rerun.next_job(bars)).collect();
             let (results, _) = runner.run(jobs, OPTIONS, Strikes::default()).await?;
             for (rerun, (_, outcome)) in reruns.iter_mut().zip(results) {

@@ -19,6 +19,8 @@ pub(super) struct Rerun {
     verdicts: Vec<Verdict>,
     pub state: Option<ChunkState>,
     pub members: usize,
+    /// Each may have an order in every moment.
+    pub symbols: usize,
     /// Not a member that has rejoined: the gateway refused some of its orders, which a rerun cannot know.
     /// Each comes with its last order from before the rerun.
     pub comparable: BTreeMap<AccountId, OrderNumber>,
@@ -65,10 +67,15 @@ pub(super) async fn read(snapshot: &mut Session, chunks: Range<ChunkId>, horizon
         SELECT chunk_id AS chunk, (SELECT stream_id FROM qd_commands WHERE chunk_id = b.chunk_id LIMIT 1) AS stream,
                batch, next_bar AS from_bar, format, state AS bytes
         FROM qd_bases b WHERE chunk_id >= $1 AND chunk_id < $2";
+    const SIZES: &str = "
+        SELECT stream_id, size FROM qd_universes
+        WHERE stream_id IN (SELECT stream_id FROM qd_commands WHERE chunk_id >= $1 AND chunk_id < $2)";
+    let sizes: BTreeMap<StreamId, u32> = snapshot.map(SIZES, &[&chunks.start, &chunks.end]).await?;
     let begin = |chunk: ChunkId, stream, first, state, comparable: BTreeMap<_, _>| {
         let (bars, members) = (first..*horizon.bars.get(&(chunk.shard(), stream))?, comparable.len());
+        let symbols = sizes.get(&stream).map_or(1, |size| *size as usize);
         let (commands, verdicts) = Default::default();
-        Some((chunk, Rerun { chunk, stream, bars, commands, verdicts, state, members, comparable }))
+        Some((chunk, Rerun { chunk, stream, bars, commands, verdicts, state, members, symbols, comparable }))
     };
     let (mut reruns, mut based_after) = (BTreeMap::new(), BTreeMap::new());
     let bases = snapshot.query(BASES, &[&chunks.start, &chunks.end]).await?;

@@ -9,7 +9,7 @@ use std::fmt::Write;
 use maud::{Markup, html};
 use picket_figures::EquityPoint;
 use picket_figures::display::moment;
-use picket_trading::{Fill, Side, Time};
+use picket_trading::{Fill, Side, Split, Time};
 
 use self::axes::{Frame, Scale};
 pub use self::heat_map::heat_map;
@@ -67,9 +67,14 @@ pub fn drawdown(label: &str, height: u32, curve: &[EquityPoint]) -> Markup {
 }
 
 /// Closing prices, with a triangle at each fill. Of fills that would overlap, one is drawn.
-pub fn trades(label: &str, height: u32, closes: &[Point], fills: &[Fill]) -> Markup {
+/// Prices from before one of `splits` are drawn rescaled.
+pub fn trades(label: &str, height: u32, closes: &[Point], splits: &[(Time, Split)], fills: &[Fill]) -> Markup {
     const MARKER_SPACING: f64 = 4.0;
-    let point = |fill: &Fill| (fill.time, fill.price.to_f64());
+    let rescaled = |(time, price): Point| {
+        (time, splits.iter().filter(|(at, _)| *at > time).fold(price, |price, (_, split)| price / split.to_f64()))
+    };
+    let closes = &closes.iter().copied().map(rescaled).collect::<Vec<_>>();
+    let point = |fill: &Fill| rescaled((fill.time, fill.price.to_f64()));
     let points = closes.iter().copied().chain(fills.iter().map(point));
     let Some(frame) = Frame::around(points, height, "") else { return html! {} };
     let mut drawn = [f64::MIN; 2];
@@ -153,7 +158,7 @@ mod tests {
     fn one_flat_point_draws_no_nan() {
         let points = [(Time::from_seconds(0), 5.0)];
         let chart = lines("", "", 200, &[Line { points: &points, tone: Tone::Main, baseline: Some(5.0) }]);
-        let all = [chart, sparkline(&[5.0]), trades("", 200, &points, &[])].map(Markup::into_string).concat();
+        let all = [chart, sparkline(&[5.0]), trades("", 200, &points, &[], &[])].map(Markup::into_string).concat();
         assert!(all.contains("<path") && !all.contains("NaN") && !all.contains("inf"), "{all}");
     }
 }

@@ -70,17 +70,19 @@ impl<'v> StarlarkValue<'v> for ReadingFunction {
             }
         }
         let indicator = reading.indicator(settings);
-        let vantage = Vantage::parse(given[..length].last_chunk().expect("every signature ends with the keywords"))?;
+        let call = Call::of(eval)?;
+        let vantage =
+            Vantage::parse(given[..length].last_chunk().expect("every signature ends with the keywords"), call)?;
         let series = &given[reading.parameters.len()..length - KEYWORDS];
 
         let lines = match reading.gives {
-            Gives::Bar => return Ok(Call::of(eval)?.bar_at(vantage)?.alloc(heap)),
-            Gives::History => return Ok(heap.alloc(self.source(series, 0)?.numbers(indicator, vantage, eval)?)),
+            Gives::Bar => return Ok(call.bar_at(vantage)?.alloc(heap)),
+            Gives::History => return Ok(heap.alloc(self.source(series, 0, call)?.numbers(indicator, vantage, eval)?)),
             Gives::Lines(_, lines) => lines,
         };
         // Most calls name no series, and sweeps spend their time in them.
         let values = match series {
-            [] | [None] => Call::of(eval)?.read(indicator.of(reading.reads.usual()), vantage)?,
+            [] | [None] => call.read(indicator.of(reading.reads.usual()), vantage)?,
             _ => self.over_series(indicator, series, vantage, eval)?,
         };
         Ok(if lines == 1 { heap.alloc(values[0]) } else { heap.alloc(AllocTuple(values.into_iter().take(lines))) })
@@ -88,9 +90,10 @@ impl<'v> StarlarkValue<'v> for ReadingFunction {
 }
 
 impl ReadingFunction {
-    fn source<'v>(&self, series: &[Option<Value<'v>>], place: usize) -> anyhow::Result<Source<'v>> {
-        let reads = self.reading.reads;
-        series[place].map_or(Ok(Source::Field(reads.usual())), |value| Source::parse(value, reads.series()[place]))
+    fn source<'v>(&self, series: &[Option<Value<'v>>], place: usize, call: &Call<'_>) -> anyhow::Result<Source<'v>> {
+        let (reads, call) = (self.reading.reads, Some(call).filter(|_| series.len() == 2));
+        series[place]
+            .map_or(Ok(Source::Field(reads.usual())), |value| Source::parse(value, reads.series()[place], call))
     }
 
     /// The market shares the values of one field. The others are worked out for this call alone.
@@ -102,10 +105,10 @@ impl ReadingFunction {
         vantage: Vantage,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> starlark::Result<Values> {
-        let first = self.source(series, 0)?;
-        let second = match (first, self.reading.reads) {
-            (_, Reads::Two) => Some(self.source(series, 1)?),
-            (Source::Field(field), _) => return Ok(Call::of(eval)?.read(indicator.of(field), vantage)?),
+        let first = self.source(series, 0, Call::of(eval)?)?;
+        let second = match (&first, self.reading.reads) {
+            (_, Reads::Two) => Some(self.source(series, 1, Call::of(eval)?)?),
+            (Source::Field(field), _) => return Ok(Call::of(eval)?.read(indicator.of(*field), vantage)?),
             _ => (indicator.kind == Kind::Vwap).then_some(Source::Field(Field::Volume)),
         };
         Call::of(eval)?.charge(indicator.cost())?;

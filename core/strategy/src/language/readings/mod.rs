@@ -8,6 +8,7 @@ mod vantage;
 pub use self::catalogue::Reading;
 use self::catalogue::{CATALOGUE, Gives, Measure};
 pub use self::function::functions;
+pub use self::vantage::{Lens, Vantage};
 use crate::budget::{AGO, PERIOD};
 use crate::indicators::{Indicator, Kind, Setting, Settings};
 

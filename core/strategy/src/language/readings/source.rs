@@ -1,11 +1,12 @@
 //! Where a reading's series comes from, and its numbers.
 
 use anyhow::{anyhow, bail};
+use picket_trading::ColumnName;
 use starlark::ErrorKind;
 use starlark::eval::Evaluator;
 use starlark::values::Value;
 
-use super::vantage::Vantage;
+use super::vantage::{Vantage, no_field};
 use crate::budget::AGO;
 use crate::indicators::{Field, Indicator};
 use crate::language::Call;
@@ -14,9 +15,11 @@ use crate::language::maths::number;
 /// What a call of a script's function takes from the budget of bars, beside its own readings.
 const CALL_COST: u32 = 10;
 
-#[derive(Clone, Copy)]
 pub enum Source<'v> {
     Field(Field),
+    Column(ColumnName),
+    /// The closes of the symbol at this place.
+    Symbol(u32),
     /// Takes `ago`.
     Function(Value<'v>),
 }
@@ -29,11 +32,14 @@ struct RanOut {
 }
 
 impl<'v> Source<'v> {
-    pub fn parse(value: Value<'v>, argument: &str) -> anyhow::Result<Self> {
+    /// One of a pair of series may also be a symbol, if `call` is given.
+    pub fn parse(value: Value<'v>, argument: &str, call: Option<&Call<'_>>) -> anyhow::Result<Self> {
         match value.unpack_str() {
-            Some(name) => Field::named(name).map(Self::Field).ok_or_else(|| {
-                anyhow!("there is no field {name:?}; the fields are {}", Field::NAMES.map(|(name, _)| name).join(", "))
-            }),
+            Some(name) if let Some(field) = Field::named(name) => Ok(Self::Field(field)),
+            Some(name) if let Some(place) = call.and_then(|call| call.place_of_name(name)) => {
+                Ok(Self::Symbol(place as u32))
+            }
+            Some(name) => ColumnName::new(name).map(Self::Column).map_err(|_| no_field(name, None)),
             None if value.get_type() == "function" => Ok(Self::Function(value)),
             None => bail!(
                 "`{argument}` must be the name of a field or a function, such as `lambda ago: rsi(14, ago=ago)`, \
@@ -54,6 +60,10 @@ impl<'v> Source<'v> {
         let needed = indicator.warm_up() as u32 + 1;
         let function = match self {
             Self::Function(function) => function,
+            Self::Column(name) => {
+                return Ok(Call::of(eval)?.column(&name, needed, indicator.reach() as u32, vantage)?);
+            }
+            Self::Symbol(symbol) => return Ok(Call::of(eval)?.aligned_closes(symbol, needed, vantage)?),
             Self::Field(field) => {
                 return Ok(Call::of(eval)?.past(needed, vantage)?.iter().map(|stored| field.of(&stored.bar)).collect());
             }

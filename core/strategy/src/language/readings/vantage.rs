@@ -1,40 +1,72 @@
 //! Where a reading looks. Only this file knows the keywords that all readings share, and which bars they lead to.
 
+use anyhow::{anyhow, bail, ensure};
 use jiff::tz::TimeZone;
-use picket_trading::{BarNumber, StreamBar, StreamId, Time};
+use picket_trading::{BarNumber, ColumnName, StreamBar, Time, Timeframe};
 use starlark::eval::Evaluator;
 use starlark::values::Value;
 
 use super::Extent;
-use crate::budget::AGO;
+use crate::budget::{AGO, TIMEFRAMES};
 use crate::guard;
-use crate::indicators::{Indicator, Values};
-use crate::language::Call;
-use crate::language::context::BarView;
+use crate::history::{Grouping, Row, Track};
+use crate::indicators::{Field, Indicator, Values};
+use crate::language::bar_view::{BarView, Calendar};
+use crate::language::call::Call;
+use crate::language::context::Shown;
 use crate::language::maths::count;
+use crate::warmth::Shortage;
 
 /// A session costs a script one bar for so many of its own, as a recursion does.
 const SESSION_BARS_PER_CHARGE: i64 = 5;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Vantage {
     pub ago: u32,
+    /// The symbol's place.
+    pub symbol: Option<u32>,
+    timeframe: Option<Timeframe>,
+}
+
+/// What a function of `ago` gives to the readings inside it.
+#[derive(Clone, Copy, Default)]
+pub struct Lens {
+    /// Their `ago` counts the same times for every symbol: this symbol's bars, or else moments.
+    aligns: bool,
+    symbol: Option<u32>,
+    timeframe: Option<Timeframe>,
 }
 
 /// A vantage in the call that is running.
+#[derive(Clone, Copy)]
 struct Place {
-    stream: StreamId,
-    now: BarNumber,
+    symbol: usize,
+    /// Unless it is the stream's own.
+    timeframe: Option<Timeframe>,
+    track: Track,
+    /// How many bars the track has, and how many of them lie after the vantage.
+    length: u64,
     ago: u32,
 }
 
 impl Vantage {
     /// They follow a reading's own arguments. `bar` also takes the first by its place.
-    pub const KEYWORDS: [&str; 1] = ["ago"];
+    pub const KEYWORDS: [&str; 3] = ["ago", "symbol", "timeframe"];
 
     #[inline]
-    pub fn parse([ago]: &[Option<Value<'_>>; Self::KEYWORDS.len()]) -> anyhow::Result<Self> {
-        Ok(Self { ago: ago.map_or(Ok(0), |ago| count(ago, "ago", 0..=AGO))? })
+    pub fn parse(
+        [ago, symbol, timeframe]: &[Option<Value<'_>>; Self::KEYWORDS.len()],
+        call: &Call<'_>,
+    ) -> anyhow::Result<Self> {
+        let named = |symbol| call.place_named(symbol).map(|place| place as u32);
+        Ok(Self {
+            ago: ago.map_or(Ok(0), |ago| count(ago, "ago", 0..=AGO))?,
+            symbol: symbol.filter(|symbol| !symbol.is_none()).map(named).transpose()?,
+            timeframe: timeframe
+                .filter(|it| !it.is_none())
+                .map(|it| longer(it, call.now.scene.timeframe))
+                .transpose()?,
+        })
     }
 
     /// What a script's function of `ago` gives, `back` bars before this vantage. A crossing's shift is
@@ -45,14 +77,88 @@ impl Vantage {
         back: u32,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> starlark::Result<Value<'v>> {
-        eval.eval_function(function, &[eval.heap().alloc(self.ago + back)], &[])
+        let outer = Call::of(eval)?.look_through(self);
+        let value = eval.eval_function(function, &[eval.heap().alloc(self.ago + back)], &[]);
+        Call::of(eval)?.lens = outer;
+        value
     }
 }
 
+fn longer(given: Value<'_>, own: Timeframe) -> anyhow::Result<Timeframe> {
+    let Some(text) = given.unpack_str() else { bail!("a timeframe must be a string such as \"1d\", not {given}") };
+    let timeframe: Timeframe = text.parse()?;
+    ensure!(timeframe >= own, "timeframe {timeframe} is shorter than the stream's bars, which are of {own}");
+    ensure!(timeframe.is_made_of(own), "timeframe {timeframe} must divide a day, or be whole days or 1mo");
+    Ok(timeframe)
+}
+
 impl Call<'_> {
+    /// Returns the lens that was.
+    fn look_through(&mut self, Vantage { symbol, timeframe, .. }: Vantage) -> Lens {
+        let lens =
+            Lens { aligns: true, symbol: symbol.or(self.lens.symbol), timeframe: timeframe.or(self.lens.timeframe) };
+        std::mem::replace(&mut self.lens, lens)
+    }
+
+    /// `length` is how many bars the reading needs, for the case that the symbol has none.
     #[inline(always)]
-    fn locate(&self, vantage: Vantage) -> Place {
-        Place { stream: self.now.stream, now: self.now.number, ago: vantage.ago + self.shift.unwrap_or(0) }
+    fn locate(&mut self, vantage: Vantage, length: u32) -> anyhow::Result<Place> {
+        match &self.now.sole {
+            Some(sole) if sole.is_plain && vantage.timeframe.or(self.lens.timeframe).is_none() => {
+                let (length, ago) = (sole.number.stream_length(), vantage.ago + self.shift.unwrap_or(0));
+                Ok(Place { symbol: 0, timeframe: None, track: sole.track, length, ago })
+            }
+            _ => self.locate_anywhere(vantage, length),
+        }
+    }
+
+    #[inline(never)]
+    fn locate_anywhere(&mut self, vantage: Vantage, length: u32) -> anyhow::Result<Place> {
+        let (lens, shift) = (self.lens, self.shift.unwrap_or(0));
+        let symbol = vantage.symbol.or(lens.symbol).map_or_else(|| self.sole_place(), |place| Ok(place as usize))?;
+        let timeframe = vantage.timeframe.or(lens.timeframe).filter(|timeframe| *timeframe != self.now.scene.timeframe);
+        if let Some(new) = timeframe.filter(|timeframe| !self.timeframes.contains(timeframe)) {
+            ensure!(self.timeframes.len() < TIMEFRAMES, "read more than {TIMEFRAMES} longer timeframes on one bar");
+            self.timeframes.push(new);
+        }
+        let place = guard::unmetered(|| match lens.symbol.map(|place| place as usize) {
+            Some(clock) if clock != symbol => {
+                let clock = self.place_of(clock, timeframe, shift, vantage.ago)?;
+                let place = self.place_of(symbol, timeframe, shift, 0)?;
+                self.at_time_of(place, clock)
+            }
+            None if lens.aligns && timeframe.is_none() => self.place_of(symbol, None, shift + vantage.ago, 0),
+            _ => self.place_of(symbol, timeframe, shift, vantage.ago),
+        });
+        place.ok_or_else(|| self.lack(symbol, Shortage { timeframe, ..Shortage::of_bars(vantage.ago + length) }))
+    }
+
+    /// `ago` bars before the symbol's last one of `back` moments ago. `None` if it has never had a bar.
+    fn place_of(&mut self, symbol: usize, timeframe: Option<Timeframe>, back: u32, ago: u32) -> Option<Place> {
+        let (now, history) = (&*self.now, &mut self.market.history);
+        let (mut track, bars) = (now.track(symbol, history)?, now.seats()[symbol].bars.into());
+        if let Some(timeframe) = timeframe {
+            track = history.group(track, Grouping { timeframe, zone: self.zone.clone() }, now.scene.timeframe, bars);
+        }
+        let then = now.bars_back(symbol, back, history).into();
+        let length = history.count(track, bars);
+        Some(Place { symbol, timeframe, track, length, ago: (length - history.count(track, then)) as u32 + ago })
+    }
+
+    /// Moves back to the last bar that opened no later than the clock's.
+    fn at_time_of(&mut self, place: Place, clock: Place) -> Option<Place> {
+        let history = &mut self.market.history;
+        let (time, last) = (history.time_of(clock.track, clock.bar()?), place.bar()?);
+        if history.time_of(place.track, last) <= time {
+            return Some(place);
+        }
+        let later = history.first_since(place.track, Time::from_micros(time.micros() + 1), last);
+        Some(Place { ago: (place.length - later.0) as u32, ..place })
+    }
+
+    #[cold]
+    fn lack_at(&mut self, place: Place, needed: u32, column: Option<&ColumnName>) -> anyhow::Error {
+        self.lack(place.symbol, Shortage { needed, symbol: None, timeframe: place.timeframe, column: column.cloned() })
     }
 
     #[inline(always)]
@@ -62,39 +168,127 @@ impl Call<'_> {
         } else {
             self.charge(indicator.cost())?;
         }
-        let Place { stream, now, ago } = self.locate(vantage);
-        match self.market.read(stream, indicator, now, ago) {
+        let place = self.locate(vantage, indicator.warm_up() as u32 + 1)?;
+        let newest = BarNumber(place.length).back(1);
+        match newest.and_then(|newest| self.market.read(place.track, indicator, newest, place.ago)) {
             Some(values) => Ok(*values),
-            None => Err(self.lack(Extent::of(indicator, ago).bars_needed())),
+            None => Err(self.lack_at(place, Extent::of(indicator, place.ago).bars_needed(), None)),
         }
+    }
+
+    /// That of a track's calendar. No zone moves a date.
+    fn zone_at(&self, place: Place) -> Option<&TimeZone> {
+        self.zone.as_ref().filter(|_| !place.timeframe.is_some_and(Timeframe::is_dated))
     }
 
     /// When the bar's date began. It charges for the bars that there may have been since.
     #[inline(never)]
     fn enter_session(&mut self, vantage: Vantage) -> anyhow::Result<Time> {
-        let time = self.past(1, vantage)?[0].bar.time;
-        let midnight = time.timestamp().to_zoned_datetime(self.zone.clone().unwrap_or(TimeZone::UTC)).start_of_day()?;
-        let start = Time::from(midnight.timestamp());
-        let bars = (time.micros() - start.micros()) / self.now.timeframe.micros();
+        let (time, place) = (self.past(1, vantage)?[0].bar.time, self.locate(vantage, 1)?);
+        let zone = self.zone_at(place).cloned().unwrap_or(TimeZone::UTC);
+        let start = Time::from(time.timestamp().to_zoned_datetime(zone).start_of_day()?.timestamp());
+        let bars = (time.micros() - start.micros()) / place.timeframe.unwrap_or(self.now.scene.timeframe).micros();
         self.charge((bars / SESSION_BARS_PER_CHARGE) as u32)?;
         Ok(start)
     }
 
-    pub(in crate::language) fn bar_view(&mut self, ago: u32) -> anyhow::Result<BarView> {
-        self.bar_at(Vantage { ago })
+    pub(in crate::language) fn shown_now(&self) -> Shown {
+        let (now, zone) = (&*self.now, self.zone.as_ref());
+        let bar = now.sole.as_ref().map(|sole| BarView::new(&sole.last.bar, sole.number, sole.row.clone(), zone));
+        Shown { now: Calendar::new(now.scene.moment.time, now.number, zone), bar }
+    }
+
+    /// What `ctx` showed `back` moments before what it shows.
+    pub(in crate::language) fn shown(&mut self, back: u32) -> anyhow::Result<Shown> {
+        let (lens, back_in_all) = (std::mem::take(&mut self.lens), back + self.shift.unwrap_or(0));
+        let bar = self.now.sole.is_some().then(|| self.bar_at(Vantage { ago: back, ..Vantage::default() }));
+        self.lens = lens;
+        let (bar, now) = (bar.transpose()?, &*self.now);
+        let calendar = match (&bar, now.number.back(back_in_all.into())) {
+            (Some(bar), _) if now.sole.as_ref().is_some_and(|sole| sole.is_plain) => bar.calendar,
+            (_, Some(number)) => {
+                let time = guard::unmetered(|| self.market.history.moment(now.stream, number).time);
+                Calendar::new(time, number, self.zone.as_ref())
+            }
+            // The universe had no moments yet.
+            (_, None) => {
+                let time = now.scene.moment.time.micros() - i64::from(back_in_all) * now.scene.timeframe.micros();
+                Calendar::new(Time::from_micros(time), BarNumber::FIRST, self.zone.as_ref())
+            }
+        };
+        Ok(Shown { now: calendar, bar })
     }
 
     pub(super) fn bar_at(&mut self, vantage: Vantage) -> anyhow::Result<BarView> {
-        let (bar, Place { now, ago, .. }) = (self.past(1, vantage)?[0].bar, self.locate(vantage));
-        Ok(BarView::new(&bar, now - u64::from(ago), self.zone.as_ref()))
+        let (place, number) = self.span(1, vantage)?;
+        let history = &mut self.market.history;
+        let (stored, row) = guard::unmetered(|| {
+            let stored = history.read(place.track, number..number + 1)[0];
+            (stored, stored.has_columns.then(|| history.row(place.track, number)))
+        });
+        Ok(BarView::new(&stored.bar, number, row, self.zone_at(place)))
+    }
+
+    /// The first of the `length` bars that end at the vantage.
+    fn span(&mut self, length: u32, vantage: Vantage) -> anyhow::Result<(Place, BarNumber)> {
+        self.charge(length.max(10))?;
+        let place = self.locate(vantage, length)?;
+        let first = BarNumber(place.length).back((place.ago + length).into());
+        Ok((place, first.ok_or_else(|| self.lack_at(place, place.ago + length, None))?))
     }
 
     /// The `length` bars that end at the vantage.
     pub(super) fn past(&mut self, length: u32, vantage: Vantage) -> anyhow::Result<&[StreamBar]> {
-        self.charge(length.max(10))?;
-        let Place { stream, now, ago } = self.locate(vantage);
-        let first = (now + 1).back((ago + length).into()).ok_or_else(|| self.lack(ago + length))?;
+        let (place, first) = self.span(length, vantage)?;
         let history = &mut self.market.history;
-        Ok(guard::unmetered(move || history.read(stream, first..first + u64::from(length), now)))
+        Ok(guard::unmetered(move || history.read(place.track, first..first + u64::from(length))))
     }
+
+    /// A symbol's `length` closes, at the times that a function of `ago` would count.
+    pub(super) fn aligned_closes(&mut self, symbol: u32, length: u32, vantage: Vantage) -> anyhow::Result<Vec<f64>> {
+        let outer = self.look_through(vantage);
+        let at = |back| Vantage { ago: vantage.ago + back, symbol: Some(symbol), timeframe: None };
+        let closes = (0..length).rev().map(|back| Ok(self.past(1, at(back))?[0].bar.close.to_f64())).collect();
+        self.lens = outer;
+        closes
+    }
+
+    /// A column's values up to the vantage: at least `least`, and up to `most` if it has had them.
+    pub(super) fn column(
+        &mut self,
+        name: &ColumnName,
+        least: u32,
+        most: u32,
+        vantage: Vantage,
+    ) -> anyhow::Result<Vec<f64>> {
+        self.charge(most)?;
+        let place = self.locate(vantage, least)?;
+        let (history, end) = (&mut self.market.history, place.length.saturating_sub(place.ago.into()));
+        let mut values = Vec::with_capacity(most as usize);
+        guard::unmetered(|| {
+            let numbers = (0..end).rev().take(most as usize).map(BarNumber);
+            values.extend(numbers.map_while(|number| history.row(place.track, number).get(name).flatten()));
+        });
+        values.reverse();
+        if values.len() >= least as usize {
+            Ok(values)
+        } else if guard::unmetered(|| self.warmth().any_has_column(name)) {
+            Err(self.lack_at(place, place.ago + least, Some(name)))
+        } else {
+            let own = self.now.seats()[place.symbol].last().expect("it has a track");
+            let row = guard::unmetered(|| self.market.history.row(Track::as_stored(place.track.stream), own));
+            Err(no_field(name.as_str(), Some(&row)))
+        }
+    }
+}
+
+impl Place {
+    fn bar(self) -> Option<BarNumber> {
+        BarNumber(self.length).back(u64::from(self.ago) + 1)
+    }
+}
+
+pub fn no_field(name: &str, row: Option<&Row>) -> anyhow::Error {
+    let names = Field::NAMES.into_iter().map(|(name, _)| name).chain(row.into_iter().flat_map(Row::names));
+    anyhow!("there is no field {name:?}; the fields are {}", names.collect::<Vec<_>>().join(", "))
 }

@@ -6,10 +6,11 @@ mod guess;
 mod rewrite;
 mod slice;
 mod sources;
+mod symbols;
 mod text;
 mod tree;
 mod warm_up;
 
 pub use self::rewrite::with_pasts;
 pub use self::tree::statements;
-pub use self::warm_up::bars_needed;
+pub use self::warm_up::needs;

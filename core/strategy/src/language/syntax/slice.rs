@@ -56,6 +56,7 @@ pub fn of<'a>(
     slicer.slice.lines.push(format!(" return {}", text.copy(value)));
     slicer.need(value);
     for (place, step) in way.iter().enumerate().rev() {
+        slicer.keep_symbols();
         match *step {
             Waypoint::After(statement) => slicer.pass(statement),
             Waypoint::Inside { variable, over, body } => slicer.leave_loop(variable, over, body)?,
@@ -91,6 +92,14 @@ impl<'a> Slicer<'a, '_> {
         let input = self.input(name, name);
         self.slice.lines.push(format!(" {name} = {input}"));
         self.needed.remove(name);
+    }
+
+    fn keep_symbols(&mut self) {
+        for name in self.needed.clone() {
+            if self.flow.names_symbol(name) && !self.written.contains(name) {
+                self.hand_over(name);
+            }
+        }
     }
 
     fn is_settled(&self, name: &str) -> bool {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use starlark::syntax::ast::{AstExpr, AstStmt, ExprP, StmtP};
 
+use super::symbols::SymbolParameters;
 use super::text::{EARLIER, NOW};
 use super::tree::{self, CROSSINGS, Mutation, Names};
 use crate::language::readings::is_reading;
@@ -35,6 +36,7 @@ pub struct Scope {
     mutated: BTreeSet<String>,
     /// Those that may be changed under another name.
     shared: BTreeSet<String>,
+    symbols: BTreeSet<String>,
     /// The readings that it names. The script may give such a name a meaning of its own.
     readings: BTreeSet<String>,
 }
@@ -47,6 +49,7 @@ pub struct Globals {
     mutators: BTreeSet<String>,
     /// The name that `on_bar` gives its argument. Helpers pass it on under the same.
     context: String,
+    symbol_parameters: SymbolParameters,
     /// The script's own functions and constants.
     defined: BTreeSet<String>,
 }
@@ -60,7 +63,7 @@ pub struct Flow<'s> {
 impl Globals {
     pub fn of(script: &AstStmt) -> Self {
         let defined = tree::defined_names(script).into_iter().map(String::from).collect();
-        let mut globals = Self { defined, ..Self::default() };
+        let mut globals = Self { defined, symbol_parameters: SymbolParameters::of(script), ..Self::default() };
         tree::each_statement(script, &mut |statement| {
             let StmtP::Def(def) = &statement.node else { return };
             let parameters: Names<'_> = tree::parameter_names(&def.params).collect();
@@ -100,7 +103,11 @@ impl Globals {
     pub fn scope_of(&self, statement: &AstStmt) -> Scope {
         let outer = tree::outer_names(statement).into_iter();
         let readings = outer.filter(|name| is_reading(name) && !self.defined.contains(*name));
-        let mut scope = Scope { readings: readings.map(String::from).collect(), ..Scope::default() };
+        let mut scope = Scope {
+            readings: readings.map(String::from).collect(),
+            symbols: self.symbol_parameters.variables(statement),
+            ..Scope::default()
+        };
         tree::each_statement(statement, &mut |inner| {
             if let StmtP::Assign(assign) = &inner.node
                 && matches!(&assign.rhs.node, ExprP::Dot(_, field) if field.node == "state")
@@ -180,6 +187,10 @@ impl Flow<'_> {
         self.scope.variables.contains_key(name)
     }
 
+    pub fn names_symbol(self, name: &str) -> bool {
+        self.scope.symbols.contains(name) && self.is_variable(name)
+    }
+
     pub fn is_shared(self, name: &str) -> bool {
         self.scope.shared.contains(name)
     }
@@ -209,7 +220,7 @@ impl Flow<'_> {
         match &expression.node {
             _ if self.is_state(expression) => _ = sources.insert(entry(None)),
             ExprP::Identifier(name) => sources.extend(self.of_name(&name.ident)),
-            ExprP::Dot(_, field) if field.node == "bar" => _ = sources.insert(Provenance::Bars),
+            ExprP::Dot(_, field) if ["bar", "now"].contains(&field.as_str()) => _ = sources.insert(Provenance::Bars),
             ExprP::Index(parts) if self.is_state(&parts.0) => {
                 sources.insert(entry(Some(&parts.1)));
                 self.gather(&parts.1, sources);

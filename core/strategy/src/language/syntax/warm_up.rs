@@ -2,7 +2,7 @@
 //!
 //! It runs `on_bar` on guesses in place of values, and takes both ways wherever it cannot tell.
 
-use picket_trading::Param;
+use picket_trading::{ColumnName, Param, Timeframe};
 use starlark::syntax::ast::{
     ArgumentP, AssignTargetP, AstAssignTarget, AstExpr, AstLiteral, AstStmt, BinOp, ExprP, ParameterP, StmtP,
 };
@@ -10,7 +10,9 @@ use starlark::syntax::ast::{
 use super::constants::{self, MAX_ITEMS};
 use super::guess::{Function, FunctionBody, Guess, Known};
 use super::tree::{self, Arguments, CROSSINGS, Clause};
+use crate::indicators::Field;
 use crate::language::readings::{self, Reading};
+use crate::warmth::{Needs, Shortage};
 
 /// Statements and expressions. Whatever lies beyond them is not foreseen.
 const FUEL: u32 = 50_000;
@@ -43,16 +45,28 @@ struct Rehearsal<'a> {
     frame: Option<usize>,
     depth: usize,
     fuel: u32,
-    needed: u32,
+    needs: Needs,
+    /// What the reading whose function is being followed gives to the readings inside.
+    timeframe: Option<Timeframe>,
 }
 
-pub fn bars_needed(script: &AstStmt, names: &[String], params: &[Param]) -> u32 {
+pub fn needs(script: &AstStmt, names: &[String], params: &[Param]) -> Needs {
     let (script, globals, frames) = (tree::statements(script), Vec::new(), Vec::new());
-    let mut rehearsal =
-        Rehearsal { script, names, params, globals, frames, frame: None, depth: 0, fuel: FUEL, needed: 0 };
+    let mut rehearsal = Rehearsal {
+        script,
+        names,
+        params,
+        globals,
+        frames,
+        frame: None,
+        depth: 0,
+        fuel: FUEL,
+        needs: Needs::default(),
+        timeframe: None,
+    };
     let on_bar = rehearsal.global("on_bar");
     rehearsal.call(&on_bar.known, &[Known::Context.into()], &[]);
-    rehearsal.needed
+    rehearsal.needs
 }
 
 fn find<'v, 'a>(variables: &'v Variables<'a>, name: &str) -> Option<&'v Guess<'a>> {
@@ -284,7 +298,7 @@ impl<'a> Rehearsal<'a> {
             }
             ExprP::Dot(object, field) => match self.value(object) {
                 Guess { known: Known::Context, .. } if field.node == "params" => Known::Params.into(),
-                Guess { known: Known::Context, .. } => Guess::unknown((field.node == "bar").into()),
+                Guess { known: Known::Context, .. } => Guess::unknown(["bar", "now"].contains(&field.as_str()).into()),
                 Guess { known: Known::Params, .. } => self.param(field),
                 other => Guess::unknown(other.bars),
             },
@@ -431,6 +445,7 @@ impl<'a> Rehearsal<'a> {
                 Guess::unknown(self.read(reading, positional, named).max(bars))
             }
             Known::Builtin(name) if CROSSINGS.contains(&name) => {
+                self.needs.crosses = true;
                 let side = |side: &Guess<'a>| match &side.known {
                     Known::Function(_) | Known::Builtin(_) => {
                         self.call(&side.known, &[Known::Number(1.0).into()], &[]).bars
@@ -460,7 +475,7 @@ impl<'a> Rehearsal<'a> {
             }
             _ => Guess::unknown(bars),
         };
-        self.needed = self.needed.max(result.bars);
+        self.needs.bars = self.needs.bars.max(result.bars);
         result
     }
 
@@ -472,7 +487,19 @@ impl<'a> Rehearsal<'a> {
         // Of several values, the largest needs the most.
         let largest = |value: &Guess<'a>| value.known.options().iter().filter_map(Known::number).reduce(f64::max);
         let extent = reading.foresee(|place, own| argument(place, own).map(largest));
-        let mut needed = if reading.always_reads_bars() { extent.bars_needed() } else { 1 };
+        let text = |own: &str| {
+            argument(usize::MAX, own).map(|given| if let Known::Text(text) = given.known { text } else { "" })
+        };
+        let outer = self.timeframe;
+        match text("timeframe").map(str::parse) {
+            Some(Ok(timeframe)) => self.timeframe = Some(timeframe),
+            _ if argument(usize::MAX, "timeframe").is_none_or(|given| matches!(given.known, Known::None)) => {}
+            _ => return 1,
+        }
+        // One symbol's column says nothing of the others.
+        let is_of_any_symbol = text("symbol").is_none_or(str::is_empty) && reading.series().count() == 1;
+
+        let mut needed = if reading.always_reads_bars() { self.require(extent.bars_needed(), None) } else { 1 };
         for (place, own) in reading.series() {
             for series in argument(place, own).map_or(&Known::Nothing, |given| &given.known).options() {
                 needed = needed.max(match series {
@@ -481,11 +508,28 @@ impl<'a> Rehearsal<'a> {
                         let mut at = |ago: u32| self.call(series, &[Known::Number(ago.into()).into()], &[]).bars;
                         at(extent.oldest).max(at(extent.newest))
                     }
-                    _ => extent.bars_needed(),
+                    Known::Text(name) if is_of_any_symbol && Field::named(name).is_none() => {
+                        self.require(extent.bars_needed(), ColumnName::new(name).ok())
+                    }
+                    _ => self.require(extent.bars_needed(), None),
                 });
             }
         }
+        self.timeframe = outer;
         needed
+    }
+
+    /// Notes a need of a longer timeframe or of a column, and returns the need of the stream's own bars.
+    fn require(&mut self, needed: u32, column: Option<ColumnName>) -> u32 {
+        let (timeframe, others) = (self.timeframe, &mut self.needs.others);
+        match others.iter_mut().find(|known| (known.timeframe, &known.column) == (timeframe, &column)) {
+            Some(known) => known.needed = known.needed.max(needed),
+            None if timeframe.is_some() || column.is_some() => {
+                others.push(Shortage { needed, symbol: None, timeframe, column })
+            }
+            None => {}
+        }
+        if timeframe.is_some() { 1 } else { needed }
     }
 
     fn call_function(

@@ -1,9 +1,15 @@
 //! Takes an account's orders through bars that closed together: which of them fill, and in what order.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use crate::account::When;
+use crate::funds::Exposure;
 use crate::matching::{self, Phase, Reach};
+use crate::passage::bar_of;
 use crate::{
-    Account, Cancellation, ClosedBar, Order, OrderReport, OrderRequest, OrderState, Price, Quantity, Side, SymbolId,
+    Account, Cancellation, ClosedBar, Journal, Order, OrderNumber, OrderRequest, OrderState, Price, Quantity, Side,
+    SymbolId,
 };
 
 /// An order that may fill on its bar.
@@ -40,57 +46,144 @@ fn effect(request: &OrderRequest, held: Quantity) -> Impact {
     }
 }
 
+/// One symbol's orders on its bar. Symbols share only the funds, so the account works on one at a
+/// time, and the cost of a fill does not grow with the others.
+struct Leg<'a> {
+    closed: &'a ClosedBar<'a>,
+    orders: Vec<Order>,
+    candidates: Vec<Candidate<'a>>,
+    /// What is left of the account's share.
+    volume: Option<Quantity>,
+}
+
+/// A leg's next fill. The least goes first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Turn {
+    phase: Phase,
+    precedence: Precedence,
+    oldest: OrderNumber,
+    candidate: usize,
+    price: Price,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Precedence {
+    AtOnePrice { is_resting: bool, impact: Impact },
+    Inside { gain_at_close: i128 },
+}
+
+/// Oldest first within each symbol.
+fn by_symbol(mut orders: Vec<Order>) -> Vec<Vec<Order>> {
+    let same = |one: &Order, other: &Order| one.request.symbol == other.request.symbol;
+    if orders.iter().all(|order| same(order, &orders[0])) {
+        return vec![orders];
+    }
+    orders.sort_by_key(|order| order.request.symbol);
+    orders.chunk_by(same).map(<[Order]>::to_vec).collect()
+}
+
 impl Account {
+    /// `bars` are in the order of their symbols. `marks` are for the others.
     pub(crate) fn work_orders(
         &mut self,
         bars: &[ClosedBar<'_>],
         marks: &impl Fn(SymbolId) -> Price,
-        reports: &mut Vec<OrderReport>,
+        journal: &mut Journal,
     ) {
-        let mut candidates = self.candidates(bars, reports);
-        while let Some((index, phase, price)) = self.next_fill(&candidates) {
-            let Candidate { order, closed, .. } = candidates.remove(index);
-            let marks = |symbol| match bars.iter().find(|other| other.symbol == symbol) {
-                Some(other) if phase == Phase::Close => other.bar.close,
-                Some(other) if !other.clipped => other.bar.open,
-                _ => marks(symbol),
-            };
-            let known = self.last_order();
-            self.execute(&order, closed, price, &marks, reports);
-
-            candidates.retain(|candidate| self.index_of(candidate.order.number).is_some());
-            candidates.extend(self.orders.iter().filter(|new| new.number > known).map(|&order| Candidate {
-                order,
-                closed,
-                reach: Reach::Whole,
-                state: State::Dormant,
-                ending: None,
-            }));
-            let rest = match phase {
-                Phase::Open => Reach::Whole,
-                Phase::Inside => Reach::After { entry: price, by_stop: order.request.limit.is_none() },
-                Phase::Close => Reach::CloseOnly,
-            };
-            for candidate in candidates.iter_mut().filter(|candidate| candidate.closed.symbol == closed.symbol) {
-                self.reconsider(candidate, rest);
-            }
+        if self.orders.is_empty() {
+            return;
         }
+        let (mut legs, mut idle, mut turns) = (Vec::new(), Vec::new(), BinaryHeap::new());
+        for orders in by_symbol(std::mem::take(&mut self.orders)) {
+            let Some(closed) = bar_of(bars, orders[0].request.symbol) else {
+                idle.extend(orders);
+                continue;
+            };
+            self.orders = orders;
+            let candidates = self.candidates(closed, journal);
+            turns.extend(self.next_fill(&candidates).map(|turn| Reverse((turn, legs.len()))));
+            let (orders, volume) = (std::mem::take(&mut self.orders), self.terms.share_of(closed.bar.volume));
+            legs.push(Leg { closed, orders, candidates, volume });
+        }
+
+        let mut exposure: Option<(bool, Exposure)> = None;
+        while let Some(Reverse((turn, index))) = turns.pop() {
+            let (leg, at_close) = (&mut legs[index], turn.phase == Phase::Close);
+            let mark = |symbol| match bar_of(bars, symbol) {
+                Some(other) if at_close => other.bar.close,
+                Some(other) if other.clipped => {
+                    other.bar.split.map_or(marks(symbol), |split| split.price(marks(symbol)))
+                }
+                Some(other) => other.bar.open,
+                None => marks(symbol),
+            };
+            let all =
+                exposure.filter(|(of_close, _)| *of_close == at_close).map_or_else(|| self.exposure(&mark), |it| it.1);
+            let symbol = leg.closed.symbol;
+            let others = all.without(self.position(symbol).quantity, mark(symbol));
+
+            std::mem::swap(&mut self.orders, &mut leg.orders);
+            self.take_turn(leg, &turn, &others, journal);
+            turns.extend(self.next_fill(&leg.candidates).map(|turn| Reverse((turn, index))));
+            std::mem::swap(&mut self.orders, &mut leg.orders);
+            exposure = Some((at_close, others.with(self.position(symbol).quantity, mark(symbol))));
+        }
+
+        for Leg { orders, candidates, .. } in legs {
+            self.orders = orders;
+            self.end_unfilled(candidates, journal);
+            if idle.is_empty() {
+                std::mem::swap(&mut idle, &mut self.orders);
+            }
+            idle.append(&mut self.orders);
+        }
+        idle.sort_unstable_by_key(|order| order.number);
+        self.orders = idle;
+    }
+
+    fn take_turn(&mut self, leg: &mut Leg<'_>, turn: &Turn, others: &Exposure, journal: &mut Journal) {
+        let Leg { closed, candidates, volume, .. } = leg;
+        let (order, known) = (candidates[turn.candidate].order, self.last_order());
+        self.execute(&order, closed.bar.time, turn.price, others, volume, journal);
+
+        candidates[turn.candidate].state = State::Missed;
+        candidates.retain_mut(|candidate| {
+            self.open_order(candidate.order.number).map(|now| candidate.order = *now).is_some()
+        });
+        candidates.extend(self.orders.iter().filter(|new| new.number > known).map(|&order| Candidate {
+            order,
+            closed,
+            reach: Reach::Whole,
+            state: State::Dormant,
+            ending: None,
+        }));
+        let rest = match turn.phase {
+            Phase::Open => Reach::Whole,
+            Phase::Inside => Reach::After { entry: turn.price, by_stop: order.request.limit.is_none() },
+            Phase::Close => Reach::CloseOnly,
+        };
+        candidates.iter_mut().for_each(|candidate| self.reconsider(candidate, rest));
+    }
+
+    fn end_unfilled(&mut self, candidates: Vec<Candidate<'_>>, journal: &mut Journal) {
         for Candidate { order, state, ending, .. } in candidates {
             let is_orphan = matches!(state, State::Dormant) && !self.may_open_position_for(&order.request);
             if let Some(status) =
                 ending.or(is_orphan.then_some(OrderState::Cancelled(Cancellation::PositionClosed, None)))
             {
                 self.orders.retain(|other| other.number != order.number);
-                reports.push(order.report(status));
+                journal.push(order.change(status));
             }
         }
     }
 
     /// Also ages the orders, and ends those that have run out and cannot fill. Oldest first.
-    fn candidates<'a>(&mut self, bars: &'a [ClosedBar<'a>], reports: &mut Vec<OrderReport>) -> Vec<Candidate<'a>> {
+    fn candidates<'a>(&mut self, closed: &'a ClosedBar<'a>, journal: &mut Journal) -> Vec<Candidate<'a>> {
         let (mut candidates, mut orders) = (Vec::new(), std::mem::take(&mut self.orders));
         orders.retain_mut(|order| {
-            let Some(closed) = bars.iter().find(|closed| closed.symbol == order.request.symbol) else { return true };
+            if order.held_back && order.placed > closed.bar.time {
+                return true;
+            }
             let reach = match order.arrival.map(|arrival| closed.when(arrival)) {
                 Some(When::Before) => return true,
                 Some(When::After) | None if !closed.clipped => Reach::Whole,
@@ -109,7 +202,7 @@ impl Account {
                 candidates.push(Candidate { order: *order, closed, reach, state, ending });
                 return true;
             }
-            reports.extend(ending.map(|ending| order.report(ending)));
+            journal.extend(ending.map(|ending| order.change(ending)));
             ending.is_none()
         });
         self.orders = orders;
@@ -142,30 +235,43 @@ impl Account {
 
     fn may_open_position_for(&self, exit: &OrderRequest) -> bool {
         let mut entries = self.orders.iter().map(|order| &order.request).filter(|other| !other.is_exit());
-        entries.any(|entry| entry.symbol == exit.symbol && entry.side() != exit.side())
+        entries.any(|entry| entry.side() != exit.side())
     }
 
-    fn next_fill(&self, candidates: &[Candidate<'_>]) -> Option<(usize, Phase, Price)> {
+    fn next_fill(&self, candidates: &[Candidate<'_>]) -> Option<Turn> {
         let reached = candidates.iter().enumerate().filter_map(|(index, candidate)| match candidate.state {
             State::Reached(phase, price) => Some((phase, Fillable { index, candidate, price })),
             _ => None,
         });
         let phase = reached.clone().map(|(phase, _)| phase).min()?;
         let fillable = reached.filter(move |(own, _)| *own == phase).map(|(_, fillable)| fillable);
-        let first = if phase == Phase::Inside { first_inside(fillable) } else { self.first_at_one_price(fillable) }?;
-        Some((first.index, phase, first.price))
+        let (precedence, leader, first) = if phase == Phase::Inside {
+            let worst = fillable.clone().min_by_key(Fillable::gain_at_close)?;
+            (Precedence::Inside { gain_at_close: worst.gain_at_close() }, worst, first_inside(worst, fillable)?)
+        } else {
+            let (precedence, first) = self.first_at_one_price(fillable)?;
+            (precedence, first, first)
+        };
+        Some(Turn {
+            phase,
+            precedence,
+            oldest: leader.candidate.order.number,
+            candidate: first.index,
+            price: first.price,
+        })
     }
 
     /// Market orders come before resting ones, and reductions before increases.
-    fn first_at_one_price<'a>(&self, fillable: impl Iterator<Item = Fillable<'a>> + Clone) -> Option<Fillable<'a>> {
+    fn first_at_one_price<'a>(
+        &self,
+        fillable: impl Iterator<Item = Fillable<'a>> + Clone,
+    ) -> Option<(Precedence, Fillable<'a>)> {
         let effect = |one: &Fillable<'_>| effect(one.request(), self.position(one.request().symbol).quantity);
-        // Each market order was sized after those before it. So within a symbol only a reduction
+        // Each market order was sized after those before it. So only a reduction
         // may overtake, and only increases: then the position still ends where it was meant to.
         let is_free = |one: &Fillable<'_>| {
             let older = fillable.clone().take_while(|other| other.index < one.index);
-            let mut older =
-                older.filter(|other| other.request().is_market() && other.request().symbol == one.request().symbol);
-            older.all(|other| {
+            older.filter(|other| other.request().is_market()).all(|other| {
                 effect(one) == Impact::Reduces && effect(&other) == Impact::Increases && !other.request().is_exit()
             })
         };
@@ -176,7 +282,7 @@ impl Account {
                 best = Some((rank, one));
             }
         }
-        best.map(|(_, first)| first)
+        best.map(|((is_resting, impact), first)| (Precedence::AtOnePrice { is_resting, impact }, first))
     }
 }
 
@@ -215,13 +321,11 @@ impl Fillable<'_> {
 /// The path inside a bar is unknown, so the fill that looks worst at the close gets the funds
 /// first. Exits end each other, so around them what is known of the path counts, and a stop wins
 /// over a target.
-fn first_inside<'a>(fillable: impl Iterator<Item = Fillable<'a>> + Clone) -> Option<Fillable<'a>> {
-    let worst = fillable.clone().min_by_key(Fillable::gain_at_close)?;
-    let same_symbol = fillable.filter(move |other| other.request().symbol == worst.request().symbol);
-    if !same_symbol.clone().any(|other| other.request().is_exit()) {
+fn first_inside<'a>(worst: Fillable<'a>, fillable: impl Iterator<Item = Fillable<'a>> + Clone) -> Option<Fillable<'a>> {
+    if !fillable.clone().any(|other| other.request().is_exit()) {
         return Some(worst);
     }
-    let stop = same_symbol.clone().find(|other| other.request().is_exit() && other.is_stop());
+    let stop = fillable.clone().find(|other| other.request().is_exit() && other.is_stop());
     let direction = stop.unwrap_or(worst).is_below();
-    same_symbol.filter(|other| other.is_below() == direction).min_by_key(Fillable::depth)
+    fillable.filter(|other| other.is_below() == direction).min_by_key(Fillable::depth)
 }

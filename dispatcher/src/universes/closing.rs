@@ -1,0 +1,194 @@
+//! When a moment closes. That is decided once, under the feed's lock, and stored.
+//!
+//! A moment closes in the transaction that completes it, so a command that follows its bars also follows it.
+
+use picket_platform::db::{Db, Session, column};
+use picket_platform::{Result, row};
+use picket_proto::Body;
+use picket_trading::{BarNumber, Lineup, Moment, Seat, StreamId, Supply, Time, Timeframe};
+
+use crate::bars::LIVE_MICROS;
+use crate::{Refusal, commands, feed};
+
+/// Bars whose times are held at once.
+const TIMES_AT_ONCE: u64 = 100_000;
+
+row! {
+    struct Progress {
+        timeframe: Timeframe,
+        grace: u32,
+        next_moment: BarNumber,
+        closed_until: Option<Time>,
+    }
+}
+
+row! {
+    /// Where one symbol's stream stands against the universe's last moment.
+    struct Source {
+        stream: StreamId,
+        removed: bool,
+        first_moment: BarNumber,
+        /// Its first bar that is newer.
+        next_bar: BarNumber,
+        next_time: Option<Time>,
+        /// When that bar came, if it came live.
+        next_came_at: Option<Time>,
+        /// It has no more bars to come up to this time.
+        passed: Option<Time>,
+    }
+}
+
+#[derive(Default)]
+struct Wait {
+    /// The open moment's, if there is one.
+    time: Option<Time>,
+    awaited: Vec<StreamId>,
+    due_at: Option<Time>,
+}
+
+enum Readiness {
+    /// The moments up to this time can close.
+    Until(Time),
+    Waits(Wait),
+}
+
+fn readiness(progress: &Progress, sources: &[Source], seats: &[Seat], now: Time) -> Readiness {
+    let listed = || sources.iter().zip(seats).filter(|(source, _)| !source.removed);
+    let Some(time) = listed().filter_map(|(source, _)| source.next_time).min() else {
+        return Readiness::Waits(Wait::default());
+    };
+    if let Some(passed) = listed().map(|(source, _)| source.passed).min().flatten().filter(|passed| *passed >= time) {
+        return Readiness::Until(passed);
+    }
+
+    let first_came_at =
+        listed().filter(|(source, _)| source.next_time == Some(time)).filter_map(|it| it.0.next_came_at).min();
+    let due_at = first_came_at.map(|came| Time::from_micros(came.micros() + i64::from(progress.grace) * 1_000_000));
+    // History must come out as its backtest does, so there even a symbol that seems to have ended is awaited.
+    let is_expected = |source: &Source, seat: &Seat| {
+        due_at.is_none() || seat.is_trading() || source.first_moment == progress.next_moment
+    };
+    let lacking = listed().filter(|(source, seat)| source.passed < Some(time) && is_expected(source, seat));
+    let awaited = column(lacking, |(source, _)| source.stream);
+    if awaited.is_empty() || due_at.is_some_and(|due| due <= now) {
+        Readiness::Until(time)
+    } else {
+        Readiness::Waits(Wait { time: Some(time), awaited, due_at })
+    }
+}
+
+/// Closes every moment that can close, and notes what the next waits for.
+pub(super) async fn close_ready(tx: &mut Session, universe: StreamId, now: Time) -> Result<()> {
+    const PROGRESS: &str = "
+        SELECT s.timeframe, u.grace, s.length AS next_moment, u.closed_until
+        FROM qd_universes u JOIN qd_streams s ON s.id = u.stream_id WHERE u.stream_id = $1";
+    const SOURCES: &str = "
+        SELECT l.stream_id AS stream, l.removed, l.first_moment, coalesce(n.number, s.length) AS next_bar, n.time AS next_time,
+               CASE WHEN n.number >= s.live_from AND n.accepted_at <= qd_close_time(n.time, s.timeframe) + $3 * interval '1 microsecond'
+                    THEN n.accepted_at END AS next_came_at,
+               greatest(s.passed_until, (SELECT time FROM qd_bars WHERE stream_id = s.id AND number = s.length - 1)) AS passed
+        FROM qd_listings l CROSS JOIN LATERAL (SELECT * FROM qd_streams WHERE id = l.stream_id LIMIT 1) s
+        LEFT JOIN LATERAL (SELECT * FROM qd_bars WHERE stream_id = s.id AND time > coalesce($2, '-infinity') ORDER BY time LIMIT 1) n ON true
+        WHERE l.universe_id = $1 ORDER BY l.place";
+    const WAIT: &str = "UPDATE qd_universes SET open_time = $2, awaited = $3, due_at = $4 WHERE stream_id = $1";
+
+    let mut progress: Progress = tx.one(PROGRESS, &[&universe]).await?;
+    let mut seats = super::reads::last_moment(tx, universe).await?.map_or_else(Vec::new, |last| last.seats);
+    loop {
+        let sources: Vec<Source> = tx.query(SOURCES, &[&universe, &progress.closed_until, &LIVE_MICROS]).await?;
+        seats.resize(sources.len(), Seat::default());
+        let until = match readiness(&progress, &sources, &seats, now) {
+            Readiness::Until(until) => until,
+            Readiness::Waits(Wait { time, awaited, due_at }) => {
+                return tx.execute(WAIT, &[&universe, &time, &awaited, &due_at]).await.map(drop);
+            }
+        };
+
+        let most = (TIMES_AT_ONCE / sources.len() as u64).max(1);
+        let supplies = supplies(tx, &sources, &seats, until, most).await?;
+        // No symbol has more bars than there are moments, so each one's reach as far as these do.
+        let mut lineup = Lineup::new(progress.timeframe, progress.closed_until, supplies);
+        let moments = std::iter::from_fn(|| lineup.next_time().map(|time| lineup.close(time)));
+        let mut moments: Vec<_> = moments.take(most as usize).collect();
+        store(tx, universe, progress.next_moment, &moments, now).await?;
+
+        progress.next_moment = progress.next_moment + moments.len() as u64;
+        let last = moments.pop().expect("a bar was ready");
+        (progress.closed_until, seats) = (Some(last.time), last.seats);
+    }
+}
+
+/// Each symbol's last bar that is not new, and up to `most` after it.
+async fn supplies(tx: &mut Session, sources: &[Source], seats: &[Seat], until: Time, most: u64) -> Result<Vec<Supply>> {
+    const TIMES: &str = "
+        SELECT w.place, b.time FROM unnest($1, $2) WITH ORDINALITY w (id, next_bar, place),
+             LATERAL (SELECT number, time FROM qd_bars
+                      WHERE stream_id = w.id AND number >= w.next_bar - 1 AND number < w.next_bar + $4 OFFSET 0) b
+        WHERE b.time <= $3 ORDER BY w.place, b.number";
+    row! { struct Opened { place: u64, time: Time } }
+    let supply = |(source, seat): (&Source, &Seat)| Supply {
+        seat: *seat,
+        removed: source.removed,
+        times: Vec::new(),
+        first: source.next_bar.previous_or_first(),
+    };
+    let mut supplies: Vec<_> = sources.iter().zip(seats).map(supply).collect();
+    let (streams, next_bars) = (column(sources, |source| source.stream), column(sources, |source| source.next_bar));
+    for Opened { place, time } in tx.query(TIMES, &[&streams, &next_bars, &until, &most]).await? {
+        supplies[place as usize - 1].times.push(time);
+    }
+    Ok(supplies)
+}
+
+async fn store(tx: &mut Session, universe: StreamId, first: BarNumber, moments: &[Moment], now: Time) -> Result<u64> {
+    const STORE: &str = "
+        WITH grown AS (UPDATE qd_streams SET length = $2 + cardinality($5) WHERE id = $1),
+             moved AS (UPDATE qd_universes SET closed_until = ($5)[cardinality($5)] WHERE stream_id = $1)
+        INSERT INTO qd_moments (stream_id, number, accepted_at, format, time, moment)
+        SELECT $1, $2 + place - 1, $3, $4, time, moment FROM unnest($5, $6) WITH ORDINALITY m (time, moment, place)";
+    let (times, bytes) = (column(moments, |moment| moment.time), column(moments, Moment::encode));
+    tx.execute(STORE, &[&universe, &first, &now, &Moment::FORMAT, &times, &bytes]).await
+}
+
+/// Closes what new bars of `streams` have completed. `live` says whether any of them came live.
+pub(crate) async fn after_bars(
+    tx: &mut Session,
+    streams: &[StreamId],
+    live: bool,
+    most_behind: u64,
+    now: Time,
+) -> Result<(), Refusal> {
+    // Looking at a universe costs its size. So it waits for one stream at a time, from the middle of
+    // those awaited, and bars that come one by one make it look only a few times.
+    const CONCERNED: &str = "
+        SELECT u.stream_id AS universe,
+               s.length - (SELECT min(next_bar) FROM qd_subscriptions WHERE stream_id = s.id) AS behind,
+               coalesce(u.awaited[cardinality(u.awaited) / 2 + 1] = ANY($1), true) OR $2 AND u.due_at IS NULL AS may_close
+        FROM qd_universes u JOIN qd_streams s ON s.id = u.stream_id
+        WHERE u.stream_id IN (SELECT universe_id FROM qd_listings WHERE stream_id = ANY($1) AND NOT removed) ORDER BY 1";
+    row! { struct Concerned { universe: StreamId, behind: u64, may_close: bool } }
+    for Concerned { universe, behind, may_close } in tx.query(CONCERNED, &[&streams, &live]).await? {
+        if behind >= most_behind {
+            return Err(Refusal::Behind("a universe of these bars".into()));
+        } else if may_close {
+            close_ready(tx, universe, now).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Closes the moments whose grace has run out, and says whether there were any.
+pub(crate) async fn close_overdue(db: &Db) -> Result<bool> {
+    const OVERDUE: &str = "SELECT stream_id FROM qd_universes WHERE due_at <= clock_timestamp() ORDER BY 1";
+    let overdue: Vec<StreamId> = db.query(OVERDUE, &[]).await?;
+    if overdue.is_empty() {
+        return Ok(false);
+    }
+    let mut tx = db.begin().await?;
+    let now = feed::change(&mut tx).await?.now;
+    for universe in overdue {
+        close_ready(&mut tx, universe, now).await?;
+    }
+    commands::stamp_due(&mut tx).await?;
+    tx.commit().await.map(|()| true)
+}

@@ -1,0 +1,225 @@
+-- Prices from 1e-12 to 1e11 -------------------------------------------------------------------------
+
+DROP VIEW qd_marks;
+ALTER DOMAIN qd_price RENAME TO qd_narrow_price;
+CREATE DOMAIN qd_price AS numeric(30, 18) CHECK (VALUE > 0 AND VALUE <= 100000000000);
+CREATE DOMAIN qd_trail AS numeric(9, 8) CHECK (VALUE > 0 AND VALUE < 1);
+
+ALTER TABLE qd_bars ALTER open TYPE qd_price, ALTER high TYPE qd_price, ALTER low TYPE qd_price, ALTER close TYPE qd_price;
+ALTER TABLE qd_match_cursors ALTER price TYPE qd_price;
+ALTER TABLE qd_trades ALTER price TYPE qd_price;
+ALTER TABLE qd_orders
+    ALTER limit_price TYPE qd_price, ALTER stop_price TYPE qd_price, ALTER fill_price TYPE qd_price,
+    ADD trail qd_trail,
+    ADD reduce_only boolean NOT NULL DEFAULT false,
+    -- The exits that it makes when it fills.
+    ADD stop_loss qd_price, ADD take_profit qd_price, ADD exit_trail qd_trail,
+    -- The order whose bracket made this one.
+    ADD parent bigint;
+DROP DOMAIN qd_narrow_price;
+
+-- Dust at the smallest prices costs less than money's last decimal.
+ALTER TABLE qd_positions DROP CONSTRAINT qd_positions_check, ADD CHECK (cost = 0 OR sign(cost) = sign(quantity));
+
+-- A quantity times a price, as the accounts work it out.
+CREATE FUNCTION qd_value(quantity numeric, price numeric) RETURNS numeric LANGUAGE sql IMMUTABLE PARALLEL SAFE
+AS 'SELECT greatest(least(round(coalesce(quantity * price, 0), 18), 1e19), -1e19)';
+
+-- Marks, and the bars that traders meet -------------------------------------------------------------
+
+-- A timeframe of 2629746 seconds is the calendar month.
+CREATE FUNCTION qd_close_time(opened timestamptz, timeframe integer) RETURNS timestamptz LANGUAGE sql STABLE PARALLEL SAFE
+AS $$SELECT CASE timeframe WHEN 2629746 THEN (date_trunc('month', opened AT TIME ZONE 'UTC') + interval '1 month') AT TIME ZONE 'UTC'
+                           ELSE opened + timeframe * interval '1 second' END$$;
+
+-- A symbol is priced by its newest close on any stream, and on a tie by the finer stream.
+CREATE VIEW qd_marks AS
+SELECT DISTINCT ON (s.symbol_id) s.symbol_id, s.id AS stream_id, s.timeframe, s.length, s.live_from, b.close AS price,
+       qd_close_time(b.time, s.timeframe) AS closed_at
+FROM qd_streams s, LATERAL (SELECT close, time FROM qd_bars WHERE stream_id = s.id AND number = s.length - 1 LIMIT 1) b
+ORDER BY s.symbol_id, closed_at DESC, s.timeframe;
+
+-- A symbol's tape is those of its bars, on any stream, that brought a newer close when they came.
+ALTER TABLE qd_bars
+    ADD on_tape boolean NOT NULL DEFAULT true,
+    -- Up to this time inside the bar, another stream was on the tape.
+    ADD clipped_at timestamptz;
+ALTER TABLE qd_streams
+    -- The close of its last bar that is on the tape.
+    ADD taped_until timestamptz,
+    -- How long after its close the last live bar came.
+    ADD lateness interval NOT NULL DEFAULT '0',
+    -- Bars up to this time have prices rounded to 10 decimals and, if daily, the instants of their files.
+    ADD format_1_until timestamptz;
+
+WITH arrival AS (
+    SELECT b.stream_id, b.number, qd_close_time(b.time, s.timeframe) AS closed_at,
+           max(qd_close_time(b.time, s.timeframe)) OVER (
+               PARTITION BY s.symbol_id ORDER BY b.accepted_at, qd_close_time(b.time, s.timeframe), s.timeframe
+               ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS newest
+    FROM qd_streams s JOIN qd_bars b ON b.stream_id = s.id
+    WHERE s.symbol_id IN (SELECT symbol_id FROM qd_streams WHERE length > 0 GROUP BY 1 HAVING count(*) > 1)),
+newer AS (
+    SELECT a.*, lag(a.stream_id) OVER (PARTITION BY s.symbol_id ORDER BY a.closed_at) AS stream_before
+    FROM arrival a JOIN qd_streams s ON s.id = a.stream_id WHERE a.closed_at > a.newest OR a.newest IS NULL),
+clipped AS (
+    UPDATE qd_bars b SET clipped_at = n.newest FROM newer n
+    WHERE (b.stream_id, b.number) = (n.stream_id, n.number) AND n.stream_before <> n.stream_id AND b.time < n.newest)
+UPDATE qd_bars b SET on_tape = false FROM arrival a
+WHERE (b.stream_id, b.number) = (a.stream_id, a.number) AND a.closed_at <= a.newest;
+
+UPDATE qd_streams s SET format_1_until = (SELECT max(time) FROM qd_bars WHERE stream_id = s.id), taped_until = (
+    SELECT qd_close_time(time, s.timeframe) FROM qd_bars WHERE stream_id = s.id AND on_tape ORDER BY number DESC LIMIT 1);
+
+-- Replays -------------------------------------------------------------------------------------------
+
+-- Each chunk's state when the rules last changed. `verify --replay` reruns from it.
+CREATE TABLE qd_bases (
+    chunk_id bigint PRIMARY KEY,
+    -- The last batch of its shard that the state has had, and the first bar that it has not.
+    batch bigint NOT NULL,
+    next_bar bigint NOT NULL,
+    format smallint NOT NULL,
+    state bytea NOT NULL
+);
+
+-- Splits, dividends and other columns ---------------------------------------------------------------
+
+CREATE DOMAIN qd_split AS numeric(25, 18) CHECK (VALUE > 0);
+
+ALTER TABLE qd_bars
+    ADD split qd_split,
+    ADD dividend qd_price,
+    -- The number of the stream's latest bar with a split, up to this one.
+    ADD last_split bigint NOT NULL DEFAULT 0,
+    -- A JSON object: the last value, up to this bar, of each other column that the stream has had.
+    ADD columns text;
+
+-- Entries that no order made. They share their numbers with the account's trades.
+CREATE TABLE qd_adjustments (
+    account_id bigint,
+    number bigint CHECK (number > 0),
+    time timestamptz NOT NULL,
+    -- 0 for interest, here and in `qd_positions` and `qd_house`.
+    symbol_id integer NOT NULL,
+    split qd_split,
+    dividend qd_price,
+    quantity qd_quantity NOT NULL,
+    cash qd_money NOT NULL,
+    PRIMARY KEY (account_id, number),
+    CHECK (num_nonnulls(split, dividend, nullif(symbol_id = 0, false)) = 1)
+);
+
+ALTER TABLE qd_positions
+    ADD adjustments bigint NOT NULL DEFAULT 0,
+    -- The cash of its adjustments, which adds to the account's.
+    ADD income qd_money NOT NULL DEFAULT 0,
+    DROP CONSTRAINT qd_positions_trades_check, ADD CHECK (trades + adjustments > 0);
+
+-- Universes -----------------------------------------------------------------------------------------
+
+-- A stream without a symbol is a universe, and its length counts moments.
+ALTER TABLE qd_streams
+    ALTER symbol_id DROP NOT NULL,
+    -- Its source has sent every bar that opened up to this time.
+    ADD passed_until timestamptz;
+
+-- Each belongs to one sweep.
+CREATE TABLE qd_universes (
+    stream_id integer PRIMARY KEY REFERENCES qd_streams,
+    -- In seconds: how long after its first live bar a moment closes without the others.
+    grace integer NOT NULL CHECK (grace >= 0),
+    -- Its symbols that have not been removed.
+    size integer NOT NULL,
+    -- The time of its last moment or, before the first, of the newest bar that its symbols had.
+    closed_until timestamptz,
+    -- The moment that is open, the streams that it waited for when it was last looked at, and the end of its grace.
+    open_time timestamptz,
+    awaited integer[] NOT NULL DEFAULT '{}',
+    due_at timestamptz
+) WITH (fillfactor = 50);
+
+CREATE TABLE qd_listings (
+    universe_id integer REFERENCES qd_universes,
+    place integer CHECK (place >= 0),
+    stream_id integer NOT NULL REFERENCES qd_streams,
+    -- The first moment since it was last added.
+    first_moment bigint NOT NULL,
+    removed boolean NOT NULL DEFAULT false,
+    PRIMARY KEY (universe_id, place),
+    UNIQUE (stream_id, universe_id)
+);
+
+CREATE TABLE qd_moments (
+    stream_id integer,
+    number bigint CHECK (number >= 0),
+    time timestamptz NOT NULL,
+    accepted_at timestamptz NOT NULL,
+    format smallint NOT NULL,
+    moment bytea NOT NULL,
+    PRIMARY KEY (stream_id, number),
+    UNIQUE (stream_id, time)
+);
+
+-- What any stream counts: a symbol's bars, or a universe's moments.
+CREATE VIEW qd_stream_times AS
+SELECT stream_id, number, time, accepted_at FROM qd_bars
+UNION ALL SELECT stream_id, number, time, accepted_at FROM qd_moments;
+
+-- Terms, and orders that fill in parts --------------------------------------------------------------
+
+CREATE DOMAIN qd_ratio AS numeric(10, 6) CHECK (VALUE >= 0);
+
+ALTER TABLE qd_accounts
+    ADD leverage qd_ratio NOT NULL DEFAULT 1,
+    ADD maintenance_margin qd_ratio,
+    ADD interest qd_ratio NOT NULL DEFAULT 0,
+    ADD lot qd_quantity CHECK (lot > 0),
+    ADD volume_share qd_ratio;
+
+ALTER TABLE qd_orders
+    -- Why Picket made it, where the account did not ask for just this order.
+    ADD purpose text,
+    -- A split has changed its quantities and prices.
+    ADD rescaled boolean NOT NULL DEFAULT false,
+    DROP CONSTRAINT qd_orders_check,
+    ADD CHECK (CASE status
+        WHEN 'filled' THEN filled_quantity IS NOT DISTINCT FROM quantity AND reason IS NULL
+        WHEN 'rejected' THEN filled_quantity IS NULL AND reason IS NOT NULL
+        ELSE status IN ('open', 'cancelling', 'expired', 'cancelled') AND coalesce(abs(filled_quantity), 0) < abs(quantity)
+             AND (reason IS NOT NULL) = (status = 'cancelled')
+    END AND (filled_quantity IS NULL) = (fill_price IS NULL));
+
+-- A trader's events ---------------------------------------------------------------------------------
+
+ALTER TABLE qd_account_events
+    -- Its number among the account's events of both kinds.
+    ADD place bigint,
+    -- What can change in an order, as it was.
+    ADD quantity qd_quantity, ADD limit_price qd_price, ADD stop_price qd_price,
+    ADD stop_loss qd_price, ADD take_profit qd_price, ADD filled_quantity qd_quantity, ADD fill_price qd_price;
+UPDATE qd_account_events e
+SET place = e.number, quantity = o.quantity, limit_price = o.limit_price, stop_price = o.stop_price,
+    filled_quantity = CASE e.status WHEN o.status THEN o.filled_quantity END,
+    fill_price = CASE e.status WHEN o.status THEN o.fill_price END
+FROM qd_orders o WHERE (o.account_id, o.number) = (e.account_id, e.order_number);
+ALTER TABLE qd_account_events ALTER place SET NOT NULL, ALTER quantity SET NOT NULL, ADD UNIQUE (account_id, place);
+
+-- Each change of a trader's cash or positions.
+CREATE TABLE qd_portfolio_events (
+    account_id bigint,
+    place bigint,
+    cause text NOT NULL,
+    time timestamptz NOT NULL,
+    symbol_id integer NOT NULL,
+    order_number bigint,
+    quantity_change qd_quantity NOT NULL,
+    cash_change qd_money NOT NULL,
+    -- Afterwards.
+    position qd_quantity NOT NULL,
+    cash qd_money NOT NULL,
+    PRIMARY KEY (account_id, place)
+);
+
+ALTER TABLE qd_trader_books ADD last_place bigint NOT NULL DEFAULT 0;
+UPDATE qd_trader_books SET last_place = last_event;
