@@ -22,7 +22,7 @@ row! {
         /// A JSON object.
         pub params: String,
         chunk: ChunkId,
-        stream: StreamId,
+        pub stream: StreamId,
     }
 }
 

@@ -7,10 +7,10 @@ use picket_platform::db::{Session, SqlParam, column};
 use picket_platform::orders::StoredOrder;
 use picket_platform::{Result, row};
 use picket_trading::{
-    Account, AccountId, Cancellation, Order, OrderNumber, OrderStatus, Quantity, Rejection, Report, SymbolId,
+    Account, AccountId, Cancellation, Order, OrderNumber, OrderStatus, Quantity, Rejection, Report, SymbolId, Terms,
 };
 
-pub(crate) fn record(order: StoredOrder, symbol: String) -> OrderRecord {
+fn record(order: StoredOrder, symbol: String, terms: Terms) -> OrderRecord {
     let StoredOrder { account, number, request, status, reason: code, .. } = order;
     let sentence = |code: &str| match status {
         OrderStatus::Rejected => Rejection::from_code(code).map(Rejection::sentence),
@@ -32,7 +32,7 @@ pub(crate) fn record(order: StoredOrder, symbol: String) -> OrderRecord {
         trail: request.trail.or(request.bracket.trail),
         parent_id: order.parent.map(|number| OrderId { account, number }),
         purpose: order.purpose,
-        reason: code.as_deref().and_then(sentence).map(Into::into),
+        reason: code.as_deref().and_then(sentence).map(|sentence| terms.explain(sentence)),
         status,
         code,
         filled_quantity: order.filled.map_or(Quantity::ZERO, |filled| filled.quantity.abs()),
@@ -49,11 +49,23 @@ async fn select(session: &mut Session, source: &str, params: &[&dyn SqlParam]) -
     show_trailing_stops(session, &mut orders).await?;
     let symbols: BTreeMap<SymbolId, String> =
         session.map(SYMBOLS, &[&column(&orders, |order| order.request.symbol)]).await?;
+    let unfunded = orders.iter().filter(|order| order.reason.as_deref() == Some(Rejection::InsufficientEquity.code()));
+    let terms = terms_of(session, &column(unfunded, |order| order.account)).await?;
     let named = |order: StoredOrder| {
+        let terms = terms.get(&order.account).copied().unwrap_or_default();
         let symbol = symbols.get(&order.request.symbol).cloned().unwrap_or_default();
-        record(order, symbol)
+        record(order, symbol, terms)
     };
     Ok(orders.into_iter().map(named).collect())
+}
+
+async fn terms_of(session: &mut Session, accounts: &[AccountId]) -> Result<BTreeMap<AccountId, Terms>> {
+    row! { struct Opened { id: AccountId, terms: Terms } }
+    if accounts.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let rows = session.query("SELECT * FROM qd_accounts WHERE id = ANY($1)", &[&accounts]).await?;
+    Ok(rows.into_iter().map(|Opened { id, terms }| (id, terms)).collect())
 }
 
 /// A trailing stop may move on every bar, so only its account's book says where it stands.

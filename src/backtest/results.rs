@@ -275,7 +275,7 @@ impl Results<'_> {
     fn rejection_warning(&self) -> Option<String> {
         let example = self.runs.iter().find_map(|run| run.first_rejection)?;
         let count: u64 = self.runs.iter().map(|run| run.rejections).sum();
-        Some(format!("rejected orders: {count}. The first: {}", example.sentence()))
+        Some(format!("rejected orders: {count}. The first: {}", self.backtest.terms.explain(example.sentence())))
     }
 
     /// Warns of what went wrong, and fails if no strategy ran to the end.

@@ -24,13 +24,21 @@ const SAMPLES: [Sample; 2] = [SP500, NASDAQ];
 /// Replays the sample data in 20 seconds.
 const BARS_PER_SECOND: f64 = 250.0;
 
-/// An example script and the parameters to sweep, on each sample.
+/// An example script and the parameters to sweep.
 struct Example {
     name: &'static str,
     source: &'static str,
     params: &'static [&'static str],
 }
 
+/// On both samples together. It invests about as much as the others, which hold ten units.
+const PORTFOLIO: Example = Example {
+    name: "rotation",
+    source: picket_samples::MOMENTUM_ROTATION,
+    params: &["period=21,42,63,126,189,252", "top=1,2", "invested=0.2"],
+};
+
+/// On each sample.
 const SWEEPS: [Example; 6] = [
     Example {
         name: "sma",
@@ -98,18 +106,26 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
     shown.unwrap_or(Ok(()))
 }
 
-async fn trade(stack: &Stack, most_bars: usize) -> Result<()> {
-    for Example { name, source, params } in SWEEPS {
-        let script = stack.dir().join(format!("demo-{name}.star"));
-        std::fs::write(&script, source)?;
-        for Sample { symbol, .. } in SAMPLES {
-            let (path, name) = (script.to_string_lossy(), format!("{}-{name}", symbol.to_lowercase()));
-            let mut add = vec!["strategy", "add", &path, "--name", &name, "--symbol", symbol, "--timeframe", "1d"];
-            add.extend(params.iter().flat_map(|param| ["--param", param]));
-            stack.execute_json::<Added>(&add).await?;
-        }
-        std::fs::remove_file(script)?;
+impl Example {
+    /// `symbols` is an option and its value.
+    async fn add(&self, stack: &Stack, name: &str, symbols: [&str; 2]) -> Result<()> {
+        let script = stack.dir().join(format!("demo-{}.star", self.name));
+        std::fs::write(&script, self.source)?;
+        let path = script.to_string_lossy();
+        let mut add = vec!["strategy", "add", &path, "--name", name, symbols[0], symbols[1], "--timeframe", "1d"];
+        add.extend(self.params.iter().flat_map(|param| ["--param", param]));
+        stack.execute_json::<Added>(&add).await?;
+        Ok(std::fs::remove_file(&script)?)
     }
+}
+
+async fn trade(stack: &Stack, most_bars: usize) -> Result<()> {
+    for example in SWEEPS {
+        for Sample { symbol, .. } in SAMPLES {
+            example.add(stack, &format!("{}-{}", symbol.to_lowercase(), example.name), ["--symbol", symbol]).await?;
+        }
+    }
+    PORTFOLIO.add(stack, PORTFOLIO.name, ["--symbols", &SAMPLES.map(|sample| sample.symbol).join(",")]).await?;
     let strategies = stack.client().status().await?.strategies;
     eprintln!("Replaying the S&P 500 and the NASDAQ Composite, from 1999 on, through {strategies} strategies");
 

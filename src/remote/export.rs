@@ -74,7 +74,7 @@ fn fill(fill: &FillRecord) -> [String; 9] {
     cells([number, &order_id.number, time, &inert(symbol), &side.name(), quantity, price, charges, realised])
 }
 
-const ORDER: [&str; 15] = [
+const ORDER: [&str; 14] = [
     "order",
     "placed_at",
     "symbol",
@@ -89,10 +89,9 @@ const ORDER: [&str; 15] = [
     "reason",
     "filled_quantity",
     "fill_price",
-    "purpose",
 ];
 
-fn order(order: &OrderRecord) -> [String; 15] {
+fn order(order: &OrderRecord) -> [String; 14] {
     cells([
         &order.id.number,
         &order.placed_at,
@@ -108,7 +107,6 @@ fn order(order: &OrderRecord) -> [String; 15] {
         &or_blank(order.reason.as_ref()),
         &order.filled_quantity,
         &or_blank(order.fill_price),
-        &or_blank(order.purpose),
     ])
 }
 

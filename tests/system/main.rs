@@ -10,6 +10,7 @@ mod faults;
 mod fleet;
 mod ledger;
 mod monitoring;
+mod portfolios;
 mod scripts;
 mod stack;
 mod support;

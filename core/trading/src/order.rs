@@ -363,7 +363,7 @@ reasons!(Rejection {
     ZeroQuantity = "zero_quantity", "The quantity is zero at 8 decimals, or less than one lot.";
     TooLarge = "too_large", "The order would take the account past the largest holding, value or balance.";
     TooManyOpenOrders = "too_many_open_orders", "The account would have more than 500 open orders, counting the exits of their brackets. A strategy may have 500 in each symbol, and 20,000 in all.";
-    InsufficientEquity = "insufficient_equity", "With its open orders, this order would raise the account's exposure above its equity times its leverage.";
+    InsufficientEquity = "insufficient_equity", "With its open orders, this order would raise the account's exposure above its equity.";
     ClosedOut = "closed_out", "The account's equity reached zero and it was closed out.";
     OutOfStep = "out_of_step", "The strategy's position or cash differed from the gateway's book, so it was paused.";
     ExitOnWrongSide = "exit_on_wrong_side", "The stop loss lies on the gaining side of the order's price, or the take profit on the losing side. Both are prices.";
@@ -373,7 +373,7 @@ reasons!(Rejection {
 
 reasons!(Cancellation {
     Requested = "requested", "The account cancelled the order.";
-    InsufficientEquity = "insufficient_equity", "At the fill price, the rest would have raised the account's exposure above its equity times its leverage.";
+    InsufficientEquity = "insufficient_equity", "At the fill price, the rest would have raised the account's exposure above its equity.";
     ClosedOut = "closed_out", "The account's equity reached zero and it was closed out.";
     OutOfStep = "out_of_step", "The strategy's position or cash differed from the gateway's book, so it was paused.";
     PositionClosed = "position_closed", "The order was an exit, and no position was left for it to reduce.";

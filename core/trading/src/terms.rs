@@ -101,6 +101,14 @@ impl Terms {
         limits.into_iter().filter_map(|(name, value)| Some((name, value?)))
     }
 
+    /// The sentence of a rejection or a cancellation, as it holds under these terms.
+    pub fn explain(&self, sentence: &str) -> String {
+        match sentence.strip_suffix("above its equity.").filter(|_| self.leverage > Ratio::ONE) {
+            Some(start) => format!("{start}above {} times its equity, which is its leverage.", self.leverage),
+            None => sentence.into(),
+        }
+    }
+
     /// The maintenance margin in force.
     pub fn margin(&self) -> Option<Ratio> {
         self.maintenance_margin.or_else(|| (self.leverage > Ratio::ONE).then(|| self.leverage.inverse(2)))

@@ -120,8 +120,8 @@ async fn named(session: &mut Session, name: &str) -> Result<(Owned, u64), Refusa
 
 pub async fn show(db: &Db, name: &str) -> Result<UniverseRecord, Refusal> {
     let mut snapshot = db.snapshot().await?;
-    let (Owned { universe, .. }, _) = named(&mut snapshot, name).await?;
-    Ok(reads::record(&mut snapshot, universe).await?)
+    let stream = steering::targets(&mut snapshot, name).await?[0].stream;
+    Ok(reads::record(&mut snapshot, stream).await?)
 }
 
 /// It applies from the next moment, which may close at once if it waited only for what is removed.

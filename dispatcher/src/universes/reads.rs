@@ -48,12 +48,14 @@ pub async fn describe(db: &Db, account: AccountId) -> Result<Option<UniverseReco
     record(&mut snapshot, universe).await.map(Some)
 }
 
+/// A symbol's own stream is the universe of that one.
 pub(super) async fn record(session: &mut Session, universe: StreamId) -> Result<UniverseRecord> {
-    const SETTINGS: &str =
-        "SELECT length AS moments, grace FROM qd_universes JOIN qd_streams ON id = stream_id WHERE id = $1";
+    const SETTINGS: &str = "SELECT length AS moments, coalesce(grace, 0) AS grace FROM qd_streams LEFT JOIN qd_universes ON id = stream_id WHERE id = $1";
     const LISTED: &str = "
-        SELECT l.place, y.name, l.first_moment FROM qd_listings l JOIN qd_streams s ON s.id = l.stream_id JOIN qd_symbols y ON y.id = s.symbol_id
-        WHERE l.universe_id = $1 AND NOT l.removed ORDER BY l.place";
+        SELECT l.place, y.name, l.first_moment
+        FROM (SELECT place, stream_id, first_moment FROM qd_listings WHERE universe_id = $1 AND NOT removed
+              UNION ALL SELECT 0, $1, 0) l
+        JOIN qd_streams s ON s.id = l.stream_id JOIN qd_symbols y ON y.id = s.symbol_id ORDER BY l.place";
     row! { struct Settings { moments: BarNumber, grace: u32 } }
     row! { struct Listed { place: u32, name: String, first_moment: BarNumber } }
 

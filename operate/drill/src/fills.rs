@@ -1,11 +1,11 @@
-//! The strategies' fills in the ledger, and how those of two runs differ.
+//! The strategies' fills and adjustments in the ledger, and how those of two runs differ.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde::Serialize;
 
-/// Each fill as its strategy and order, and its time, quantity, price and charges.
+/// Each as its strategy and its number, and what it holds.
 pub type Fills = Vec<((String, i64), String)>;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -24,14 +24,11 @@ impl FillChanges {
 
 pub async fn read(sql: &tokio_postgres::Client) -> Result<Fills> {
     const FILLS: &str = "
-        SELECT a.name, t.order_number, concat_ws(' ', t.time, t.quantity, t.price, t.charges) AS fill
-        FROM qd_trades t JOIN qd_accounts a ON a.id = t.account_id WHERE a.kind = 'strategy'";
-    Ok(sql
-        .query(FILLS, &[])
-        .await?
-        .iter()
-        .map(|row| ((row.get("name"), row.get("order_number")), row.get("fill")))
-        .collect())
+        SELECT a.name, t.number, t.fill
+        FROM (SELECT account_id, number, concat_ws(' ', order_number, time, quantity, price, charges) AS fill FROM qd_trades
+              UNION ALL SELECT account_id, number, concat_ws(' ', time, quantity, cash) FROM qd_adjustments) t
+        JOIN qd_accounts a ON a.id = t.account_id WHERE a.kind = 'strategy'";
+    Ok(sql.query(FILLS, &[]).await?.iter().map(|row| ((row.get("name"), row.get("number")), row.get("fill"))).collect())
 }
 
 pub fn compare(expected: &Fills, actual: &Fills) -> FillChanges {

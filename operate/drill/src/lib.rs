@@ -1,5 +1,6 @@
 //! The drill: one workload, run undisturbed and under faults, must give the same fills.
 
+mod bars;
 mod faults;
 mod fills;
 mod report;

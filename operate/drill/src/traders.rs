@@ -11,7 +11,8 @@ use picket_trading::{Cancellation, OrderStatus, OrderType, Quantity, Side};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::workload::{Load, SYMBOLS};
+use super::workload::Load;
+use crate::bars::SYMBOLS;
 
 const PACE: Duration = Duration::from_millis(500);
 /// Beyond this many limit orders, the oldest is cancelled.

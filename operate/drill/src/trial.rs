@@ -26,6 +26,17 @@ const PATIENCE: Duration = Duration::from_secs(90);
 const FINISHING_PATIENCE: Duration = Duration::from_secs(900);
 const POLL: Duration = Duration::from_millis(100);
 
+/// What the portfolios were meant to meet and did not.
+const UNMET: &str = "
+    SELECT name FROM (VALUES
+        ('split', EXISTS (SELECT FROM qd_adjustments WHERE split IS NOT NULL)),
+        ('dividend', EXISTS (SELECT FROM qd_adjustments WHERE dividend IS NOT NULL)),
+        ('symbol that ended', EXISTS (SELECT FROM qd_orders WHERE purpose = 'symbol_ended')),
+        ('late bar', EXISTS (SELECT FROM qd_listings l JOIN qd_bars b USING (stream_id)
+                             JOIN qd_moments m ON m.stream_id = l.universe_id AND m.time = b.time
+                             WHERE b.accepted_at > m.accepted_at))) wanted (name, met)
+    WHERE NOT met";
+
 pub struct Trial {
     pub stack: Stack,
     pub load: Load,
@@ -94,6 +105,8 @@ impl Trial {
         let verified = tokio::select! { verified = load => verified?, Err(error) = disturbance => return Err(error) };
 
         let sql = self.sql().await?;
+        let lacking: Vec<String> = sql.query(UNMET, &[]).await?.iter().map(|row| row.get(0)).collect();
+        ensure!(lacking.is_empty(), "the workload had no {}", lacking.join(", "));
         let audits = try_join_all(traders.iter().map(|trader| trader.audit(&sql))).await?;
         Ok(Books { digest: verified.digest, fills: fills::read(&sql).await?, trader_orders: audits.iter().sum() })
     }

@@ -4,22 +4,26 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
-use picket_api::{Added, NewBar, Problem, Sender};
+use picket_api::{Added, Problem, Sender};
 use picket_client::Client;
 use picket_stack::Stack;
 use tokio::sync::watch;
 
 use super::fills::Fills;
+use crate::bars::{self, FLEETING, SYMBOLS, TIMEFRAME};
 
-pub const SYMBOLS: [&str; 2] = ["ALPHA", "BETA"];
-const TIMEFRAME: &str = "1m";
 const SCRIPT: &str = include_str!("workload.star");
+const PORTFOLIO: &str = include_str!("portfolio.star");
+/// Each sweep has a universe of its own. The second also borrows, and fills in parts.
+const PORTFOLIOS: [(&str, &[&str]); 2] = [
+    ("folio", &["--leverage=1.5", "--charge-ppm=300"]),
+    ("margin", &["--leverage=2", "--interest=0.05", "--lot=1", "--volume-share=0.3"]),
+];
 /// With both symbols, enough strategies to reach every partition.
 const SWEEP: [&str; 4] = ["--param", "period=3..8", "--param", "every=3,5,8"];
 const PACE: Duration = Duration::from_millis(250);
 /// On a slow machine the pace drops, so that the bars that are left would last this long.
 const RESERVE: Duration = Duration::from_secs(30);
-const BARS_PER_REQUEST: usize = 500;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
@@ -46,24 +50,33 @@ pub async fn add_strategies(stack: &Stack) -> Result<()> {
         let add = ["strategy", "add", &script, "--name", symbol, "--symbol", symbol, "--timeframe", TIMEFRAME];
         stack.execute_json::<Added>(&[&add[..], &SWEEP].concat()).await?;
     }
+    std::fs::write(&*script, PORTFOLIO)?;
+    let symbols = [SYMBOLS[0], SYMBOLS[1], FLEETING].join(",");
+    for (name, terms) in PORTFOLIOS {
+        let add = ["strategy", "add", &script, "--name", name, "--symbols", &symbols, "--timeframe", TIMEFRAME];
+        stack.execute_json::<Added>(&[&add[..], terms, &["--param", "every=2,3,5"]].concat()).await?;
+    }
     Ok(())
 }
 
 impl Load {
-    /// Feeds `count` bars to each stream: one at a time until [`Self::finish`], then the rest at once.
+    /// Feeds `count` moments: one at a time until [`Self::finish`], then the rest as fast as it can.
     pub async fn feed(&self, client: &Client, count: usize) -> Result<()> {
-        let timeframe = TIMEFRAME.parse()?;
-        let mut streams = [0, 1].map(|index| {
-            let bars = picket_samples::random_walk(index as u64, timeframe);
-            bars.map(move |bar| NewBar::of(SYMBOLS[index], timeframe, bar.time.into(), &bar))
-        });
-        let mut left = count;
+        let (mut turns, mut left) = (bars::turns(), count);
         while left > 0 {
             let pause = tokio::time::sleep(PACE.max(RESERVE / left as u32));
-            let step = if self.is_finishing() { left.min(BARS_PER_REQUEST) } else { 1 };
-            let bars: Vec<_> = streams.iter_mut().flat_map(|stream| stream.take(step)).collect();
+            let (mut bars, mut passed) = (Vec::new(), None);
+            for turn in turns.by_ref().take(if self.is_finishing() { left } else { 1 }) {
+                bars.extend(turn.bars);
+                (passed, left) = (turn.passed, left - 1);
+                if turn.withholds {
+                    break;
+                }
+            }
             self.until_answered(client, async |client| client.store_bars(&bars, Sender::Feed).await).await?;
-            left -= step;
+            if let Some(passed) = &passed {
+                self.until_answered(client, async |client| client.pass_bars(passed).await).await?;
+            }
             self.fed.send_replace(count - left);
             if !self.is_finishing() {
                 pause.await;

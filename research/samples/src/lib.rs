@@ -18,5 +18,6 @@ pub const BOLLINGER_REVERSION: &str = include_str!("../../../examples/bollinger_
 pub const DIP_BUYER: &str = include_str!("../../../examples/dip_buyer.star");
 pub const DONCHIAN_BREAKOUT: &str = include_str!("../../../examples/donchian_breakout.star");
 pub const MACD_TREND: &str = include_str!("../../../examples/macd_trend.star");
+pub const MOMENTUM_ROTATION: &str = include_str!("../../../examples/momentum_rotation.star");
 pub const RSI_REVERSION: &str = include_str!("../../../examples/rsi_reversion.star");
 pub const SMA_CROSS: &str = include_str!("../../../examples/sma_cross.star");

@@ -24,13 +24,23 @@ impl Events {
 
     /// The event's id and its order's status, or `None` at the end.
     pub async fn next(&mut self) -> Option<(u64, String)> {
+        let (id, name, order) = self.next_of_any_kind().await?;
+        assert_eq!(name, None);
+        Some((id, order["status"].as_str().unwrap().into()))
+    }
+
+    /// The event's id, name and data.
+    pub async fn next_of_any_kind(&mut self) -> Option<(u64, Option<String>, Value)> {
         loop {
             while let Some((event, rest)) = self.unread.clone().split_once("\n\n") {
                 self.unread = rest.into();
                 let field = |name| event.lines().find_map(|line| line.strip_prefix(name));
                 if let Some((id, data)) = field("id: ").zip(field("data: ")) {
-                    let order: Value = serde_json::from_str(data).unwrap();
-                    return Some((id.parse().unwrap(), order["status"].as_str().unwrap().into()));
+                    return Some((
+                        id.parse().unwrap(),
+                        field("event: ").map(Into::into),
+                        serde_json::from_str(data).unwrap(),
+                    ));
                 }
             }
             self.unread += str::from_utf8(&in_time("an event", self.response.chunk()).await.unwrap()?).unwrap();

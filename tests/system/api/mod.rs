@@ -3,7 +3,7 @@
 pub mod caller;
 mod commands;
 mod document;
-mod events;
+pub mod events;
 mod exits;
 mod marks;
 mod orders;

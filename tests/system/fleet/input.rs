@@ -43,7 +43,9 @@ async fn a_stream_only_grows() {
 async fn bars_from_kafka_are_stored_and_a_bad_one_costs_its_neighbours_nothing() {
     let stack = TestStack::start().await;
     stack.add_strategy("buyer", "def on_bar(ctx):\n    order(1)\n", "X", &[]).await;
-    let mut payloads: Vec<_> = Bars::walk("X", 2, 20).0.iter().map(Value::to_string).collect();
+    let mut bars = Bars::walk("X", 2, 20).0;
+    (bars[10]["split"], bars[10]["dividend"]) = (json!(2), json!("0.5"));
+    let mut payloads: Vec<_> = bars.iter().map(Value::to_string).collect();
     payloads.insert(7, "no bar".into());
     payloads.insert(13, Bars::flat("X", &[1]).0[0].to_string());
 
@@ -54,6 +56,7 @@ async fn bars_from_kafka_are_stored_and_a_bad_one_costs_its_neighbours_nothing()
     }
     eventually("every fill is booked", async || stack.count("SELECT count(*) FROM qd_trades").await == 19).await;
     assert_eq!(stack.count("SELECT count(*) FROM qd_dead_letters").await, 2);
+    assert_eq!(stack.json(&["strategy", "show", "buyer"]).await["dividends"], "9");
     stack.verified_digest().await;
 }
 

@@ -7,7 +7,7 @@ async fn it_trades_verifies_and_exits_without_a_terminal() {
     let arguments = ["demo", "--bars", "150", "--dir", dir.path().to_str().unwrap()];
     // The demo must not write to a database that the shell names.
     let run = picket_within(5 * PATIENCE, &[("DATABASE_URL".into(), "not a URL".into())].into(), &arguments).await;
-    assert!(run.stderr.contains("through 1004 strategies"), "{}", run.stderr);
+    assert!(run.stderr.contains("through 1016 strategies"), "{}", run.stderr);
     let printed = run.success();
     let (leaderboard, verification) = printed.split_once("$ picket verify").unwrap();
     assert!(leaderboard.contains("nasdaq-"), "{printed}");

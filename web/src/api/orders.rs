@@ -126,7 +126,7 @@ pub async fn show(
 /// Cancel an order
 ///
 /// An order that was resting when the current bar opened answers `cancelling`, and that bar may still fill it.
-/// One that has filled, expired or been rejected, or that closes out the account, gets 409.
+/// One that has filled, expired or been rejected, or that closes out the account or meets a margin call, gets 409.
 #[utoipa::path(delete, path = "/orders/{id}", params(("id" = String, Path)), responses((status = OK, body = OrderRecord)))]
 pub async fn cancel(
     State(app): State<App>,
@@ -138,9 +138,10 @@ pub async fn cancel(
     };
     let refusal = match order.status {
         OrderStatus::Cancelled | OrderStatus::Cancelling => return Ok(Json(*order)),
-        OrderStatus::Open => {
-            HttpError::conflict("closing_out", format!("order {id} closes out the account and cannot be cancelled"))
-        }
+        OrderStatus::Open => HttpError::conflict(
+            "closing_out",
+            format!("order {id} closes out the account or meets a margin call, and cannot be cancelled"),
+        ),
         status => HttpError::conflict("not_open", format!("order {id} is {status}, so it cannot be cancelled")),
     };
     Err(refusal.with_order(order))

@@ -181,7 +181,9 @@ impl<'v> StarlarkValue<'v> for Context<'v> {
                 heap.alloc(AllocList(account.open_orders().iter().map(|it| records::order(it, universe, heap))))
             }
             "fills" => heap.alloc(AllocList(fills.iter().map(|it| records::fill(it, universe, heap)))),
-            "rejections" => heap.alloc(AllocList(refusals.iter().map(|it| records::refusal(it, universe, heap)))),
+            "rejections" => {
+                heap.alloc(AllocList(refusals.iter().map(|it| records::refusal(it, account.terms(), universe, heap))))
+            }
             _ => return None,
         })
     }

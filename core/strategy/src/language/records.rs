@@ -1,6 +1,6 @@
 //! Orders, fills and refusals, as scripts see them.
 
-use picket_trading::{Fill, Order, Price, Side, Time, Trail, Universe};
+use picket_trading::{Fill, Order, Price, Side, Terms, Time, Trail, Universe};
 use starlark::values::none::NoneOr;
 use starlark::values::structs::AllocStruct;
 use starlark::values::{Heap, Value};
@@ -52,12 +52,12 @@ pub fn fill<'v>(fill: &Fill, universe: &Universe, heap: Heap<'v>) -> Value<'v> {
     ]))
 }
 
-pub fn refusal<'v>(refusal: &RefusedOrder, universe: &Universe, heap: Heap<'v>) -> Value<'v> {
+pub fn refusal<'v>(refusal: &RefusedOrder, terms: &Terms, universe: &Universe, heap: Heap<'v>) -> Value<'v> {
     heap.alloc(AllocStruct([
         ("order", heap.alloc(refusal.order.0)),
         ("symbol", heap.alloc(universe.name(refusal.symbol))),
         ("quantity", heap.alloc(refusal.quantity.to_f64())),
         ("code", heap.alloc(refusal.reason.code())),
-        ("reason", heap.alloc(refusal.reason.sentence())),
+        ("reason", heap.alloc(terms.explain(refusal.reason.sentence()))),
     ]))
 }
