@@ -123,7 +123,7 @@ pub fn run(args: Args, output: Output) -> Result<()> {
     let params = |index| script.params(&sweep.combination(index).overrides).expect("every value was checked");
     let run = |indexes: Vec<usize>, detail| {
         let progress = progress_bar((indexes.len() * data.times().len()) as u64, "evaluations");
-        backtest.run(&indexes, params, detail, |count| progress.inc(count))
+        backtest.run(&indexes, &params, detail, &|count| progress.inc(count))
     };
     let shown = args.top.map_or(if output.json { usize::MAX } else { TABLE_ROWS }, usize::from).min(sweep.size());
     let detail = Detail {

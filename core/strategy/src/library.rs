@@ -47,12 +47,14 @@ struct Stream {
 }
 
 impl Stream {
-    /// From `first` on, which is the bar with this number.
-    fn walk(&self, first: StreamBar, number: usize) -> impl Iterator<Item = StreamBar> {
-        let mut later = self.bars[number + 1..].iter().zip(number as u64 + 1..);
-        std::iter::successors(Some(first), move |previous| {
-            later.next().map(|(bar, number)| StreamBar::after(Some(previous), BarNumber(number), *bar, false))
-        })
+    /// Goes on from `known`, the bar with the first of these numbers.
+    fn walk(&self, mut known: StreamBar, numbers: Range<usize>, mut visit: impl FnMut(usize, &StreamBar)) {
+        for number in numbers.clone() {
+            if number > numbers.start {
+                known = StreamBar::after(Some(&known), BarNumber(number as u64), self.bars[number], false);
+            }
+            visit(number, &known);
+        }
     }
 }
 
@@ -69,7 +71,12 @@ impl MemoryLibrary {
         }
         let first = bars.first().map(|bar| StreamBar::after(None, BarNumber::FIRST, *bar, !columns.0.is_empty()));
         let mut stream = Stream { bars, strides: Vec::new(), columns };
-        stream.strides = first.into_iter().flat_map(|first| stream.walk(first, 0)).step_by(STRIDE).collect();
+        if let Some(first) = first {
+            let mut strides = Vec::with_capacity(stream.bars.len().div_ceil(STRIDE));
+            stream
+                .walk(first, 0..stream.bars.len(), |number, bar| strides.extend((number % STRIDE == 0).then_some(bar)));
+            stream.strides = strides;
+        }
         self.streams.insert(listing.stream, Arc::new(stream));
         self.listings.insert(listing.stream, Arc::new([listing]));
     }
@@ -124,9 +131,8 @@ impl Library for MemoryLibrary {
     fn bars(&mut self, wanted: &Ranges) -> Result<Vec<Vec<StreamBar>>, LibraryError> {
         self.each(wanted, |stream, range| {
             let (stride, mut bars) = (range.start / STRIDE, Vec::with_capacity(range.len()));
-            bars.extend(
-                stream.walk(stream.strides[stride], stride * STRIDE).skip(range.start % STRIDE).take(range.len()),
-            );
+            let keep = |number, bar: &StreamBar| bars.extend((number >= range.start).then_some(bar));
+            stream.walk(stream.strides[stride], stride * STRIDE..range.end, keep);
             bars
         })
     }

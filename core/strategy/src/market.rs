@@ -77,6 +77,11 @@ impl Market {
             let values: Vec<_> = (0..count).rev().map(|back| self.recall(reader, inner, bar - back)[0]).collect();
             return indicator.over_inner(&values);
         }
+        // A ranking asks this of every symbol, over long periods, and it has no use for the bars between.
+        if indicator.kind == Kind::Roc {
+            let ends = [bar - indicator.warm_up(), bar].map(|end| self.history.read(track, end..end + 1)[0]);
+            return indicator.over_bars(&ends);
+        }
         let session = indicator.session_start().map(|start| self.history.first_since(track, start, bar));
         let Some(anchor) = session.or_else(|| indicator.anchor(bar)) else {
             return indicator.over_bars(self.history.read(track, bar - indicator.warm_up()..bar + 1));

@@ -27,8 +27,34 @@ pub(crate) enum Rounding {
     Truncate,
 }
 
+/// A few digits with perhaps a point, and nothing to round: nearly every cell of a bar file.
+fn parse_short(text: &str, decimals: u32) -> Option<i128> {
+    const POWERS: [u64; 19] = {
+        let (mut powers, mut index) = ([1; 19], 1);
+        while index < powers.len() {
+            powers[index] = 10 * powers[index - 1];
+            index += 1;
+        }
+        powers
+    };
+    let (mut digits, mut point) = (0u64, None);
+    for (place, byte) in text.bytes().enumerate() {
+        match byte {
+            b'0'..=b'9' if place < 18 => digits = digits * 10 + u64::from(byte - b'0'),
+            b'.' if point.is_none() => point = Some(place),
+            _ => return None,
+        }
+    }
+    let written = point.map_or(0, |point| text.len() - point - 1);
+    let scale = POWERS.get((decimals as usize).checked_sub(written)?)?;
+    (text.len() > usize::from(point.is_some())).then(|| i128::from(digits) * i128::from(*scale))
+}
+
 /// Reads `-12.5` or `1.25e3` as a count of `10^-decimals`, without passing through a float.
 pub(crate) fn parse(text: &str, decimals: u32, rounding: Rounding) -> Result<i128, AmountError> {
+    if let Some(units) = parse_short(text, decimals) {
+        return Ok(units);
+    }
     let (negative, text) = match text.strip_prefix('-') {
         Some(rest) => (true, rest),
         None => (false, text.strip_prefix('+').unwrap_or(text)),

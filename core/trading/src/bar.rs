@@ -138,17 +138,22 @@ pub struct StreamBar {
 
 impl StreamBar {
     /// `number` is the bar's own.
+    #[inline]
     pub fn after(previous: Option<&Self>, number: BarNumber, bar: Bar, has_columns: bool) -> Self {
-        let Some(&previous) = previous else {
-            return Self { bar, obv: bar.volume, last_split: BarNumber::FIRST, has_columns };
-        };
-        let previous = bar.split.map_or(previous, |split| Self { last_split: number, ..previous.rescaled(split) });
-        let obv = match bar.close.cmp(&previous.bar.close) {
-            Ordering::Greater => previous.obv.saturating_add(bar.volume),
-            Ordering::Less => previous.obv.saturating_add(-bar.volume),
-            Ordering::Equal => previous.obv,
-        };
-        Self { bar, obv, last_split: previous.last_split, has_columns: has_columns || previous.has_columns }
+        let mut next = Self { bar, obv: bar.volume, last_split: BarNumber::FIRST, has_columns };
+        if let Some(previous) = previous {
+            let (mut close, mut obv) = (previous.bar.close, previous.obv);
+            (next.last_split, next.has_columns) = (previous.last_split, has_columns || previous.has_columns);
+            if let Some(split) = bar.split {
+                (close, obv, next.last_split) = (split.price(close), split.quantity(obv), number);
+            }
+            next.obv = match bar.close.cmp(&close) {
+                Ordering::Greater => obv.saturating_add(bar.volume),
+                Ordering::Less => obv.saturating_add(-bar.volume),
+                Ordering::Equal => obv,
+            };
+        }
+        next
     }
 
     /// As it is seen after a later split.

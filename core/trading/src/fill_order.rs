@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use crate::account::When;
 use crate::funds::Exposure;
 use crate::matching::{self, Phase, Reach};
-use crate::passage::bar_of;
+use crate::passage::{Few, bar_of};
 use crate::{
     Account, Cancellation, ClosedBar, Journal, Order, OrderNumber, OrderRequest, OrderState, Price, Quantity, Side,
     SymbolId,
@@ -72,11 +72,15 @@ enum Precedence {
     Inside { gain_at_close: i128 },
 }
 
+fn return_to(all: &mut Vec<Order>, some: &mut Vec<Order>) {
+    if all.is_empty() { std::mem::swap(all, some) } else { all.append(some) }
+}
+
 /// Oldest first within each symbol.
-fn by_symbol(mut orders: Vec<Order>) -> Vec<Vec<Order>> {
+fn by_symbol(mut orders: Vec<Order>) -> Few<Vec<Order>> {
     let same = |one: &Order, other: &Order| one.request.symbol == other.request.symbol;
     if orders.iter().all(|order| same(order, &orders[0])) {
-        return vec![orders];
+        return Few::from_buf([orders]);
     }
     orders.sort_by_key(|order| order.request.symbol);
     orders.chunk_by(same).map(<[Order]>::to_vec).collect()
@@ -93,7 +97,7 @@ impl Account {
         if self.orders.is_empty() {
             return;
         }
-        let (mut legs, mut idle, mut turns) = (Vec::new(), Vec::new(), BinaryHeap::new());
+        let (mut legs, mut idle, mut turns) = (Few::new(), Vec::new(), BinaryHeap::new());
         for orders in by_symbol(std::mem::take(&mut self.orders)) {
             let Some(closed) = bar_of(bars, orders[0].request.symbol) else {
                 idle.extend(orders);
@@ -101,6 +105,10 @@ impl Account {
             };
             self.orders = orders;
             let candidates = self.candidates(closed, journal);
+            if candidates.is_empty() {
+                return_to(&mut idle, &mut self.orders);
+                continue;
+            }
             turns.extend(self.next_fill(&candidates).map(|turn| Reverse((turn, legs.len()))));
             let (orders, volume) = (std::mem::take(&mut self.orders), self.terms.share_of(closed.bar.volume));
             legs.push(Leg { closed, orders, candidates, volume });
@@ -132,10 +140,7 @@ impl Account {
         for Leg { orders, candidates, .. } in legs {
             self.orders = orders;
             self.end_unfilled(candidates, journal);
-            if idle.is_empty() {
-                std::mem::swap(&mut idle, &mut self.orders);
-            }
-            idle.append(&mut self.orders);
+            return_to(&mut idle, &mut self.orders);
         }
         idle.sort_unstable_by_key(|order| order.number);
         self.orders = idle;

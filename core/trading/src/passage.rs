@@ -1,10 +1,15 @@
 //! Takes an account through a moment: interest, splits and dividends, symbols that end, fills, and the margin.
 
+use smallvec::SmallVec;
+
 use crate::scene::Quote;
 use crate::{Account, Bar, ClosedBar, Journal, OrderNumber, Presence, Price, Scene, SymbolId};
 
 /// Where a symbol comes among an account's. Ids differ between installations, so a strategy's never decide.
 pub(crate) type Places<'a> = &'a dyn Fn(SymbolId) -> usize;
+
+/// One for each of an account's symbols. Most have one, and sweeps of those spend their time here.
+pub(crate) type Few<T> = SmallVec<[T; 1]>;
 
 /// `bars` are in the order of their symbols.
 pub(crate) fn bar_of<'a>(bars: &'a [ClosedBar<'a>], symbol: SymbolId) -> Option<&'a ClosedBar<'a>> {
@@ -22,18 +27,29 @@ impl Account {
         if self.ignores(scene) {
             return;
         }
-        let quotes: Vec<_> = self.symbols().into_iter().map(|symbol| scene.quote(symbol)).collect();
+        let mut quotes = Few::new();
+        for symbol in self.each_symbol() {
+            if quotes.last().is_none_or(|last: &&Quote| last.symbol != symbol) {
+                quotes.push(scene.quote(symbol));
+            }
+        }
+        quotes.sort_by_key(|quote| quote.symbol);
+        quotes.dedup_by_key(|quote| quote.symbol);
         let (closes, places) = (|symbol| scene.price(symbol), |symbol| scene.quote(symbol).place);
         self.pay_interest(scene.moment.time, journal);
-        self.meet_late_bars(scene, &quotes, journal);
+        if quotes.iter().any(|quote| !quote.late.is_empty()) {
+            self.meet_late_bars(scene, &quotes, journal);
+        }
 
         let current = quotes.iter().filter(|quote| quote.is_current);
-        let bars: Vec<_> = current.map(|quote| ClosedBar::of(quote.symbol, scene.timeframe, &quote.last)).collect();
-        self.adjust(&bars, &places, journal);
-        let mut ending: Vec<_> = quotes.iter().filter(|quote| quote.presence == Presence::Ending).collect();
-        ending.sort_unstable_by_key(|quote| quote.place);
-        for Quote { symbol, last, is_current, .. } in ending {
-            self.leave(*symbol, scene.moment.time, if *is_current { last.open } else { last.close }, journal);
+        let bars: Few<_> = current.map(|quote| ClosedBar::of(quote.symbol, scene.timeframe, &quote.last)).collect();
+        if scene.is_eventful() {
+            self.adjust(&bars, &places, journal);
+            let mut ending: Vec<_> = quotes.iter().filter(|quote| quote.presence == Presence::Ending).collect();
+            ending.sort_unstable_by_key(|quote| quote.place);
+            for Quote { symbol, last, is_current, .. } in ending {
+                self.leave(*symbol, scene.moment.time, if *is_current { last.open } else { last.close }, journal);
+            }
         }
         self.work_orders(&bars, &closes, journal);
         let known = self.last_order;

@@ -23,6 +23,8 @@ const COARSE_STEPS: i128 = 100;
 const FIRST_USUAL_RANK: u64 = FINE_BELOW as u64;
 const FIRST_USUAL_STEPS: u64 = (FINE_BELOW / STEP) as u64;
 const LAST_USUAL_RANK: u64 = FIRST_USUAL_RANK + ((COARSE_ABOVE - FINE_BELOW) / STEP) as u64;
+const FIRST_INNER_STEPS: u64 = FIRST_USUAL_STEPS + 1;
+const LAST_USUAL_STEPS: u64 = (COARSE_ABOVE / STEP) as u64;
 
 /// From 10⁻¹² to 10¹¹, with 10 decimals: 18 below 0.001, and 8 above 10,000,000.
 ///
@@ -140,7 +142,14 @@ impl FromStr for Price {
         let at = |grain: i128| {
             parse(text, Self::DECIMALS - grain.ilog10(), Rounding::HalfEven).map(|count| count.saturating_mul(grain))
         };
-        let usual = at(STEP)?;
+        let steps = parse(text, Self::DECIMALS - STEP.ilog10(), Rounding::HalfEven)?;
+        // Spares nearly every price the divisions of 128 bits.
+        if let Ok(steps @ FIRST_INNER_STEPS..=LAST_USUAL_STEPS) = u64::try_from(steps) {
+            return Ok(Self(
+                NonZeroU64::new(steps - FIRST_USUAL_STEPS + FIRST_USUAL_RANK).expect("it is above the first"),
+            ));
+        }
+        let usual = steps.saturating_mul(STEP);
         // A price just under 0.001 rounds to it at first.
         match if usual == FINE_BELOW { 1 } else { Self::grain(usual) } {
             STEP => Self::from_units(usual),

@@ -98,9 +98,9 @@ impl Backtest<'_> {
     pub fn run(
         &self,
         indexes: &[usize],
-        params: impl Fn(usize) -> Params + Sync,
+        params: &(dyn Fn(usize) -> Params + Sync),
         detail: Detail,
-        progress: impl Fn(u64) + Sync,
+        progress: &(dyn Fn(u64) + Sync),
     ) -> Result<Vec<Run>, SandboxError> {
         let mut library = self.data.library.clone();
         let script = library.add_script(self.source);
@@ -123,7 +123,7 @@ impl Backtest<'_> {
             };
             let mut runs = Vec::new();
             while let Some(chunk) = chunks.get(next.fetch_add(1, Ordering::Relaxed)) {
-                let outcome = worker.run_chunk(chunk, &params, &progress);
+                let outcome = worker.run_chunk(chunk, params, progress);
                 runs.extend(outcome.inspect_err(|_| next.store(chunks.len(), Ordering::Relaxed))?);
             }
             Ok::<_, SandboxError>(runs)
@@ -144,8 +144,8 @@ impl Tester<'_> {
     fn run_chunk(
         &mut self,
         indexes: &[usize],
-        params: &impl Fn(usize) -> Params,
-        progress: &impl Fn(u64),
+        params: &dyn Fn(usize) -> Params,
+        progress: &dyn Fn(u64),
     ) -> Result<Vec<Run>, SandboxError> {
         let Backtest { data, cash, terms, .. } = *self.backtest;
         let (timeframe, tested, close) = (data.timeframe, data.times(), data.closes());

@@ -45,7 +45,7 @@ fn run_on(timeframe: &str, symbols: Vec<SymbolBars>, terms: Terms, source: &str)
     let script =
         Sandbox::new(PICKET.into()).compile("test.star", source).unwrap().unwrap_or_else(|error| panic!("{error}"));
     let backtest = Backtest { program: PICKET.as_ref(), source, data: &data, cash: Money::whole(10_000), terms };
-    backtest.run(&[0], |_| script.defaults.clone(), Detail { entries: true, logs: true }, |_| ()).unwrap().remove(0)
+    backtest.run(&[0], &|_| script.defaults.clone(), Detail { entries: true, logs: true }, &|_| ()).unwrap().remove(0)
 }
 
 fn run(symbols: Vec<SymbolBars>, body: &str) -> Run {

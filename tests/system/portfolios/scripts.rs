@@ -138,3 +138,16 @@ async fn the_result_names_symbols_endings_dividends_and_margin_calls() {
         assert!(message.contains(cause), "{message}");
     }
 }
+
+#[test]
+fn every_example_in_the_manual_runs() {
+    let blocks: Vec<_> = include_str!("../../../docs/portfolios.md").split("```python\n").skip(1).collect();
+    assert!(blocks.len() >= 2);
+    for source in blocks.iter().map(|block| block.split("```").next().unwrap()) {
+        let walk =
+            |(name, seed)| with_bars(name, picket_samples::random_walk(seed, Timeframe::DAY).take(200).collect());
+        let run =
+            run_on("1d", ["SPY", "QQQ", "TLT"].into_iter().zip(0..).map(walk).collect(), Terms::default(), source);
+        assert!(!printed(&run).is_empty() || run.statistics.trades > 0, "this does nothing:\n{source}");
+    }
+}

@@ -16,12 +16,15 @@ use self::pages::{Pages, to_end_of_page};
 pub use self::row::Row;
 use crate::library::{Library, Ranges};
 
-/// Of each kind of thing kept: about 110 MiB of bars, or 12 MiB of seats.
-const KEPT: usize = 1 << 20;
-/// And so many more bars for each symbol of the largest universe.
-const KEPT_FOR_SYMBOL: usize = 512;
+/// Of each kind of thing kept: 56 MiB of bars, or 6 MiB of seats.
+const KEPT: usize = 1 << 19;
+/// And so many more bars for each symbol's stream, up to 448 MiB in all.
+const KEPT_FOR_STREAM: usize = 512;
+const MOST_KEPT: usize = 1 << 22;
 /// Bars that are fetched together, for a universe's next moments or to make longer ones.
 const BARS_AT_ONCE: u64 = 1 << 16;
+/// Bars that have been joined are let go once so many lie before a window.
+const JOINED_BEFORE: u64 = 1 << 13;
 const LOST: &str = "the sandbox cannot go on without its bars";
 
 /// The bars that a reading goes through.
@@ -64,13 +67,13 @@ pub struct History {
     /// The longer bars that were kept at the last trim.
     longer_kept: usize,
     joined: Vec<StreamBar>,
-    /// What `joined` holds. The strategies of a chunk tend to ask for the same bars, one after another.
-    last_read: Option<(Track, Range<BarNumber>)>,
+    /// Whose bars `joined` holds, and from where. A chunk's windows mostly lie inside them, or end one bar later.
+    joined_from: Option<(Track, BarNumber)>,
 }
 
 impl History {
     pub fn new(library: Box<dyn Library>) -> Self {
-        let (bars, rows, moments, universes, ends, groupings, longer, joined, last_read) = Default::default();
+        let (bars, rows, moments, universes, ends, groupings, longer, joined, joined_from) = Default::default();
         Self {
             library,
             bars,
@@ -83,7 +86,7 @@ impl History {
             longer,
             longer_kept: 0,
             joined,
-            last_read,
+            joined_from,
         }
     }
 
@@ -221,23 +224,30 @@ impl History {
     }
 
     pub fn read(&mut self, track: Track, range: Range<BarNumber>) -> &[StreamBar] {
-        let wanted = Some((track, range.clone()));
-        if self.last_read != wanted {
+        let reaches = |(own, first): &(Track, BarNumber)| {
+            *own == track && (*first..=*first + JOINED_BEFORE.min(self.joined.len() as u64)).contains(&range.start)
+        };
+        let first = self.joined_from.filter(reaches).map(|(_, first)| first).unwrap_or_else(|| {
+            self.joined.clear();
+            range.start
+        });
+        self.joined_from = Some((track, first));
+
+        let more = first + self.joined.len() as u64..range.end;
+        if !more.is_empty() {
             if let Some(index) = track.grouping {
-                self.joined.clear();
-                self.joined.extend(self.longer[&(track.stream, index)].bars(&range));
+                self.joined.extend(self.longer[&(track.stream, index)].bars(&more));
             } else {
-                while !self.bars.join(track.stream, &range, &mut self.joined) {
-                    self.load_bars(&self.around(track.stream, &range));
+                while !self.bars.join(track.stream, &more, &mut self.joined) {
+                    self.load_bars(&self.around(track.stream, &more));
                 }
             }
-            self.rescale(track, &range);
-            self.last_read = wanted;
+            self.rescale(track, &more);
         }
-        &self.joined
+        &self.joined[(range.start - first) as usize..(range.end - first) as usize]
     }
 
-    /// Applies each split to the joined bars that came before it, oldest first.
+    /// Applies each split to those of the newly joined bars that came before it, oldest first.
     fn rescale(&mut self, track: Track, range: &Range<BarNumber>) {
         let (mut splits, mut number) = (Vec::new(), track.last_split);
         while number > self.last_of(track, range.start) {
@@ -246,7 +256,8 @@ impl History {
         }
         for (number, split) in splits.into_iter().rev() {
             let earlier = BarNumber::each(range).take_while(|bar| self.last_of(track, *bar) < number).count();
-            self.joined[..earlier].iter_mut().for_each(|stored| *stored = stored.rescaled(split));
+            let new = self.joined.len() - (range.end - range.start) as usize;
+            self.joined[new..new + earlier].iter_mut().for_each(|stored| *stored = stored.rescaled(split));
         }
     }
 
@@ -271,7 +282,7 @@ impl History {
 
     /// Only between calls: a track of longer bars does not outlive it.
     fn trim(&mut self) {
-        let most = KEPT + KEPT_FOR_SYMBOL * self.largest_universe;
+        let most = (KEPT + KEPT_FOR_STREAM * self.ends.len()).min(MOST_KEPT);
         self.bars.trim(most);
         self.rows.trim(most);
         self.moments.trim((KEPT / self.largest_universe.max(16)).max(256));

@@ -83,9 +83,9 @@ impl<T: Clone> Pages<T> {
         page.items.get((number.0 % PAGE) as usize)
     }
 
-    /// Replaces the contents of `into`, and says whether the range was all there.
+    /// Appends the range to `into` if it is all there, and says whether it was.
     pub fn join(&mut self, stream: StreamId, range: &Range<BarNumber>, into: &mut Vec<T>) -> bool {
-        into.clear();
+        let before = into.len();
         self.reads += 1;
         let pages = pages_of(range);
         for ((_, number), page) in self.pages.range_mut((stream, pages.start)..(stream, pages.end)) {
@@ -94,7 +94,9 @@ impl<T: Clone> Pages<T> {
             into.extend_from_slice(page.items.get(part).unwrap_or_default());
             page.used = self.reads;
         }
-        into.len() as u64 == range.end - range.start
+        let is_whole = (into.len() - before) as u64 == range.end - range.start;
+        into.truncate(if is_whole { into.len() } else { before });
+        is_whole
     }
 
     /// Above `most` items, drops the half of the pages that has gone unused the longest.

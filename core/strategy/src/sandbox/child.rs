@@ -40,7 +40,9 @@ pub fn serve_if_sandbox() {
 
 fn give_up(reason: String) -> ! {
     let mut out = io::stdout();
-    _ = guard::uninterrupted(|| wire::send(&mut out, &Reply::Broken(reason)).and_then(|()| out.flush()));
+    _ = guard::uninterrupted(|| {
+        wire::send(&mut out, &mut Vec::new(), &Reply::Broken(reason)).and_then(|()| out.flush())
+    });
     guard::exit()
 }
 
@@ -95,7 +97,9 @@ struct Parent(Rc<File>);
 impl Parent {
     fn ask<T: DeserializeOwned>(&self, need: &Reply) -> Result<T, LibraryError> {
         let mut socket = &*self.0;
-        Ok(guard::uninterrupted(|| wire::send(&mut socket, need).and_then(|()| wire::receive(&mut socket)))?)
+        Ok(guard::uninterrupted(|| {
+            wire::send(&mut socket, &mut Vec::new(), need).and_then(|()| wire::receive(&mut socket))
+        })?)
     }
 }
 

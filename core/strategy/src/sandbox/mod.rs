@@ -120,7 +120,7 @@ impl Sandbox {
     pub fn run(
         &mut self,
         jobs: &[Job],
-        library: &mut impl Library,
+        library: &mut dyn Library,
         options: RunOptions,
         strikes: &mut Strikes,
     ) -> Result<Vec<Outcome>, SandboxError> {
@@ -142,7 +142,7 @@ impl Sandbox {
     fn run_round(
         &mut self,
         round: &mut [(Slice, &mut Progress<'_>)],
-        library: &mut impl Library,
+        library: &mut dyn Library,
         rules: &mut Rules,
     ) -> Result<(), SandboxError> {
         let (mut next, mut losses) = (0, 0);
@@ -181,7 +181,7 @@ impl Sandbox {
     fn converse(
         &mut self,
         request: &Request,
-        library: &mut impl Library,
+        library: &mut dyn Library,
         mut take: impl FnMut(Reply) -> bool,
     ) -> Result<(), Interruption> {
         let unread = |error| Interruption::Fatal(SandboxError::Library(error));

@@ -17,6 +17,7 @@ const MAX_SILENCE: Duration = Duration::from_secs(10);
 pub struct SandboxProcess {
     child: Child,
     socket: BufReader<UnixStream>,
+    frame: Vec<u8>,
 }
 
 impl SandboxProcess {
@@ -33,7 +34,7 @@ impl SandboxProcess {
             .stderr(Stdio::null())
             .spawn()
             .map_err(|error| io::Error::new(error.kind(), format!("cannot start {}: {error}", program.display())))?;
-        Ok(Self { child, socket: BufReader::with_capacity(64 << 10, ours) })
+        Ok(Self { child, socket: BufReader::with_capacity(64 << 10, ours), frame: Vec::new() })
     }
 
     pub fn id(&self) -> u32 {
@@ -41,7 +42,7 @@ impl SandboxProcess {
     }
 
     pub fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
-        wire::send(self.socket.get_mut(), message)
+        wire::send(self.socket.get_mut(), &mut self.frame, message)
     }
 
     pub fn receive(&mut self) -> io::Result<Reply> {

@@ -61,10 +61,11 @@ pub fn append(buffer: &mut Vec<u8>, message: &impl Serialize) {
     buffer[start..start + LENGTH_BYTES].copy_from_slice(&length.to_le_bytes());
 }
 
-pub fn send(to: &mut impl io::Write, message: &impl Serialize) -> io::Result<()> {
-    let mut frame = Vec::with_capacity(4096);
-    append(&mut frame, message);
-    to.write_all(&frame)
+/// `frame` is only room to work in, which saves growing one for each large message.
+pub fn send(to: &mut impl io::Write, frame: &mut Vec<u8>, message: &impl Serialize) -> io::Result<()> {
+    frame.clear();
+    append(frame, message);
+    to.write_all(frame)
 }
 
 pub fn receive<T: DeserializeOwned>(from: &mut impl Read) -> io::Result<T> {
