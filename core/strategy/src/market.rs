@@ -20,13 +20,16 @@ pub fn wrong_on_purpose() -> bool {
     cfg!(debug_assertions) && *ASKED
 }
 
+/// Sweeps mostly wait for these to come from memory, so each is one line of the cache.
 #[derive(Clone, Copy)]
+#[repr(align(64))]
 struct Memo {
     track: Track,
     indicator: Indicator,
-    bar: BarNumber,
+    bar: u32,
     values: Values,
 }
+const _: () = assert!(size_of::<Option<Memo>>() == 64);
 
 #[derive(Clone, Copy)]
 struct Reader {
@@ -59,13 +62,13 @@ impl Market {
         let track = reader.track;
         let series = (indicator.fingerprint() ^ track.fingerprint()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48;
         let slot = series.wrapping_add(bar.0) as usize % MEMO_SLOTS;
-        let is_wanted = |memo: &Memo| memo.bar == bar && memo.track == track && memo.indicator == indicator;
+        let is_wanted = |memo: &Memo| memo.bar == bar.0 as u32 && memo.track == track && memo.indicator == indicator;
         if !self.memos[slot].as_ref().is_some_and(is_wanted) {
             let mut values = guard::unmetered(|| self.compute(reader, indicator, bar));
             if wrong_on_purpose() && indicator.kind == Kind::Sma {
                 values[0] *= 1.01;
             }
-            self.memos[slot] = Some(Memo { track, indicator, bar, values });
+            self.memos[slot] = Some(Memo { track, indicator, bar: bar.0 as u32, values });
         }
         &self.memos[slot].as_ref().expect("it was just filled").values
     }

@@ -198,9 +198,13 @@ impl Account {
 
     /// No price can change this account: it has no orders, has borrowed nothing, and its equity cannot reach zero.
     pub fn is_at_rest(&self) -> bool {
-        self.orders.is_empty()
-            && (self.closed_out
-                || self.cash > Money::ZERO && self.positions.iter().all(|(_, held)| !held.quantity.is_negative()))
+        self.orders.is_empty() && (self.closed_out || self.owes_nothing())
+    }
+
+    pub(crate) fn owes_nothing(&self) -> bool {
+        self.cash > Money::ZERO
+            && self.loan.is_none()
+            && self.positions.iter().all(|(_, held)| !held.quantity.is_negative())
     }
 
     /// Places a strategy's order at the close of a bar. It works from the next bar's open.

@@ -50,6 +50,9 @@ impl Account {
         places: Places<'_>,
         journal: &mut Journal,
     ) {
+        if self.owes_nothing() {
+            return self.assert_sound();
+        }
         let Exposure { net, gross, .. } = self.exposure(closes);
         let equity = net + self.cash.units();
         if !self.closed_out && equity <= 0 {

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::scene::Quote;
-use crate::{Account, Bar, ClosedBar, Journal, OrderNumber, Presence, Price, Scene, SymbolId};
+use crate::{Account, Bar, ClosedBar, Journal, Money, OrderNumber, Presence, Price, Scene, SymbolId};
 
 /// Where a symbol comes among an account's. Ids differ between installations, so a strategy's never decide.
 pub(crate) type Places<'a> = &'a dyn Fn(SymbolId) -> usize;
@@ -17,9 +17,19 @@ pub(crate) fn bar_of<'a>(bars: &'a [ClosedBar<'a>], symbol: SymbolId) -> Option<
 }
 
 impl Account {
-    /// Whether [`Self::pass`] would leave it as it is. The scene must cover its symbols.
+    /// Whether [`Self::pass`] would surely leave it as it is. The scene must cover its symbols.
+    #[inline]
     pub fn ignores(&self, scene: &Scene) -> bool {
-        self.is_at_rest() && (!scene.is_eventful() || self.positions.is_empty())
+        match self.positions[..] {
+            _ if !self.orders.is_empty() => false,
+            [] => self.is_at_rest(),
+            _ if scene.is_eventful() => false,
+            // With no margin and no interest, a close can only find the equity gone.
+            [(symbol, held)] if self.terms.margin().is_none() && self.terms.interest.is_zero() => {
+                self.cash + held.quantity * scene.price(symbol) > Money::ZERO
+            }
+            _ => self.is_at_rest(),
+        }
     }
 
     /// A strategy's moment. Its working copy and the gateway's book both go through here.

@@ -33,21 +33,22 @@ pub struct Track {
     pub stream: StreamId,
     /// Unless they are the stream's own: which of the groupings that have been asked for.
     grouping: Option<u16>,
-    /// The stream's latest split that the reader knows of. Earlier bars are rescaled.
-    last_split: BarNumber,
+    /// The number of the stream's latest split that the reader knows of. Earlier bars are rescaled.
+    last_split: u32,
 }
 
 impl Track {
     /// A stream's own bars, with no split applied.
     pub const fn as_stored(stream: StreamId) -> Self {
-        Self { stream, grouping: None, last_split: BarNumber::FIRST }
+        Self { stream, grouping: None, last_split: 0 }
     }
 
     /// A stream's own bars, as they are seen from its bar `now`.
     pub fn of(stream: StreamId, now: &StreamBar) -> Self {
-        Self { last_split: now.last_split, ..Self::as_stored(stream) }
+        Self { last_split: now.last_split.0 as u32, ..Self::as_stored(stream) }
     }
 
+    #[inline]
     pub fn fingerprint(self) -> u64 {
         u64::from(self.stream.0) << 40 ^ self.grouping.map_or(0, |index| u64::from(index) + 1) << 28
     }
@@ -249,7 +250,7 @@ impl History {
 
     /// Applies each split to those of the newly joined bars that came before it, oldest first.
     fn rescale(&mut self, track: Track, range: &Range<BarNumber>) {
-        let (mut splits, mut number) = (Vec::new(), track.last_split);
+        let (mut splits, mut number) = (Vec::new(), BarNumber(track.last_split.into()));
         while number > self.last_of(track, range.start) {
             splits.extend(self.bar(track.stream, number).bar.split.map(|split| (number, split)));
             number = self.bar(track.stream, number - 1).last_split;
@@ -263,7 +264,7 @@ impl History {
 
     /// When a bar of the track opened.
     pub fn time_of(&mut self, track: Track, number: BarNumber) -> Time {
-        self.read(Track { last_split: BarNumber::FIRST, ..track }, number..number + 1)[0].bar.time
+        self.read(Track { last_split: 0, ..track }, number..number + 1)[0].bar.time
     }
 
     /// The first bar that opens at or after `time`, as `last` does.

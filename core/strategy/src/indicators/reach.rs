@@ -16,7 +16,7 @@ const TREND_MEMORY: u64 = 50;
 
 impl Indicator {
     /// How many bars come before the first that has a value.
-    #[inline]
+    #[inline(always)]
     pub fn warm_up(self) -> u64 {
         use Kind::*;
         let [period, second, third] = self.periods.map(u64::from);
@@ -36,7 +36,7 @@ impl Indicator {
     }
 
     /// The bars in which a recursive indicator surely forgets most of its past.
-    #[inline]
+    #[inline(always)]
     fn memory(self) -> Option<u64> {
         use Kind::*;
         let [period, second, third] = self.periods.map(u64::from);
@@ -79,7 +79,7 @@ impl Indicator {
     }
 
     /// What a reading takes from a script's budget, in bars.
-    #[inline]
+    #[inline(always)]
     pub fn cost(self) -> u32 {
         let [period, second, third] = self.periods.map(u32::from);
         let stochastic = |period: u32, smooth: u32, signal: u32| (period + signal) * (smooth + signal);

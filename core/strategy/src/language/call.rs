@@ -45,6 +45,7 @@ pub struct Call<'a> {
     pub(super) zone: Option<TimeZone>,
     /// While a side of a crossing is worked out again: how many moments further back every reading is.
     pub(super) shift: Option<u32>,
+    pub(super) looks_at_now: bool,
     pub(super) lens: Lens,
     /// The longer ones that it has read.
     pub(super) timeframes: Vec<Timeframe>,
@@ -82,6 +83,7 @@ impl<'a> Call<'a> {
             follow_lines: false,
             effects,
             bars_left,
+            looks_at_now: true,
             lens: Lens::default(),
             timeframes: Vec::new(),
             zone: None,
@@ -105,7 +107,7 @@ impl<'a> Call<'a> {
         self.bars_left = budget::bars_read(self.now.seats().len());
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn charge(&mut self, bars: u32) -> anyhow::Result<()> {
         let most = || budget::bars_read(self.now.seats().len());
         self.bars_left =

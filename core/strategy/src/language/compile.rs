@@ -36,6 +36,8 @@ pub struct Compiled {
     pub defaults: Params,
     /// `TIMEZONE`.
     zone: Option<TimeZone>,
+    /// Whether it has a use for `ctx.bar` or `ctx.now`, which otherwise need not be made.
+    pub looks_at_now: bool,
     warm_up: WarmUpRule,
     /// The memory that it holds.
     pub bytes: usize,
@@ -96,6 +98,7 @@ pub fn compile(source: &str) -> Result<Compiled, Failure> {
     let (compiled, usage) = guard::metered(|| {
         let ast = parse(&source)?;
         let line = entry_line(&ast)?;
+        let looks_at_now = syntax::may_take_field(ast.statement(), &["bar", "now"]);
         let runnable = syntax::with_pasts(&source, &ast)?.map_or_else(|| Ok(ast.clone()), |source| parse(&source))?;
         Module::with_temp_heap(|module| {
             let mut eval = budgeted(&module);
@@ -107,7 +110,7 @@ pub fn compile(source: &str) -> Result<Compiled, Failure> {
                 setting(&module, &ast, "WARMUP", warm_up)?.map_or(WarmUpRule::Foreseen(Box::new(ast)), WarmUpRule::Set);
             let module = module.freeze().map_err(|error| Failure::at(None, error.err_msg))?;
             let on_bar = module.get("on_bar").map_err(|error| Failure::at(Some(line), error))?;
-            Ok(Compiled { on_bar, line, defaults, zone, warm_up, bytes: 0 })
+            Ok(Compiled { on_bar, line, defaults, zone, looks_at_now, warm_up, bytes: 0 })
         })
     });
     compiled.map(|compiled| Compiled { bytes: usage.bytes, ..compiled })

@@ -61,7 +61,7 @@ pub struct Context<'v> {
     scene: Arc<Scene>,
     /// Earlier ones, while a side of a crossing is worked out again.
     #[trace(static)]
-    shown: RefCell<Shown>,
+    shown: RefCell<Option<Shown>>,
     #[trace(static)]
     warm: RefCell<Warm>,
     /// Why the last field that was asked for is missing.
@@ -78,7 +78,7 @@ impl<'v> Context<'v> {
             strategy: call.strategy.clone(),
             program: call.program.clone(),
             scene: call.now.scene.clone(),
-            shown: RefCell::new(call.shown_now()),
+            shown: RefCell::new(call.looks_at_now.then(|| call.shown_now())),
             warm: RefCell::new(warm),
             refusal: Cell::new(None),
             state: Cell::new(None),
@@ -98,7 +98,7 @@ impl<'v> Context<'v> {
     }
 
     /// Returns what was shown.
-    pub fn show(&self, shown: Shown) -> Shown {
+    pub fn show(&self, shown: Option<Shown>) -> Option<Shown> {
         self.shown.replace(shown)
     }
 
@@ -168,10 +168,10 @@ impl<'v> StarlarkValue<'v> for Context<'v> {
         Some(match name {
             "params" => heap.alloc_complex_no_freeze(ParamsView { context: self.this.get()? }),
             "state" => self.state(heap),
-            "bar" => self.of_sole(self.shown.borrow().bar.clone(), NO_SOLE_BAR)?.alloc(heap),
+            "bar" => self.of_sole(self.shown.borrow().as_ref()?.bar.clone(), NO_SOLE_BAR)?.alloc(heap),
             "position" => heap.alloc(self.of_sole(Some(sole()), NO_SOLE_POSITION)?.quantity.to_f64()),
             "entry_price" => price_or_none(self.of_sole(Some(sole()), NO_SOLE_ENTRY)?.average_price(), heap),
-            "now" => heap.alloc_complex_no_freeze(self.shown.borrow().now),
+            "now" => heap.alloc_complex_no_freeze(self.shown.borrow().as_ref()?.now),
             "symbols" => self.symbols(heap)?,
             "positions" => self.by_symbol(|position| position.quantity.to_f64(), heap),
             "entry_prices" => self.by_symbol(entry_price, heap),

@@ -102,11 +102,13 @@ fn replay<'v>(
         || doubtful.then(|| (context.state_text(heap), inputs.iter().map(|input| input.to_repr()).collect::<Vec<_>>()));
     let before = changeable();
     let call = Call::of(eval)?;
-    let earlier = call.shown(back)?;
+    let earlier = if call.looks_at_now { Some(call.shown(back)?) } else { call.reach_back(back).map(|()| None)? };
     let shift = call.shift.replace(call.shift.unwrap_or(0) + back);
-    let shown = context.show(earlier);
+    let shown = earlier.map(|earlier| context.show(Some(earlier)));
     let value = eval.eval_function(function, inputs, &[]);
-    context.show(shown);
+    if let Some(shown) = shown {
+        context.show(shown);
+    }
     Call::of(eval)?.shift = shift;
     match value {
         Ok(_) if changeable() != before => Err(untold("working it out changes ctx.state or a list")),

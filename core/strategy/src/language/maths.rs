@@ -21,11 +21,17 @@ pub fn number(value: Value<'_>, what: &str) -> anyhow::Result<f64> {
 }
 
 /// A whole number, which may be written as a float.
+#[inline(always)]
 pub fn count(value: Value<'_>, what: &str, allowed: RangeInclusive<u32>) -> anyhow::Result<u32> {
-    let number = match value.unpack_i32() {
-        Some(small) if small >= 0 && allowed.contains(&small.cast_unsigned()) => return Ok(small.cast_unsigned()),
-        _ => number(value, what)?,
-    };
+    match value.unpack_i32() {
+        Some(small) if small >= 0 && allowed.contains(&small.cast_unsigned()) => Ok(small.cast_unsigned()),
+        _ => unusual_count(value, what, allowed),
+    }
+}
+
+#[inline(never)]
+fn unusual_count(value: Value<'_>, what: &str, allowed: RangeInclusive<u32>) -> anyhow::Result<u32> {
+    let number = number(value, what)?;
     let count = number as u32;
     let (low, high) = (allowed.start(), allowed.end());
     ensure!(

@@ -29,7 +29,7 @@ pub enum Ending {
 
 impl Call<'_> {
     pub(super) fn run(&mut self, script: &Compiled) -> Ending {
-        self.zone = script.zone(self.now.scene.timeframe);
+        (self.zone, self.looks_at_now) = (script.zone(self.now.scene.timeframe), script.looks_at_now);
         let mut warm = Warm::by_bars(self.strategy);
         let (result, usage) = loop {
             let attempt = guard::metered(|| Module::with_temp_heap(|module| self.invoke(script, &module, &mut warm)));

@@ -169,11 +169,12 @@ impl Call<'_> {
             self.charge(indicator.cost())?;
         }
         let place = self.locate(vantage, indicator.warm_up() as u32 + 1)?;
-        let newest = BarNumber(place.length).back(1);
-        match newest.and_then(|newest| self.market.read(place.track, indicator, newest, place.ago)) {
-            Some(values) => Ok(*values),
-            None => Err(self.lack_at(place, Extent::of(indicator, place.ago).bars_needed(), None)),
+        if let Some(newest) = BarNumber(place.length).back(1)
+            && let Some(values) = self.market.read(place.track, indicator, newest, place.ago)
+        {
+            return Ok(*values);
         }
+        Err(self.lack_at(place, Extent::of(indicator, place.ago).bars_needed(), None))
     }
 
     /// That of a track's calendar. No zone moves a date.
@@ -198,12 +199,29 @@ impl Call<'_> {
         Shown { now: Calendar::new(now.scene.moment.time, now.number, zone), bar }
     }
 
+    /// Looks at `ctx.bar` of `back` moments before, if there is a `ctx.bar`.
+    #[inline(always)]
+    fn with_earlier_bar<T>(
+        &mut self,
+        back: u32,
+        look: impl FnOnce(&mut Self, Vantage) -> anyhow::Result<T>,
+    ) -> anyhow::Result<Option<T>> {
+        let lens = std::mem::take(&mut self.lens);
+        let seen = self.now.sole.is_some().then(|| look(self, Vantage { ago: back, ..Vantage::default() }));
+        self.lens = lens;
+        seen.transpose()
+    }
+
+    /// Costs and fails as [`Self::shown`] does.
+    #[inline]
+    pub(in crate::language) fn reach_back(&mut self, back: u32) -> anyhow::Result<()> {
+        self.with_earlier_bar(back, |call, vantage| call.span(1, vantage)).map(drop)
+    }
+
     /// What `ctx` showed `back` moments before what it shows.
     pub(in crate::language) fn shown(&mut self, back: u32) -> anyhow::Result<Shown> {
-        let (lens, back_in_all) = (std::mem::take(&mut self.lens), back + self.shift.unwrap_or(0));
-        let bar = self.now.sole.is_some().then(|| self.bar_at(Vantage { ago: back, ..Vantage::default() }));
-        self.lens = lens;
-        let (bar, now) = (bar.transpose()?, &*self.now);
+        let (bar, back_in_all) = (self.with_earlier_bar(back, Self::bar_at)?, back + self.shift.unwrap_or(0));
+        let now = &*self.now;
         let calendar = match (&bar, now.number.back(back_in_all.into())) {
             (Some(bar), _) if now.sole.as_ref().is_some_and(|sole| sole.is_plain) => bar.calendar,
             (_, Some(number)) => {
@@ -230,6 +248,7 @@ impl Call<'_> {
     }
 
     /// The first of the `length` bars that end at the vantage.
+    #[inline(always)]
     fn span(&mut self, length: u32, vantage: Vantage) -> anyhow::Result<(Place, BarNumber)> {
         self.charge(length.max(10))?;
         let place = self.locate(vantage, length)?;

@@ -12,5 +12,5 @@ mod tree;
 mod warm_up;
 
 pub use self::rewrite::with_pasts;
-pub use self::tree::statements;
+pub use self::tree::{may_take_field, statements};
 pub use self::warm_up::needs;

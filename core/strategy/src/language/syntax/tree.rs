@@ -186,3 +186,19 @@ pub fn each_statement<'a>(statement: &'a AstStmt, visit: &mut impl FnMut(&'a Ast
     visit(statement);
     statement.visit_stmt(|inner| each_statement(inner, visit));
 }
+
+/// Whether the script could ask any value for a field of one of these names.
+pub fn may_take_field(script: &AstStmt, names: &[&str]) -> bool {
+    let mut found = false;
+    each_statement(script, &mut |statement| {
+        for expression in own_expressions(statement) {
+            each_expression(expression, &mut |part| {
+                found |= match &part.node {
+                    ExprP::Dot(_, field) => names.contains(&field.as_str()),
+                    _ => matches!(identifier(part), Some("getattr" | "hasattr")),
+                };
+            });
+        }
+    });
+    found
+}
