@@ -44,7 +44,7 @@ pub enum Command {
         #[command(flatten)]
         sweep: SweepArgs,
         #[command(flatten)]
-        opening: OpeningArgs,
+        opening: Box<OpeningArgs>,
     },
     /// List strategies, oldest first
     #[command(after_help = "Example:\n  picket strategy list idea")]

@@ -68,6 +68,11 @@ impl Strategy {
         self.mode == Mode::Running && !self.quarantined && !self.account.is_closed_out()
     }
 
+    /// Whether it holds something for its next call.
+    pub fn has_news(&self) -> bool {
+        !self.fills.is_empty() || !self.refusals.is_empty()
+    }
+
     pub fn resume(&mut self) {
         self.mode = Mode::Running;
         self.quarantined = false;

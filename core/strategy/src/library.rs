@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use picket_trading::{Bar, BarNumber, ColumnTable, Columns, Listing, Moment, ScriptHash, StreamBar, StreamId};
 
+use crate::history::PAGE;
 use crate::script_hash;
 
 pub type LibraryError = Box<dyn std::error::Error + Send + Sync>;
 pub type Ranges = [(StreamId, Range<BarNumber>)];
 
 /// A sandbox caches the answers, so it must be used with one library only. No range reaches past
-/// what the jobs' moments hold, and each is answered in full.
+/// what the jobs' moments hold. Each is answered in full, and perhaps with what follows it.
 pub trait Library {
     fn script(&mut self, hash: ScriptHash) -> Result<String, LibraryError>;
 
@@ -37,7 +38,7 @@ pub struct MemoryLibrary {
 }
 
 /// The sums that run through a stream are kept at every so many bars, which saves a third of the memory.
-const STRIDE: usize = 64;
+const STRIDE: usize = PAGE as usize;
 
 #[derive(Debug)]
 struct Stream {
@@ -97,7 +98,9 @@ impl MemoryLibrary {
         read: impl Fn(&Stream, Range<usize>) -> Vec<T>,
     ) -> Result<Vec<Vec<T>>, LibraryError> {
         each_range(wanted, |stream, range| {
-            self.streams.get(&stream).filter(|stream| range.end <= stream.bars.len()).map(|stream| read(stream, range))
+            let stream = self.streams.get(&stream).filter(|stream| range.end <= stream.bars.len())?;
+            // The rest of the page spares a wide universe many small questions.
+            Some(read(stream, range.start..range.end.next_multiple_of(STRIDE).min(stream.bars.len())))
         })
     }
 }

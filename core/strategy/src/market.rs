@@ -41,8 +41,21 @@ pub struct Market {
     pub history: History,
     /// Each value has one slot, and displaces whatever was there.
     memos: Vec<Option<Memo>>,
-    /// One for each `ago`, so that every reader only ever moves its recursion forward.
-    recursions: BTreeMap<(Track, Indicator, u32), Recursion>,
+    /// One for each `ago`, so that every reader only ever moves its recursion forward. The
+    /// fingerprint comes first, since it settles most comparisons.
+    recursions: BTreeMap<(u64, Track, Indicator, u32), Recursion>,
+}
+
+/// The next bar will ask for the next slot.
+#[inline(always)]
+fn prefetch(memo: &Option<Memo>) {
+    #[cfg(target_arch = "x86_64")]
+    #[allow(unsafe_code)]
+    // SAFETY: it is a hint about a live reference, and every x86-64 processor has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::from_ref(memo).cast());
+    }
+    _ = memo;
 }
 
 impl Market {
@@ -62,6 +75,7 @@ impl Market {
         let track = reader.track;
         let series = (indicator.fingerprint() ^ track.fingerprint()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48;
         let slot = series.wrapping_add(bar.0) as usize % MEMO_SLOTS;
+        prefetch(&self.memos[(slot + 1) % MEMO_SLOTS]);
         let is_wanted = |memo: &Memo| memo.bar == bar.0 as u32 && memo.track == track && memo.indicator == indicator;
         if !self.memos[slot].as_ref().is_some_and(is_wanted) {
             let mut values = guard::unmetered(|| self.compute(reader, indicator, bar));
@@ -92,7 +106,11 @@ impl Market {
         if self.recursions.len() > MAX_RECURSIONS {
             self.recursions.pop_first();
         }
-        let recursion = self.recursions.entry((track, indicator.on_any_day(), ago)).or_insert(Recursion::at(anchor));
+        let series = indicator.on_any_day();
+        let recursion = self
+            .recursions
+            .entry((series.fingerprint() ^ track.fingerprint(), track, series, ago))
+            .or_insert(Recursion::at(anchor));
         if recursion.anchor != anchor || recursion.next() > bar + 1 {
             *recursion = Recursion::at(anchor);
         }

@@ -109,6 +109,7 @@ impl Step<'_> {
         let effects = call.effects;
 
         match ending {
+            Ending::Returned if effects.is_empty() && !chunk.strategies[index].has_news() => {}
             Ending::Returned => self.keep(chunk, index, now, effects),
             Ending::WarmingUp(shortage) => {
                 Arc::make_mut(&mut chunk.strategies[index]).waits_for = Some(Box::new(shortage))

@@ -20,8 +20,11 @@ def on_bar(ctx):
         rebalance({s: 0.4 for s in sorted(scores, key=scores.get)[:2]})
 "#;
 
+/// A bar and its `eps`.
+pub type Row = (Bar, Option<f64>);
+
 /// Bars on most of `days`, with holidays, a long silence now and then, splits, dividends and a sparse column.
-pub fn eventful(random: &mut StdRng, days: std::ops::Range<i64>) -> Vec<(Bar, Option<f64>)> {
+pub fn eventful(random: &mut StdRng, days: std::ops::Range<i64>) -> Vec<Row> {
     let (mut bars, mut silent_until, mut scale) = (Vec::new(), days.start + random.random_range(0..8), 1.0);
     for (bar, at) in picket_samples::random_walk(random.random(), Timeframe::DAY).zip(days) {
         if random.random_ratio(1, 150) {

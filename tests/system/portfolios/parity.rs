@@ -5,7 +5,7 @@ use picket_trading::Columns;
 use rand::prelude::*;
 use serde_json::json;
 
-use super::foresight::eventful;
+use super::foresight::{Row, eventful};
 use super::*;
 use crate::support::{Bars, picket};
 
@@ -31,9 +31,9 @@ const TERMS: [&[&str]; 4] = [
     &["--volume-share=0.03", "--lot=2", "--leverage=2", "--interest=0.05"],
 ];
 
-fn csv(bars: &[(Bar, Option<f64>)]) -> String {
+fn csv(bars: &[Row]) -> String {
     let cell = |value: Option<String>| value.unwrap_or_default();
-    let row = |(Bar { time, open, high, low, close, volume, split, dividend }, eps): &(Bar, Option<f64>)| {
+    let row = |(Bar { time, open, high, low, close, volume, split, dividend }, eps): &Row| {
         let [split, dividend, eps] =
             [split.map(|it| it.to_string()), dividend.map(|it| it.to_string()), eps.map(|it| it.to_string())].map(cell);
         format!("{},{open},{high},{low},{close},{volume},{split},{dividend},{eps}\n", time.date())
@@ -43,8 +43,8 @@ fn csv(bars: &[(Bar, Option<f64>)]) -> String {
         .fold("date,open,high,low,close,volume,split,dividend,eps\n".into(), |text: String, row| text + &row)
 }
 
-fn posted(symbol: &str, bars: &[(Bar, Option<f64>)]) -> Bars {
-    let one = |(bar, eps): &(Bar, Option<f64>)| {
+fn posted(symbol: &str, bars: &[Row]) -> Bars {
+    let one = |(bar, eps): &Row| {
         let columns = Columns::from([(ColumnName::new("eps").unwrap(), *eps)]);
         json!(NewBar { columns, ..NewBar::of(symbol, Timeframe::DAY, bar.time.into(), bar) })
     };
@@ -52,7 +52,7 @@ fn posted(symbol: &str, bars: &[(Bar, Option<f64>)]) -> Bars {
 }
 
 /// Symbol by symbol, in stretches of any length and in any order.
-async fn feed_unevenly(stack: &TestStack, random: &mut StdRng, mut symbols: Vec<(String, &[(Bar, Option<f64>)])>) {
+async fn feed_unevenly(stack: &TestStack, random: &mut StdRng, mut symbols: Vec<(String, &[Row])>) {
     let names: Vec<_> = symbols.iter().map(|(name, _)| name.clone()).collect();
     while let Some((name, bars)) = symbols.iter_mut().filter(|(_, bars)| !bars.is_empty()).choose(random) {
         let stretch;

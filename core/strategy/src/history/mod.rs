@@ -12,6 +12,7 @@ use picket_trading::{BarNumber, Moment, StreamBar, StreamId, Time, Timeframe, Un
 
 pub use self::longer::Grouping;
 use self::longer::Longer;
+pub use self::pages::PAGE;
 use self::pages::{Pages, to_end_of_page};
 pub use self::row::Row;
 use crate::library::{Library, Ranges};
@@ -22,7 +23,7 @@ const KEPT: usize = 1 << 19;
 const KEPT_FOR_STREAM: usize = 512;
 const MOST_KEPT: usize = 1 << 22;
 /// Bars that are fetched together, for a universe's next moments or to make longer ones.
-const BARS_AT_ONCE: u64 = 1 << 16;
+const BARS_AT_ONCE: u64 = 1 << 17;
 /// Bars that have been joined are let go once so many lie before a window.
 const JOINED_BEFORE: u64 = 1 << 13;
 const LOST: &str = "the sandbox cannot go on without its bars";
@@ -213,7 +214,10 @@ impl History {
                 _ => self.read(Track::as_stored(track.stream), range.clone()).to_vec(),
             };
             let longer = self.longer.get_mut(&key).expect("it was just made");
-            taken.iter().for_each(|bar| longer.take(&self.groupings[index], own, bar));
+            taken
+                .iter()
+                .take((range.end - range.start) as usize)
+                .for_each(|bar| longer.take(&self.groupings[index], own, bar));
             next = range.end;
         }
         Track { grouping: Some(key.1), ..track }

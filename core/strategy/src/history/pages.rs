@@ -7,7 +7,9 @@ use picket_trading::{BarNumber, StreamId};
 
 use crate::library::Ranges;
 
-const PAGE: u64 = 64;
+pub const PAGE: u64 = 64;
+/// Larger answers would each need fresh memory from the system.
+const RANGES_AT_ONCE: usize = 512;
 
 /// The page's first items, without gaps.
 struct Page<T> {
@@ -37,8 +39,8 @@ pub fn to_end_of_page(range: &Range<BarNumber>, known_end: BarNumber) -> Range<B
 }
 
 impl<T: Clone> Pages<T> {
-    /// Fetches whatever is missing of these ranges, in one call.
-    pub fn load(&mut self, ranges: &Ranges, fetch: impl FnOnce(&Ranges) -> Vec<Vec<T>>) {
+    /// Fetches whatever is missing of these ranges, in few calls.
+    pub fn load(&mut self, ranges: &Ranges, mut fetch: impl FnMut(&Ranges) -> Vec<Vec<T>>) {
         let mut missing = BTreeMap::<_, Range<BarNumber>>::new();
         for (stream, range) in ranges {
             for page in pages_of(range) {
@@ -58,11 +60,7 @@ impl<T: Clone> Pages<T> {
                 _ => wanted.push((stream, range)),
             }
         }
-        if wanted.is_empty() {
-            return;
-        }
-        let answers = fetch(&wanted);
-        for ((stream, range), items) in wanted.into_iter().zip(answers) {
+        for ((stream, range), items) in wanted.iter().cloned().zip(wanted.chunks(RANGES_AT_ONCE).flat_map(&mut fetch)) {
             let mut items = items.into_iter();
             for number in pages_of(&range) {
                 let page = self.pages.entry((stream, number)).or_insert_with(|| Page { items: Vec::new(), used: 0 });

@@ -66,6 +66,12 @@ pub struct Effects {
     pub memory: Option<(Vec<u8>, Option<String>)>,
 }
 
+impl Effects {
+    pub fn is_empty(&self) -> bool {
+        self.account.is_none() && self.memory.is_none() && self.logs.is_empty()
+    }
+}
+
 impl<'a> Call<'a> {
     pub fn new(
         strategy: &'a Arc<Strategy>,

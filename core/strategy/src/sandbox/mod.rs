@@ -9,9 +9,10 @@ mod wire;
 
 use std::collections::BTreeSet;
 use std::io;
+use std::ops::Range;
 use std::path::PathBuf;
 
-use picket_trading::Params;
+use picket_trading::{BarNumber, Params};
 
 pub use self::child::serve_if_sandbox;
 use self::process::SandboxProcess;
@@ -218,7 +219,8 @@ impl Sandbox {
 /// The child would ask again for ever for what an answer lacks.
 fn whole<T>(wanted: &Wanted, answer: Result<Vec<Vec<T>>, LibraryError>) -> Result<Vec<Vec<T>>, LibraryError> {
     let answer = answer?;
-    let is_whole = wanted.iter().map(|(_, range)| range.end - range.start).eq(answer.iter().map(|it| it.len() as u64));
+    let covers = |((_, range), found): (&(_, Range<BarNumber>), &Vec<T>)| found.len() as u64 >= range.end - range.start;
+    let is_whole = wanted.len() == answer.len() && wanted.iter().zip(&answer).all(covers);
     if is_whole { Ok(answer) } else { Err(format!("some bars are missing from {wanted:?}").into()) }
 }
 

@@ -14,7 +14,7 @@ enum Step {
     Place(usize, OrderRequest),
     Rebalance([i8; 3]),
     /// So many days later, a bar for some of the symbols. Each may come late.
-    Days(i64, [Option<(Bar, bool)>; 3]),
+    Days(i64, Vec<Option<(Bar, bool)>>),
 }
 
 fn any_terms() -> impl Strategy<Value = Terms> {
@@ -40,7 +40,7 @@ fn any_step() -> impl Strategy<Value = Step> {
     prop_oneof![
         3 => (0..3usize, near_order()).prop_map(|(place, request)| Step::Place(place, request)),
         1 => prop::array::uniform3(-3..4i8).prop_map(Step::Rebalance),
-        4 => (prop_oneof![9 => Just(2), 1 => Just(20)], bars).prop_map(|(days, bars)| Step::Days(days, bars)),
+        4 => (prop_oneof![9 => Just(2), 1 => Just(20)], bars).prop_map(|(days, bars)| Step::Days(days, bars.into())),
     ]
 }
 
