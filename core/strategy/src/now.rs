@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use picket_trading::{
     Account, AccountId, Action, BarNumber, Intent, Journal, Listing, Moment, Scene, Seat, StreamBar, StreamId,
-    SymbolId, Timeframe,
+    SymbolId, Time, Timeframe,
 };
 
 use crate::history::{History, Row, Track};
@@ -65,18 +65,32 @@ impl Now {
         self.seats()[place].last().map(|last| Track::of(stream, &history.bar(stream, last)))
     }
 
-    /// How many bars a symbol had, so many moments ago. Before the universe had it, each bar counts as one.
+    /// The time of the moment so many back. Before the first, it is what the symbols' history would have made.
+    pub fn time_back(&self, back: u32, history: &mut History) -> Option<Time> {
+        match self.number.back(back.into()) {
+            Some(number) => Some(history.moment(self.stream, number).time),
+            None => history.time_before(self.stream, (u64::from(back) - self.number.0) as usize),
+        }
+    }
+
+    /// How many bars a symbol had, so many moments ago.
     pub fn bars_back(&self, place: usize, back: u32, history: &mut History) -> u32 {
         let bars = self.seats()[place].bars;
         if back == 0 || self.sole.as_ref().is_some_and(|sole| sole.is_plain) {
             return bars.saturating_sub(back);
         }
-        let earlier = history.moment(self.stream, self.number.back(back.into()).unwrap_or_default());
-        match (earlier.seats.get(place), u64::from(back).checked_sub(self.number.stream_length())) {
-            (None, _) => bars.saturating_sub(back),
-            (Some(seat), None) => seat.bars,
-            (Some(first), Some(before)) => (first.bars - first.fresh).saturating_sub(before as u32),
-        }
+        let seat = self
+            .number
+            .back(back.into())
+            .and_then(|number| history.moment(self.stream, number).seats.get(place).copied());
+        // A symbol that the universe did not have then may have brought its history since.
+        seat.filter(|seat| seat.is_trading()).map_or_else(
+            || {
+                let track = Track::as_stored(self.listing(place).stream);
+                self.time_back(back, history).map_or(0, |time| history.count_until(track, time, bars.into()) as u32)
+            },
+            |seat| seat.bars,
+        )
     }
 
     pub fn cover(&mut self, symbols: &[SymbolId], history: &mut History) {

@@ -1,15 +1,15 @@
-//! The paper account: it admits, fills, expires and cancels orders.
+//! The paper account: it holds cash and positions, and takes and cancels orders.
 //!
 //! Every change is pushed to `journal`. `marks` gives a symbol's latest price, and is
 //! asked only about symbols that the account holds or has orders in.
 
 use serde::{Deserialize, Serialize};
 
-use crate::funds::Exposure;
+use crate::funds::Sales;
 use crate::margin::Loan;
 use crate::{
-    Arrival, Bar, Cancellation, Execution, Fill, Journal, Money, Order, OrderNumber, OrderReport, OrderRequest,
-    OrderState, Position, Price, Purpose, Quantity, Rejection, Side, SymbolId, Terms, Time, Timeframe, TradeNumber,
+    Arrival, Bar, Cancellation, Journal, Money, Order, OrderNumber, OrderReport, OrderRequest, OrderState, Position,
+    Price, Purpose, Quantity, Rejection, SymbolId, Terms, Time, Timeframe, TradeNumber,
 };
 
 /// A trader's in all, and a strategy's in one symbol.
@@ -239,7 +239,8 @@ impl Account {
             let all = self.orders.iter().map(|order| &order.request).chain([&request]);
             all.filter(|it| only.is_none_or(|symbol| it.symbol == symbol)).map(|it| 1 + it.bracket.exits()).sum()
         };
-        let most = if arrival.is_some() { MAX_OPEN_ORDERS } else { MAX_STRATEGY_ORDERS };
+        let (most, sales) =
+            if arrival.is_some() { (MAX_OPEN_ORDERS, Sales::DoNotCount) } else { (MAX_STRATEGY_ORDERS, Sales::Count) };
         let verdict = if self.closed_out {
             Err(Rejection::ClosedOut)
         } else if request.quantity.is_zero() {
@@ -251,7 +252,7 @@ impl Account {
         } else if places(None) > most || places(Some(request.symbol)) > MAX_OPEN_ORDERS {
             Err(Rejection::TooManyOpenOrders)
         } else {
-            self.check_bracket(&request, marks(request.symbol)).and_then(|()| self.admit(&request, marks))
+            self.check_bracket(&request, marks(request.symbol)).and_then(|()| self.admit(&request, sales, marks))
         };
         if let Err(rejection) = verdict {
             return self.reject(request, placed, rejection);
@@ -382,71 +383,5 @@ impl Account {
             }
             _ => self.cancel(number, journal),
         }
-    }
-
-    /// Fills an open order for as much as its position, the funds and `volume` allow. Only for lack
-    /// of volume does the rest keep working. `others` is the exposure in other symbols.
-    pub(crate) fn execute(
-        &mut self,
-        order: &Order,
-        time: Time,
-        price: Price,
-        others: &Exposure,
-        volume: &mut Option<Quantity>,
-        journal: &mut Journal,
-    ) {
-        let request = &order.request;
-        let before = self.position(request.symbol).quantity;
-        let wanted = request.quantity_against(before);
-        let offered = volume.map_or(wanted, |left| request.side().signed(wanted.abs().min(left)));
-        let (quantity, shortfall) = match self.affordable_beside(others, request.symbol, offered, price) {
-            quantity if !self.can_book(quantity, price) => (Quantity::ZERO, Cancellation::TooLarge),
-            quantity if request.is_exit() => (quantity, Cancellation::PositionClosed),
-            quantity => (quantity, Cancellation::InsufficientEquity),
-        };
-        let fill =
-            (!quantity.is_zero()).then(|| self.fill(order, time, quantity, price, self.terms.charge(quantity, price)));
-        *volume = volume.map(|left| left - quantity.abs());
-
-        let index = self.index_of(order.number).expect("it is open");
-        let goes_on = quantity == offered && offered != wanted;
-        if !goes_on {
-            self.orders.remove(index);
-            journal.push(order.change(match fill {
-                Some(fill) if quantity == request.quantity => OrderState::Filled(fill),
-                part => OrderState::Cancelled(shortfall, part),
-            }));
-        } else if let Some(fill) = fill {
-            self.orders[index].request.quantity -= quantity;
-            self.orders[index].earlier = Some(Execution::after(order.earlier, &fill));
-            journal.push(order.change(OrderState::PartlyFilled { fill, cancelling: order.cancelling.is_some() }));
-        }
-
-        let Some(fill) = fill else { return };
-        if goes_on && order.parent.is_some() {
-            self.shrink_bracket(order, quantity, journal);
-        } else {
-            self.end_exits(order, before, journal);
-        }
-        if request.bracket.exits() > 0 {
-            self.open_bracket(order, &fill, journal);
-        }
-    }
-
-    pub(crate) fn fill(&mut self, order: &Order, time: Time, quantity: Quantity, price: Price, charges: Money) -> Fill {
-        let symbol = order.request.symbol;
-        debug_assert!(
-            Side::of(quantity) == order.request.side() && quantity.abs() <= order.request.quantity.abs(),
-            "a fill is a part of its order"
-        );
-        debug_assert!(
-            !order.request.is_exit() || self.position(symbol).reduced_by(quantity) == quantity.abs(),
-            "an exit only reduces"
-        );
-        self.change_position(symbol, |position| _ = position.apply(quantity, price));
-        self.cash -= quantity * price + charges;
-        self.charges += charges;
-        self.last_trade.0 += 1;
-        Fill { number: self.last_trade, order: order.number, symbol, time, quantity, price, charges }
     }
 }

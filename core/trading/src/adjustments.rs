@@ -4,7 +4,7 @@ use crate::order::Execution;
 use crate::passage::Places;
 use crate::{
     Account, Adjustment, AdjustmentKind, Cancellation, ClosedBar, Journal, Money, Order, OrderRequest, OrderState,
-    Price, Purpose, Quantity, Report, Split, SymbolId, Time,
+    Price, Purpose, Quantity, Report, Split, SymbolId, Terms, Time,
 };
 
 impl Account {
@@ -59,12 +59,13 @@ impl Account {
     }
 
     fn split_orders(&mut self, closed: &ClosedBar<'_>, split: Split, journal: &mut Journal) {
+        let held = self.position(closed.symbol).quantity;
         self.orders.retain_mut(|order| {
             // A trader who ordered once the bar was stored has counted in the new shares.
             if order.request.symbol != closed.symbol || order.arrival.is_some_and(|it| closed.closed_at <= it.after) {
                 return true;
             }
-            let quantity = self.terms.whole_lots(split.quantity(order.request.quantity));
+            let quantity = split_quantity(&order.request, held, split, &self.terms);
             if quantity.is_zero() {
                 journal.push(order.change(OrderState::Cancelled(Cancellation::Split, None)));
                 return false;
@@ -97,6 +98,19 @@ impl Account {
         let fill = self.fill(&order, time, -part, price, Money::ZERO);
         journal.push(order.change(OrderState::Filled(fill)));
     }
+}
+
+/// An exit is rounded up, as far as the position, so that exits which covered that together still do.
+fn split_quantity(request: &OrderRequest, held: Quantity, split: Split, terms: &Terms) -> Quantity {
+    let [size, position] = [request.quantity, held].map(|quantity| terms.whole_lots(split.quantity(quantity.abs())));
+    let was_cut = split.reversed().quantity(size) < request.quantity.abs();
+    let raised = size + terms.lot.unwrap_or(Quantity::STEP);
+    let size = match request.is_exit() && was_cut {
+        true if request.opposes(held) => raised.min(position).max(size),
+        true => raised,
+        false => size,
+    };
+    request.side().signed(size)
 }
 
 impl Order {

@@ -149,7 +149,24 @@ impl Account {
     fn take_turn(&mut self, leg: &mut Leg<'_>, turn: &Turn, others: &Exposure, journal: &mut Journal) {
         let Leg { closed, candidates, volume, .. } = leg;
         let (order, known) = (candidates[turn.candidate].order, self.last_order());
+        // An exit that the bar reaches has first call on the volume, even if it fills later in the bar.
+        let kept = volume.filter(|_| !order.request.opposes(self.position(closed.symbol).quantity)).map_or(
+            Quantity::ZERO,
+            |left| {
+                let reached = candidates
+                    .iter()
+                    .filter(|other| other.order.request.is_exit() && matches!(other.state, State::Reached(..)));
+                let held = self.position(closed.symbol).quantity;
+                reached
+                    .map(|exit| exit.order.request.quantity_against(held).abs())
+                    .sum::<Quantity>()
+                    .min(held.abs())
+                    .min(left)
+            },
+        );
+        *volume = volume.map(|left| left - kept);
         self.execute(&order, closed.bar.time, turn.price, others, volume, journal);
+        *volume = volume.map(|left| left + kept);
 
         candidates[turn.candidate].state = State::Missed;
         candidates.retain_mut(|candidate| {

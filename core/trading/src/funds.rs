@@ -29,50 +29,101 @@ impl Exposure {
     }
 }
 
+/// What a symbol's position and orders take of the allowed exposure, in units.
+#[derive(Clone, Copy, Default)]
+struct Need {
+    /// With the charges, times the leverage.
+    in_all: I256,
+    for_charges: I256,
+    /// The quantity that the orders would open.
+    raised: Quantity,
+}
+
+/// Whether a market order that reduces one symbol frees funds for an order in another.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Sales {
+    /// A strategy's orders meet one open, at which reductions fill first.
+    Count,
+    DoNotCount,
+}
+
 impl Account {
     pub(crate) fn exposure(&self, marks: &impl Fn(SymbolId) -> Price) -> Exposure {
         self.positions().iter().fold(Exposure::default(), |sum, (symbol, held)| sum.with(held.quantity, marks(*symbol)))
     }
     /// Judges a new order as if every open order on its side filled first, resting exits aside.
-    pub(crate) fn admit(&self, request: &OrderRequest, marks: &impl Fn(SymbolId) -> Price) -> Result<(), Rejection> {
+    pub(crate) fn admit(
+        &self,
+        request: &OrderRequest,
+        sales: Sales,
+        marks: &impl Fn(SymbolId) -> Price,
+    ) -> Result<(), Rejection> {
         if request.is_exit() {
             return Ok(());
         }
-        let mut requests: Vec<_> = self.open_orders().iter().map(|order| &order.request).chain([request]).collect();
-        requests.retain(|request| request.is_market() || !request.is_exit());
-        requests.sort_by_key(|request| request.symbol);
-        let need = |symbol, side| {
-            let own = &requests[requests.partition_point(|request| request.symbol < symbol)..];
-            self.need(symbol, side, own.iter().copied().take_while(|request| request.symbol == symbol), marks(symbol))
-        };
-
-        let (raised, needed) = need(request.symbol, request.side());
+        let (symbol, held) = (request.symbol, self.position(request.symbol));
+        let own = self.funded_requests().filter(|other| other.symbol == symbol).chain([request]);
+        let Need { in_all, raised, .. } = self.need(held.quantity, request.side(), own, marks(symbol));
         if raised.is_zero() {
             return Ok(());
         }
-        let exposure = self.exposure(marks);
-        let more = raised - self.position(request.symbol).reduced_by(request.quantity);
-        if needed >= MAX_VALUE.units() || !self.has_room_for(exposure.size + more.units()) {
+        let (exposure, more) = (self.exposure(marks), raised - held.reduced_by(request.quantity));
+        if in_all >= MAX_VALUE.units() || !self.has_room_for(exposure.size + more.units()) {
             return Err(Rejection::TooLarge);
         }
-        let others = self.symbols().into_iter().filter(|&symbol| symbol != request.symbol);
-        let elsewhere: I256 = others.map(|symbol| need(symbol, Side::Buy).1.max(need(symbol, Side::Sell).1)).sum();
         let allowed = self.terms().leverage.of(exposure.net + self.cash().units());
-        if needed + elsewhere > allowed { Err(Rejection::InsufficientEquity) } else { Ok(()) }
+        if in_all + self.need_beside(symbol, sales, marks).in_all > allowed {
+            Err(Rejection::InsufficientEquity)
+        } else {
+            Ok(())
+        }
     }
 
-    /// If all of a symbol's `requests` on one side filled: the quantity that they would open, and the
-    /// exposure that would result, with what their charges take from the allowed one.
+    fn funded_requests(&self) -> impl Iterator<Item = &OrderRequest> {
+        self.open_orders()
+            .iter()
+            .map(|order| &order.request)
+            .filter(|request| request.is_market() || !request.is_exit())
+    }
+
+    /// Of all other symbols, each with its more demanding side.
+    fn need_beside(&self, symbol: SymbolId, sales: Sales, marks: &impl Fn(SymbolId) -> Price) -> Need {
+        let mut sum = Need::default();
+        if self.each_symbol().all(|own| own == symbol) {
+            return sum;
+        }
+        let mut requests: Vec<_> = self.funded_requests().collect();
+        requests.sort_by_key(|request| request.symbol);
+        for other in self.symbols().into_iter().filter(|other| *other != symbol) {
+            let own = requests[requests.partition_point(|request| request.symbol < other)..].iter().copied();
+            let (own, held, mark) =
+                (own.take_while(|request| request.symbol == other), self.position(other).quantity, marks(other));
+            let selling =
+                own.clone().filter(|request| sales == Sales::Count && request.is_market() && request.opposes(held));
+            let sold = selling.map(|request| request.quantity.abs()).sum::<Quantity>().min(held.abs());
+            let [long, short] = [Side::Buy, Side::Sell].map(|side| {
+                let left = if side == Side::of(held) { held - side.signed(sold) } else { held };
+                self.need(left, side, own.clone(), mark)
+            });
+            let charges = long.for_charges + short.for_charges;
+            let value = (long.in_all - long.for_charges).max(short.in_all - short.for_charges);
+            sum.in_all += if sales == Sales::Count { value + charges } else { long.in_all.max(short.in_all) };
+            sum.for_charges += charges;
+        }
+        sum
+    }
+
+    /// If all of a symbol's `requests` on one side filled.
     fn need<'a>(
         &self,
-        symbol: SymbolId,
+        held: Quantity,
         side: Side,
         requests: impl Iterator<Item = &'a OrderRequest>,
         mark: Price,
-    ) -> (Quantity, I256) {
-        let held = side.signed(self.position(symbol).quantity);
+    ) -> Need {
+        let held = side.signed(held);
         let mut opposed = (-held).max(Quantity::ZERO);
-        let (mut raised, mut needed) = (Quantity::ZERO, I256::from((held.max(Quantity::ZERO) * mark).units()));
+        let mut need = Need { in_all: (held.max(Quantity::ZERO) * mark).units().into(), ..Need::default() };
         for request in requests.filter(|request| request.side() == side) {
             // A marketable order fills near the mark, whatever price it names.
             let price = match side {
@@ -82,11 +133,12 @@ impl Account {
             let closing = request.quantity.abs().min(opposed);
             let opening = if request.is_exit() { Quantity::ZERO } else { request.quantity.abs() - closing };
             opposed -= closing;
-            raised += opening;
-            let charge = self.terms().charge(request.quantity, price);
-            needed += self.terms().leverage.of(charge.units().into()) + (opening * price).units();
+            let charge = self.terms().leverage.of(self.terms().charge(request.quantity, price).units().into());
+            need.raised += opening;
+            need.for_charges += charge;
+            need.in_all += charge + (opening * price).units();
         }
-        (raised, needed)
+        need
     }
 
     /// `size` is that of all positions together, in steps.
@@ -115,8 +167,16 @@ impl Account {
         let parts = (share * WHOLE as f64).round_ties_even() as i128;
         let target = Quantity::from_units((I256::from(price.quantity_for(equity).units()) * parts / WHOLE).as_i128());
         let target = self.terms().whole_lots(target);
-        // Leaves room for the charges, without which an order for all of the equity would be rejected.
-        let trade = held + self.affordable(symbol, target - held, price, marks) - self.expected_position(symbol);
+        let beside = self.need_beside(symbol, Sales::Count, marks);
+        let others = Exposure { gross: beside.in_all, ..self.exposure(marks).without(held, price) };
+        // It leaves room for charges, without which an order for all of the equity would be rejected.
+        // Where other symbols are in the way, it stays whole, so that the rejection tells.
+        let values = beside.in_all - beside.for_charges + (target.abs() * price).units();
+        let allowed = self.terms().leverage.of(equity.units().into());
+        let is_in_the_way = beside.in_all > 0 && values > allowed + allowed / 1_000_000;
+        let change =
+            if is_in_the_way { target - held } else { self.affordable_beside(&others, symbol, target - held, price) };
+        let trade = held + change - self.expected_position(symbol);
         self.if_worth_making(trade, target, price, equity)
     }
 

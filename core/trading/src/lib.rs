@@ -6,6 +6,7 @@ mod adjustments;
 mod amount;
 mod bar;
 mod columns;
+mod execution;
 mod exits;
 mod fill_order;
 pub mod format1;

@@ -59,10 +59,7 @@ impl Account {
             self.cancel_where(Cancellation::ClosedOut, journal, |_| true);
             self.closed_out = true;
             self.cut_back(Purpose::CloseOut, closed_at, closes, places, journal, |_| Quantity::ZERO);
-        } else if !self.closed_out
-            && self.terms.margin().is_some_and(|margin| equity < margin.of(gross))
-            && !self.orders.iter().any(|order| order.purpose == Some(Purpose::MarginCall))
-        {
+        } else if !self.closed_out && self.terms.margin().is_some_and(|margin| equity < margin.of(gross)) {
             self.cancel_where(Cancellation::MarginCall, journal, |it| it.request.is_market() || !it.request.is_exit());
             let allowed = self.terms.leverage.of(equity);
             let kept = |held: Quantity| Quantity::from_units((allowed * held.units() / gross).as_i128());

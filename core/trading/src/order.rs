@@ -377,7 +377,7 @@ reasons!(Cancellation {
     ClosedOut = "closed_out", "The account's equity reached zero and it was closed out.";
     OutOfStep = "out_of_step", "The strategy's position or cash differed from the gateway's book, so it was paused.";
     PositionClosed = "position_closed", "The order was an exit, and no position was left for it to reduce.";
-    BracketClosed = "bracket_closed", "Another exit of the same bracket filled.";
+    BracketClosed = "bracket_closed", "An exit of the same bracket filled.";
     TooLarge = "too_large", "The fill would have taken the account past the largest value or balance.";
     Replaced = "replaced", "A later rebalance took its place.";
     MarginCall = "margin_call", "The account's equity fell below its maintenance margin.";

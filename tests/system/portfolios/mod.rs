@@ -41,7 +41,10 @@ fn on_bar(body: &str) -> String {
 }
 
 fn run_on(timeframe: &str, symbols: Vec<SymbolBars>, terms: Terms, source: &str) -> Run {
-    let data = MarketData::new(timeframe.parse::<Timeframe>().unwrap(), symbols, None).unwrap();
+    run_over(MarketData::new(timeframe.parse::<Timeframe>().unwrap(), symbols, None).unwrap(), terms, source)
+}
+
+fn run_over(data: MarketData, terms: Terms, source: &str) -> Run {
     let script =
         Sandbox::new(PICKET.into()).compile("test.star", source).unwrap().unwrap_or_else(|error| panic!("{error}"));
     let backtest = Backtest { program: PICKET.as_ref(), source, data: &data, cash: Money::whole(10_000), terms };

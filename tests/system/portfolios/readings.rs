@@ -135,3 +135,34 @@ fn a_crossing_on_a_longer_timeframe_fires_on_the_bar_that_closes_it() {
     let body = "if crossed_above(bar(timeframe='1w').close, 15):\n    print(ctx.now.date)";
     assert_eq!(printed(&run(vec![daily("S", &prices)], body)), ["20: 2024-01-21"]);
 }
+
+#[test]
+fn a_universe_that_starts_late_reads_what_one_from_the_start_would() {
+    let symbols = || {
+        let mut random = <rand::rngs::StdRng as rand::SeedableRng>::seed_from_u64(3);
+        let bars = |name| {
+            with_bars(name, super::foresight::eventful(&mut random, 0..90).into_iter().map(|row| row.0).collect())
+        };
+        Vec::from(["A", "B", "C"].map(bars))
+    };
+    let source = on_bar(
+        "print(beta(9, 'A', 'B'), sma(7, lambda ago: bar(ago, symbol='C').close), crossed_above(sma(2, symbol='A'), sma(2, symbol='B')))",
+    );
+    let [whole, late] = [None, Some(day(60))].map(|from| {
+        let run = run_over(MarketData::new(Timeframe::DAY, symbols(), from).unwrap(), Terms::default(), &source);
+        run.logs.into_iter().filter(|line| line.time >= day(60)).map(|line| (line.time, line.text)).collect::<Vec<_>>()
+    });
+    assert!(whole.len() > 25);
+    assert_eq!(late, whole);
+}
+
+#[test]
+fn longer_bars_of_two_symbols_are_paired_by_their_times() {
+    // B misses the last pair of days but one.
+    let pair = vec![daily("A", &[1, 2, 2, 3, 3, 4, 4, 5, 5]), daily("B", &[10, 20, 20, 30, 30, 0, 0, 50, 50])];
+    let ratio = "lambda ago: bar(ago, symbol='A').close / bar(ago, symbol='B').close";
+    let body = format!(
+        "if ctx.now.number == 8:\n    print(history(3, {ratio}, timeframe='2d'), correlation(3, 'B', 'A', timeframe='2d'))"
+    );
+    assert_eq!(printed(&run(pair, &body)), ["8: [0.1, 0.13333333333333333, 0.1] 1.0"]);
+}

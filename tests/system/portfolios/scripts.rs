@@ -151,3 +151,22 @@ fn every_example_in_the_manual_runs() {
         assert!(!printed(&run).is_empty() || run.statistics.trades > 0, "this does nothing:\n{source}");
     }
 }
+
+#[test]
+fn a_sale_funds_a_later_target_and_a_target_that_does_not_fit_is_rejected_rather_than_shrunk() {
+    let two = || vec![daily("A", &[10; 4]), daily("B", &[10; 4])];
+    let body = |then: &str| {
+        on_bar(&format!(
+            "if ctx.now.number == 0:\n    order_target_percent(1, symbol='A')\nif ctx.now.number == 1:\n    {then}"
+        ))
+    };
+    let sell = "order_target_percent(0, symbol='A')";
+    let buy = "order_target_percent(1, symbol='B')";
+    let terms = Terms { charge_flat: Money::whole(10), ..Terms::default() };
+    let traded = |run: &Run| run.fills().map(|fill| fill.quantity.to_string()).collect::<Vec<_>>();
+
+    let switched = run_on("1d", two(), terms, &body(&format!("{sell}; {buy}")));
+    assert_eq!((traded(&switched), switched.rejections), (vec!["999".into(), "-999".into(), "997".into()], 0));
+    let early = run_on("1d", two(), terms, &body(&format!("{buy}; {sell}")));
+    assert_eq!((traded(&early).len(), early.rejections), (2, 1));
+}

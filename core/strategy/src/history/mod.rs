@@ -4,7 +4,7 @@ mod longer;
 mod pages;
 mod row;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -64,6 +64,8 @@ pub struct History {
     largest_universe: usize,
     /// How far streams are known to reach, so that a fetch can take the rest of its page.
     ends: BTreeMap<StreamId, BarNumber>,
+    /// For each universe, the newest times at which its symbols had bars before it began, and how many were asked for.
+    prologues: BTreeMap<StreamId, (Vec<Time>, usize)>,
     groupings: Vec<Grouping>,
     longer: BTreeMap<(StreamId, u16), Longer>,
     /// The longer bars that were kept at the last trim.
@@ -75,7 +77,8 @@ pub struct History {
 
 impl History {
     pub fn new(library: Box<dyn Library>) -> Self {
-        let (bars, rows, moments, universes, ends, groupings, longer, joined, joined_from) = Default::default();
+        let (bars, rows, moments, universes, ends, prologues, groupings, longer, joined, joined_from) =
+            Default::default();
         Self {
             library,
             bars,
@@ -84,6 +87,7 @@ impl History {
             universes,
             largest_universe: 1,
             ends,
+            prologues,
             groupings,
             longer,
             longer_kept: 0,
@@ -168,6 +172,34 @@ impl History {
         }
         self.load_moments(stream, number..number + 1);
         self.moment(stream, number)
+    }
+
+    /// The time of the moment that a universe would have had, `back` before its first, had it begun earlier.
+    pub fn time_before(&mut self, stream: StreamId, back: usize) -> Option<Time> {
+        if self.prologues.get(&stream).is_none_or(|(_, depth)| *depth < back) {
+            let (depth, first, mut times) =
+                (back.next_power_of_two(), self.moment(stream, BarNumber::FIRST), BTreeSet::new());
+            let last_bars = self.universes[&stream].listings().iter().zip(&first.seats).map(|(listing, seat)| {
+                let end = BarNumber((seat.bars - seat.fresh).into());
+                (listing.stream, end.back(depth as u64).unwrap_or_default()..end)
+            });
+            let ranges: Vec<_> = last_bars.filter(|(_, range)| !range.is_empty()).collect();
+            for ranges in ranges.chunks((BARS_AT_ONCE as usize / depth).max(1)) {
+                for ((_, range), bars) in ranges.iter().zip(self.library.bars(ranges).expect(LOST)) {
+                    times.extend(bars[..(range.end - range.start) as usize].iter().map(|stored| stored.bar.time));
+                }
+            }
+            self.prologues.insert(stream, (times.into_iter().rev().take(depth).collect(), depth));
+        }
+        self.prologues[&stream].0.get(back - 1).copied()
+    }
+
+    /// How many of the track's first `bars` opened no later than `time`.
+    pub fn count_until(&mut self, track: Track, time: Time, bars: u64) -> u64 {
+        match BarNumber(bars).back(1).filter(|last| self.time_of(track, *last) > time) {
+            Some(last) => self.first_since(track, Time::from_micros(time.micros() + 1), last).0,
+            None => bars,
+        }
     }
 
     fn around(&self, stream: StreamId, range: &Range<BarNumber>) -> [(StreamId, Range<BarNumber>); 1] {

@@ -47,6 +47,8 @@ pub struct Call<'a> {
     pub(super) shift: Option<u32>,
     pub(super) looks_at_now: bool,
     pub(super) lens: Lens,
+    /// The symbol whose longer bars the functions of the outermost reading count.
+    pub(super) clock: Option<usize>,
     /// The longer ones that it has read.
     pub(super) timeframes: Vec<Timeframe>,
     /// What a reading needed and did not find.
@@ -91,6 +93,7 @@ impl<'a> Call<'a> {
             bars_left,
             looks_at_now: true,
             lens: Lens::default(),
+            clock: None,
             timeframes: Vec::new(),
             zone: None,
             shift: None,

@@ -123,6 +123,7 @@ fn crossed<'v>(over: &Operand<'v>, under: &Operand<'v>, eval: &mut Evaluator<'v,
     if over.is_level() && under.is_level() {
         return Err(anyhow!("two fixed levels never cross; pass an indicator, a price or a function of `ago`").into());
     }
+    Call::of(eval)?.free_clock();
     for back in 0..=TIED_BARS {
         match over.at(back, eval).and_then(|over| Ok(over.partial_cmp(&under.at(back, eval)?))) {
             Ok(Some(Ordering::Greater)) if back == 0 => {}

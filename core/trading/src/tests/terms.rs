@@ -58,7 +58,7 @@ fn with_a_lot_every_quantity_is_whole_and_a_split_pays_cash_for_the_rest() {
     assert_eq!(book.place(A, market(15)), ["A 1 rejected odd_lot"]);
     assert_eq!(book.rebalance(&[(A, 0.99)]), ["A 2 open 90"]);
     assert_eq!(book.day(1, &[(A, flat(130))]), ["A 2 cancelled insufficient_equity 70 at 130"]);
-    book.place(A, order(-10, Some(500), None));
+    book.place(A, OrderRequest { reduce_only: Some(false), ..order(-10, Some(500), None) });
     let reports = book.day(2, &[(A, split("1:4", flat(520)))]);
     assert_eq!(reports, ["A 3 cancelled split", "A Split(0.25) -52.5 0", "A 4 filled -7.5 at 520"]);
     assert_eq!((book.held(A).as_str(), book.equity()), ("10", Money::whole(10_000)));
@@ -85,4 +85,38 @@ fn a_bracket_grows_with_its_entry_and_its_stop_goes_on_once_it_is_reached() {
     assert_eq!(book.day(2, &[(A, flat(100))]), ["A 1 filled 5 at 100", "A 2 open -15", "A 3 open -15"]);
     assert_eq!(book.day(3, &[(A, ranged([95, 95, 85, 95]))]), ["A 2 open -10 at 90", "A 3 open -5"]);
     assert_eq!(book.day(4, &[(A, flat(99))]), ["A 2 filled -5 at 99", "A 3 cancelled position_closed"]);
+}
+
+#[test]
+fn a_symbol_without_bars_does_not_put_off_the_next_margin_call() {
+    let mut book = Book::new(10_000, leveraged("2"));
+    book.rebalance(&[(A, 1.9), (B, 0.1)]);
+    book.day(1, &[(A, flat(100)), (B, flat(100))]);
+    assert_eq!(book.day(2, &[(A, flat(60))]).len(), 2);
+    let reports = book.day(3, &[(A, ranged([60, 60, 35, 35]))]);
+    assert!(reports.iter().any(|report| report.starts_with("A 5 open -")), "{reports:?}");
+}
+
+#[test]
+fn exits_that_covered_a_position_cover_it_after_a_split() {
+    for (terms, ratio, size) in [(in_lots(10), "3:2", 10), (in_lots(1), "1:3", 2), (Terms::default(), "1:3", 10)] {
+        let mut book = Book::new(10_000, terms);
+        for _ in 0..3 {
+            let bracket = Bracket { stop_loss: Some(price(90)), ..Bracket::default() };
+            book.place(A, OrderRequest { bracket, ..market(size) });
+        }
+        book.day(1, &[(A, flat(100))]);
+        book.day(2, &[(A, split(ratio, flat(400)))]);
+        assert_ne!(book.held(A), "0");
+        book.day(3, &[(A, flat(10))]);
+        assert_eq!(book.held(A), "0", "{ratio}");
+    }
+}
+
+#[test]
+fn a_stop_takes_the_volume_before_its_entry_and_ends_it() {
+    let mut book = Book::new(10_000, thin());
+    book.place(A, OrderRequest { bracket: Bracket { stop_loss: Some(price(90)), ..Bracket::default() }, ..market(60) });
+    book.day(1, &[(A, flat(100))]);
+    assert_eq!(book.day(2, &[(A, flat(80))]), ["A 2 filled -10 at 80", "A 1 cancelled bracket_closed"]);
 }

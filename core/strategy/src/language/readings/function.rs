@@ -71,6 +71,7 @@ impl<'v> StarlarkValue<'v> for ReadingFunction {
         }
         let indicator = reading.indicator(settings);
         let call = Call::of(eval)?;
+        call.free_clock();
         let vantage =
             Vantage::parse(given[..length].last_chunk().expect("every signature ends with the keywords"), call)?;
         let series = &given[reading.parameters.len()..length - KEYWORDS];

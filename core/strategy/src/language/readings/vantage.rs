@@ -31,7 +31,8 @@ pub struct Vantage {
 /// What a function of `ago` gives to the readings inside it.
 #[derive(Clone, Copy, Default)]
 pub struct Lens {
-    /// Their `ago` counts the same times for every symbol: this symbol's bars, or else moments.
+    /// Their `ago` counts the same times for every symbol: this symbol's bars, or else moments. Longer
+    /// bars have no moments, and go by the first symbol that is read.
     aligns: bool,
     symbol: Option<u32>,
     timeframe: Option<Timeframe>,
@@ -93,6 +94,12 @@ fn longer(given: Value<'_>, own: Timeframe) -> anyhow::Result<Timeframe> {
 }
 
 impl Call<'_> {
+    /// Before a reading or a crossing that may call functions of `ago`.
+    #[inline]
+    pub(in crate::language) fn free_clock(&mut self) {
+        self.clock = self.clock.filter(|_| self.lens.aligns);
+    }
+
     /// Returns the lens that was.
     fn look_through(&mut self, Vantage { symbol, timeframe, .. }: Vantage) -> Lens {
         let lens =
@@ -121,13 +128,14 @@ impl Call<'_> {
             ensure!(self.timeframes.len() < TIMEFRAMES, "read more than {TIMEFRAMES} longer timeframes on one bar");
             self.timeframes.push(new);
         }
-        let place = guard::unmetered(|| match lens.symbol.map(|place| place as usize) {
+        let first_read = (lens.aligns && timeframe.is_some()).then(|| *self.clock.get_or_insert(symbol));
+        let place = guard::unmetered(|| match lens.symbol.map(|place| place as usize).or(first_read) {
             Some(clock) if clock != symbol => {
                 let clock = self.place_of(clock, timeframe, shift, vantage.ago)?;
                 let place = self.place_of(symbol, timeframe, shift, 0)?;
                 self.at_time_of(place, clock)
             }
-            None if lens.aligns && timeframe.is_none() => self.place_of(symbol, None, shift + vantage.ago, 0),
+            None if lens.aligns => self.place_of(symbol, None, shift + vantage.ago, 0),
             _ => self.place_of(symbol, timeframe, shift, vantage.ago),
         });
         place.ok_or_else(|| self.lack(symbol, Shortage { timeframe, ..Shortage::of_bars(vantage.ago + length) }))
@@ -148,12 +156,9 @@ impl Call<'_> {
     /// Moves back to the last bar that opened no later than the clock's.
     fn at_time_of(&mut self, place: Place, clock: Place) -> Option<Place> {
         let history = &mut self.market.history;
-        let (time, last) = (history.time_of(clock.track, clock.bar()?), place.bar()?);
-        if history.time_of(place.track, last) <= time {
-            return Some(place);
-        }
-        let later = history.first_since(place.track, Time::from_micros(time.micros() + 1), last);
-        Some(Place { ago: (place.length - later.0) as u32, ..place })
+        let time = history.time_of(clock.track, clock.bar()?);
+        let until = history.count_until(place.track, time, place.length - u64::from(place.ago));
+        Some(Place { ago: (place.length - until) as u32, ..place })
     }
 
     #[cold]
@@ -222,17 +227,14 @@ impl Call<'_> {
     pub(in crate::language) fn shown(&mut self, back: u32) -> anyhow::Result<Shown> {
         let (bar, back_in_all) = (self.with_earlier_bar(back, Self::bar_at)?, back + self.shift.unwrap_or(0));
         let now = &*self.now;
-        let calendar = match (&bar, now.number.back(back_in_all.into())) {
-            (Some(bar), _) if now.sole.as_ref().is_some_and(|sole| sole.is_plain) => bar.calendar,
-            (_, Some(number)) => {
-                let time = guard::unmetered(|| self.market.history.moment(now.stream, number).time);
-                Calendar::new(time, number, self.zone.as_ref())
-            }
-            // The universe had no moments yet.
-            (_, None) => {
-                let time = now.scene.moment.time.micros() - i64::from(back_in_all) * now.scene.timeframe.micros();
-                Calendar::new(Time::from_micros(time), BarNumber::FIRST, self.zone.as_ref())
-            }
+        let calendar = match &bar {
+            Some(bar) if now.sole.as_ref().is_some_and(|sole| sole.is_plain) => bar.calendar,
+            _ => match guard::unmetered(|| now.time_back(back_in_all, &mut self.market.history)) {
+                Some(time) => {
+                    Calendar::new(time, now.number.back(back_in_all.into()).unwrap_or_default(), self.zone.as_ref())
+                }
+                None => return Err(self.lack(0, Shortage::of_bars(back_in_all + 1))),
+            },
         };
         Ok(Shown { now: calendar, bar })
     }

@@ -2,7 +2,9 @@
 //!
 //! It runs `on_bar` on guesses in place of values, and takes both ways wherever it cannot tell.
 
-use picket_trading::{ColumnName, Param, Timeframe};
+mod reading;
+
+use picket_trading::{Param, Timeframe};
 use starlark::syntax::ast::{
     ArgumentP, AssignTargetP, AstAssignTarget, AstExpr, AstLiteral, AstStmt, BinOp, ExprP, ParameterP, StmtP,
 };
@@ -10,9 +12,8 @@ use starlark::syntax::ast::{
 use super::constants::{self, MAX_ITEMS};
 use super::guess::{Function, FunctionBody, Guess, Known};
 use super::tree::{self, Arguments, CROSSINGS, Clause};
-use crate::indicators::Field;
-use crate::language::readings::{self, Reading};
-use crate::warmth::{Needs, Shortage};
+use crate::language::readings::{self};
+use crate::warmth::Needs;
 
 /// Statements and expressions. Whatever lies beyond them is not foreseen.
 const FUEL: u32 = 50_000;
@@ -477,59 +478,6 @@ impl<'a> Rehearsal<'a> {
         };
         self.needs.bars = self.needs.bars.max(result.bars);
         result
-    }
-
-    /// The bars that a call of the reading needs.
-    fn read(&mut self, reading: &Reading, positional: &[Guess<'a>], named: &[(&'a str, Guess<'a>)]) -> u32 {
-        let argument = |place: usize, own: &str| {
-            positional.get(place).or_else(|| named.iter().find(|it| it.0 == own).map(|it| &it.1))
-        };
-        // Of several values, the largest needs the most.
-        let largest = |value: &Guess<'a>| value.known.options().iter().filter_map(Known::number).reduce(f64::max);
-        let extent = reading.foresee(|place, own| argument(place, own).map(largest));
-        let text = |own: &str| {
-            argument(usize::MAX, own).map(|given| if let Known::Text(text) = given.known { text } else { "" })
-        };
-        let outer = self.timeframe;
-        match text("timeframe").map(str::parse) {
-            Some(Ok(timeframe)) => self.timeframe = Some(timeframe),
-            _ if argument(usize::MAX, "timeframe").is_none_or(|given| matches!(given.known, Known::None)) => {}
-            _ => return 1,
-        }
-        // One symbol's column says nothing of the others.
-        let is_of_any_symbol = text("symbol").is_none_or(str::is_empty) && reading.series().count() == 1;
-
-        let mut needed = if reading.always_reads_bars() { self.require(extent.bars_needed(), None) } else { 1 };
-        for (place, own) in reading.series() {
-            for series in argument(place, own).map_or(&Known::Nothing, |given| &given.known).options() {
-                needed = needed.max(match series {
-                    // Of a function's values, as of a long range, the ends need the most bars.
-                    Known::Function(_) => {
-                        let mut at = |ago: u32| self.call(series, &[Known::Number(ago.into()).into()], &[]).bars;
-                        at(extent.oldest).max(at(extent.newest))
-                    }
-                    Known::Text(name) if is_of_any_symbol && Field::named(name).is_none() => {
-                        self.require(extent.bars_needed(), ColumnName::new(name).ok())
-                    }
-                    _ => self.require(extent.bars_needed(), None),
-                });
-            }
-        }
-        self.timeframe = outer;
-        needed
-    }
-
-    /// Notes a need of a longer timeframe or of a column, and returns the need of the stream's own bars.
-    fn require(&mut self, needed: u32, column: Option<ColumnName>) -> u32 {
-        let (timeframe, others) = (self.timeframe, &mut self.needs.others);
-        match others.iter_mut().find(|known| (known.timeframe, &known.column) == (timeframe, &column)) {
-            Some(known) => known.needed = known.needed.max(needed),
-            None if timeframe.is_some() || column.is_some() => {
-                others.push(Shortage { needed, symbol: None, timeframe, column })
-            }
-            None => {}
-        }
-        if timeframe.is_some() { 1 } else { needed }
     }
 
     fn call_function(
