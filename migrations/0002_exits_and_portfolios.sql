@@ -114,7 +114,42 @@ ALTER TABLE qd_positions
     ADD adjustments bigint NOT NULL DEFAULT 0,
     -- The cash of its adjustments, which adds to the account's.
     ADD income qd_money NOT NULL DEFAULT 0,
+    -- The time of its last entry. It is in the shares of that time.
+    ADD as_of timestamptz NOT NULL DEFAULT '0001-01-01Z',
     DROP CONSTRAINT qd_positions_trades_check, ADD CHECK (trades + adjustments > 0);
+
+-- Marks for positions that a split has yet to reach -------------------------------------------------
+
+-- A strategy's, whose stream brings its splits. A trader's come from the tape.
+ALTER TABLE qd_accounts ADD timeframe integer;
+UPDATE qd_accounts a SET timeframe = t.timeframe
+FROM qd_strategies s JOIN qd_sweeps w ON w.id = s.sweep_id JOIN qd_streams t ON t.id = w.stream_id WHERE s.account_id = a.id;
+
+CREATE INDEX qd_bars_splits ON qd_bars (stream_id, time) WHERE split IS NOT NULL;
+CREATE AGGREGATE qd_product (numeric) (SFUNC = numeric_mul, STYPE = numeric, PARALLEL = SAFE);
+
+CREATE FUNCTION qd_nearest_price(exact numeric) RETURNS numeric LANGUAGE sql IMMUTABLE PARALLEL SAFE
+AS 'SELECT greatest(least(round(exact, CASE WHEN exact < 0.001 THEN 18 WHEN exact > 1e7 THEN 8 ELSE 10 END), 1e11), 1e-12)';
+
+-- For each split that the accounts of a timeframe get, the symbol's mark in the shares from before it. Past the end of
+-- their own stream, the tape tells what is coming. A clipped bar may only repeat another stream's split.
+CREATE VIEW qd_split_marks AS
+SELECT s.symbol_id, a.timeframe, b.time AS split_at,
+       qd_nearest_price(m.price * qd_product(b.split) OVER (PARTITION BY s.symbol_id, a.timeframe ORDER BY b.time DESC)) AS price
+FROM qd_streams s JOIN qd_bars b ON b.stream_id = s.id AND b.split IS NOT NULL,
+     LATERAL (SELECT price FROM qd_marks WHERE symbol_id = s.symbol_id) m,
+     LATERAL (SELECT o.timeframe, qd_close_time(last.time, o.timeframe) AS ends_at
+              FROM qd_streams o, LATERAL (SELECT time FROM qd_bars WHERE stream_id = o.id AND number = o.length - 1 LIMIT 1) last
+              WHERE o.symbol_id = s.symbol_id
+              UNION ALL SELECT NULL, '-infinity') a
+WHERE a.timeframe = s.timeframe OR (b.on_tape AND b.clipped_at IS NULL AND b.time >= a.ends_at);
+
+-- The first split that a position has yet to get, if there is one.
+CREATE FUNCTION qd_next_split(held qd_positions) RETURNS SETOF qd_split_marks LANGUAGE sql STABLE PARALLEL SAFE
+AS $$SELECT * FROM qd_split_marks
+     WHERE symbol_id = held.symbol_id AND split_at > held.as_of AND held.quantity <> 0
+       AND timeframe IS NOT DISTINCT FROM (SELECT timeframe FROM qd_accounts WHERE id = held.account_id)
+     ORDER BY split_at LIMIT 1$$;
 
 -- Universes -----------------------------------------------------------------------------------------
 

@@ -88,7 +88,7 @@ pub async fn add_sweep(db: &Db, sweep: NewSweep) -> Result<BarNumber, Refusal> {
         insert_accounts(
             &mut tx,
             &feed,
-            AccountKind::Strategy,
+            Some(sweep.timeframe),
             &sweep.opening,
             &accounts,
             &names[rows.clone()],
@@ -146,7 +146,7 @@ pub async fn open_trader(tx: &mut Session, name: &str, opening: &Opening) -> Res
     let feed = feed::change(tx).await?;
     claim_names(tx, &[name]).await?;
     let account = AccountId(feed.last_account + 1);
-    insert_accounts(tx, &feed, AccountKind::Trader, opening, &[account], &[name], &[Shard::of_trader(account)]).await?;
+    insert_accounts(tx, &feed, None, opening, &[account], &[name], &[Shard::of_trader(account)]).await?;
     Ok(account)
 }
 
@@ -181,20 +181,22 @@ async fn claim_names(tx: &mut Session, names: &[&str]) -> Result<(), Refusal> {
     Ok(())
 }
 
+/// Strategies have a `timeframe`, and traders none.
 async fn insert_accounts(
     tx: &mut Session,
     feed: &Feed,
-    kind: AccountKind,
+    timeframe: Option<Timeframe>,
     opening: &Opening,
     ids: &[AccountId],
     names: &[&str],
     shards: &[Shard],
 ) -> picket_platform::Result<u64> {
     const INSERT: &str = "
-        WITH counted AS (UPDATE qd_feed SET last_account = last_account + cardinality($14))
+        WITH counted AS (UPDATE qd_feed SET last_account = last_account + cardinality($15))
         INSERT INTO qd_accounts (revision, kind, board, opening_cash, charge_ppm, charge_cap, charge_flat, slippage_ppm,
-                                 leverage, maintenance_margin, interest, lot, volume_share, id, name, shard)
-        SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, * FROM unnest($14, $15, $16)";
+                                 leverage, maintenance_margin, interest, lot, volume_share, timeframe, id, name, shard)
+        SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, * FROM unnest($15, $16, $17)";
+    let kind = timeframe.map_or(AccountKind::Trader, |_| AccountKind::Strategy);
     let Terms {
         charge_ppm,
         charge_cap,
@@ -222,6 +224,7 @@ async fn insert_accounts(
             interest,
             lot,
             volume_share,
+            &timeframe,
             &ids,
             &names,
             &shards,

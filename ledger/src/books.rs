@@ -89,14 +89,15 @@ async fn write(tx: &mut Session, postings: &[Posting<'_>]) -> Result<()> {
             SELECT shard, symbol_id, -sum(quantity), sum(coalesce(-income, qd_value(quantity, price))) FROM posting GROUP BY 1, 2
             ON CONFLICT (shard, symbol_id) DO UPDATE SET quantity = h.quantity + excluded.quantity, cash = h.cash + excluded.cash
         )
-        INSERT INTO qd_positions AS p (account_id, symbol_id, trades, adjustments, quantity, cost, realised, charges, income)
+        INSERT INTO qd_positions AS p (account_id, symbol_id, trades, adjustments, quantity, cost, realised, charges, income, as_of)
         SELECT account_id, symbol_id, count(price), count(income), max(held), max(cost), sum(realised),
-               coalesce(sum(charges), 0), coalesce(sum(income), 0)
+               coalesce(sum(charges), 0), coalesce(sum(income), 0), max(time)
         FROM posting GROUP BY 1, 2 ORDER BY 1, 2
         ON CONFLICT (account_id, symbol_id) DO UPDATE
         SET trades = p.trades + excluded.trades, adjustments = p.adjustments + excluded.adjustments,
             quantity = excluded.quantity, cost = excluded.cost, realised = p.realised + excluded.realised,
-            charges = p.charges + excluded.charges, income = p.income + excluded.income";
+            charges = p.charges + excluded.charges, income = p.income + excluded.income,
+            as_of = greatest(p.as_of, excluded.as_of)";
     let kind = |p: &Posting<'_>| p.entry.adjustment().map(|adjustment| adjustment.kind);
     tx.execute(
         WRITE,

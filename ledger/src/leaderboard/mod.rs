@@ -2,6 +2,7 @@
 
 mod election;
 mod link;
+mod marks;
 mod member;
 mod reader;
 mod scores;

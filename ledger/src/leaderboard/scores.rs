@@ -6,10 +6,11 @@ use picket_figures::Stake;
 use picket_platform::db::{Db, Session};
 use picket_platform::hop::cursor::{self, Cursors};
 use picket_platform::hop::{Hop, KEPT_MESSAGES, MessageId, outbox};
-use picket_platform::{Result, market, row};
+use picket_platform::{Result, row};
 use picket_proto::{Trade, Trades};
-use picket_trading::{AccountId, Money, Position, Price, Quantity, SymbolId};
+use picket_trading::{AccountId, Money, Position, Quantity, SymbolId, Time, Timeframe};
 
+use super::marks::{self, Marks};
 use super::watermark::Watermark;
 
 const ACCOUNTS_AT_ONCE: u64 = 20_000;
@@ -22,13 +23,28 @@ pub(super) struct Score {
     pub net_pnl: Money,
     /// As in the ledger, a trade that is not past this number is a repeat.
     trades: u64,
+    timeframe: Option<Timeframe>,
 }
 
 /// Who gains and loses when one symbol's price moves.
 #[derive(Default)]
 struct Holders {
-    mark: Option<Price>,
-    quantities: HashMap<AccountId, Quantity>,
+    marks: Marks,
+    holdings: HashMap<AccountId, Holding>,
+}
+
+#[derive(Clone, Copy)]
+struct Holding {
+    quantity: Quantity,
+    /// It is in the shares of this time.
+    as_of: Time,
+}
+
+impl Holding {
+    /// Only changes of net P&L are worked out, so what was paid earlier does not matter.
+    fn value(self, marks: &Marks, timeframe: Option<Timeframe>) -> Money {
+        Stake { quantity: self.quantity, paid: Money::ZERO }.net_pnl_at(marks.price(timeframe, self.as_of))
+    }
 }
 
 row! {
@@ -36,6 +52,7 @@ row! {
         id: AccountId,
         board: Option<String>,
         archived: bool,
+        timeframe: Option<Timeframe>,
     }
 }
 
@@ -92,7 +109,8 @@ impl Scores {
 
     /// Returns false if a message that it needs has been pruned.
     async fn follow(&mut self, snapshot: &mut Session, revision: u64, cursors: &Cursors) -> Result<bool> {
-        const CHANGED: &str = "SELECT id, board, archived FROM qd_accounts WHERE revision > $1 AND revision <= $2";
+        const CHANGED: &str =
+            "SELECT id, board, archived, timeframe FROM qd_accounts WHERE revision > $1 AND revision <= $2";
         if revision > self.revision {
             for row in snapshot.query(CHANGED, &[&self.revision, &revision]).await? {
                 self.list(row);
@@ -111,7 +129,7 @@ impl Scores {
             for message in messages {
                 for Trade { account, entry } in message.body::<Trades>()?.trades {
                     if self.accounts.get(&account).is_some_and(|score| entry.number().0 > score.trades) {
-                        self.acquire(account, entry.symbol(), 1, Stake::from(&entry));
+                        self.acquire(account, entry.symbol(), 1, Stake::from(&entry), entry.time());
                     }
                 }
             }
@@ -120,10 +138,10 @@ impl Scores {
     }
 
     async fn load(&mut self, snapshot: &mut Session, last_account: u64) -> Result<()> {
-        const ACCOUNTS: &str = "SELECT id, board, archived FROM qd_accounts WHERE id > $1 AND id <= $2";
+        const ACCOUNTS: &str = "SELECT id, board, archived, timeframe FROM qd_accounts WHERE id > $1 AND id <= $2";
         const POSITIONS: &str = "
-            SELECT account_id, symbol_id, trades + adjustments AS trades, quantity, cost, realised, charges, income FROM qd_positions
-            WHERE account_id > $1 AND account_id <= $2";
+            SELECT account_id, symbol_id, trades + adjustments AS trades, quantity, cost, realised, charges, income, as_of
+            FROM qd_positions WHERE account_id > $1 AND account_id <= $2";
         row! {
             struct Traded {
                 account_id: AccountId,
@@ -133,6 +151,7 @@ impl Scores {
                 realised: Money,
                 charges: Money,
                 income: Money,
+                as_of: Time,
             }
         }
         self.reprice(snapshot).await?;
@@ -143,15 +162,16 @@ impl Scores {
             }
             for row in snapshot.query::<Traded>(POSITIONS, &[&after, &last]).await? {
                 let stake = Stake::booked(row.position, row.realised, row.charges, row.income);
-                self.acquire(row.account_id, row.symbol_id, row.trades, stake);
+                self.acquire(row.account_id, row.symbol_id, row.trades, stake, row.as_of);
             }
         }
         Ok(())
     }
 
-    fn list(&mut self, Listed { id, board, archived }: Listed) {
+    fn list(&mut self, Listed { id, board, archived, timeframe }: Listed) {
         let score = self.accounts.entry(id).or_insert(Score {
             board: board.map(Into::into),
+            timeframe,
             archived: true,
             ..Score::default()
         });
@@ -161,39 +181,34 @@ impl Scores {
         self.effort += 1;
     }
 
-    fn acquire(&mut self, account: AccountId, symbol: SymbolId, trades: u64, more: Stake) {
+    fn acquire(&mut self, account: AccountId, symbol: SymbolId, trades: u64, more: Stake, time: Time) {
         self.effort += 1;
         let Some(score) = self.accounts.get_mut(&account).filter(|score| !score.archived) else { return };
         let holders = self.symbols.entry(symbol).or_default();
         score.trades += trades;
-        let before = holders.quantities.remove(&account).unwrap_or_default();
-        let held = before + more.quantity;
+        let before = holders.holdings.remove(&account).unwrap_or(Holding { quantity: Quantity::ZERO, as_of: time });
+        let held = Holding { quantity: before.quantity + more.quantity, as_of: before.as_of.max(time) };
+        let value = |holding: Holding| holding.value(&holders.marks, score.timeframe);
         // Values at the smallest prices are rounded, so those of the parts would not add up.
-        score.net_pnl +=
-            Stake { quantity: held, ..more }.net_pnl_at(holders.mark) - unpaid(before).net_pnl_at(holders.mark);
-        holders.quantities.extend((!held.is_zero()).then_some((account, held)));
+        score.net_pnl += value(held) - value(before) - more.paid;
+        holders.holdings.extend((!held.quantity.is_zero()).then_some((account, held)));
         self.changed.insert(account);
     }
 
     async fn reprice(&mut self, snapshot: &mut Session) -> Result<()> {
-        for mark in market::marks(snapshot, None).await? {
-            let holders = self.symbols.entry(mark.symbol).or_default();
-            let before = holders.mark.replace(mark.price);
-            if before == holders.mark {
+        for (symbol, marks) in marks::read(snapshot).await? {
+            let holders = self.symbols.entry(symbol).or_default();
+            if marks == holders.marks {
                 continue;
             }
-            holders.quantities.retain(|account, held| {
+            let before = std::mem::replace(&mut holders.marks, marks);
+            holders.holdings.retain(|account, held| {
                 let Some(score) = self.accounts.get_mut(account).filter(|score| !score.archived) else { return false };
-                score.net_pnl += unpaid(*held).net_pnl(mark.price) - unpaid(*held).net_pnl_at(before);
+                score.net_pnl += held.value(&holders.marks, score.timeframe) - held.value(&before, score.timeframe);
                 self.changed.insert(*account);
                 true
             });
         }
         Ok(())
     }
-}
-
-/// Only changes of net P&L are worked out, so what was paid earlier does not matter.
-fn unpaid(quantity: Quantity) -> Stake {
-    Stake { quantity, paid: Money::ZERO }
 }

@@ -7,9 +7,15 @@ use picket_trading::{AccountId, Money};
 
 use super::Place;
 
-/// `Stake::net_pnl` of a row of `qd_positions` at its `price`, for sorting accounts where they are stored.
-const NET_PNL: &str = "qd_value(quantity, price) - (cost + charges - realised - income)";
-const MARKS: &str = "WITH mark AS MATERIALIZED (SELECT symbol_id, price FROM qd_marks)";
+/// `Stake::net_pnl` of the position `p` at its `mark`, for sorting accounts where they are stored.
+const NET_PNL: &str = "
+    qd_value(quantity, coalesce(CASE WHEN as_of < last_split THEN (SELECT price FROM qd_next_split(p)) END, price))
+        - (cost + charges - realised - income)";
+const MARKS: &str = "
+    WITH mark AS MATERIALIZED (
+        SELECT symbol_id, price, (SELECT max(b.time) FROM qd_streams s JOIN qd_bars b ON b.stream_id = s.id
+                                  WHERE s.symbol_id = m.symbol_id AND b.split IS NOT NULL) AS last_split
+        FROM qd_marks m)";
 
 fn scores() -> String {
     // A union and not a join: with no statistics yet, a join can become a loop over both tables.
@@ -18,7 +24,7 @@ fn scores() -> String {
          score AS (SELECT id AS account, sum(amount) AS net_pnl
                    FROM (SELECT id, 0 AS amount, true AS listed FROM qd_accounts WHERE NOT archived AND ($1 IS NULL OR board = $1)
                          UNION ALL
-                         SELECT account_id, {NET_PNL}, false FROM qd_positions LEFT JOIN mark USING (symbol_id)) part
+                         SELECT account_id, {NET_PNL}, false FROM qd_positions p LEFT JOIN mark USING (symbol_id)) part
                    GROUP BY id HAVING bool_or(listed))"
     )
 }

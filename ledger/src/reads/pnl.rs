@@ -40,7 +40,8 @@ pub async fn pnl(db: &Db, account: AccountId) -> Result<Pnl> {
     const TRADED: &str = "
         SELECT (SELECT name FROM qd_symbols WHERE id = p.symbol_id) AS symbol, trades, quantity, cost, realised, charges, income,
                CASE WHEN quantity <> 0 THEN least(round(cost / quantity, 18), 1e11) END AS average_price,
-               CASE WHEN quantity <> 0 THEN (SELECT price FROM qd_marks WHERE symbol_id = p.symbol_id) END AS mark
+               CASE WHEN quantity <> 0 THEN coalesce((SELECT price FROM qd_next_split(p)),
+                                                     (SELECT price FROM qd_marks WHERE symbol_id = p.symbol_id)) END AS mark
         FROM qd_positions p WHERE account_id = $1 ORDER BY symbol";
     const BOOK: &str = "
         SELECT format, book FROM qd_trader_books WHERE account_id = $1 UNION ALL

@@ -173,9 +173,12 @@ impl Exchange {
 
     /// Waits until Redis itself has the present board, and returns it.
     pub async fn ranked_in_redis(&self, board: Option<&str>) -> Vec<Ranking> {
+        self.ranked_in_redis_as(board, self.expected(board).await).await
+    }
+
+    pub async fn ranked_in_redis_as(&self, board: Option<&str>, expected: Vec<(AccountId, Money)>) -> Vec<Ranking> {
         let (current, key) =
             (self.key("current").await, self.key(&format!("live:board:{}", board.unwrap_or(""))).await);
-        let expected = self.expected(board).await;
         eventually("Redis has the board", async || {
             self.redis(&["EXISTS", &current]).await
                 && self.board.is_current().await.unwrap()

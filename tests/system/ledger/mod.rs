@@ -5,4 +5,5 @@ mod exchange;
 mod leaderboard;
 mod reads;
 mod redis_faults;
+mod splits;
 mod verify;

@@ -5,20 +5,29 @@ use std::collections::BTreeMap;
 use picket_figures::{Close, equity_curve};
 use picket_platform::db::{Db, Row, column};
 use picket_platform::{Result, fields, row};
-use picket_trading::{AccountId, Adjustment, Entry, Fill, Money, Quantity, SymbolId};
+use picket_trading::{AccountId, Adjustment, Entry, Fill, Money, Quantity, SymbolId, Time};
 
 pub const BARS: u64 = 250;
 const ENTRIES: u64 = 500;
 /// The course of an account that has traded more would cost too much for a public page.
 const SYMBOLS: u64 = 100;
 
+row! {
+    struct Owned {
+        account: AccountId,
+        symbol: SymbolId,
+        quantity: Quantity,
+        /// Closes from then on are in shares that the account does not have yet.
+        next_split: Option<Time>,
+    }
+}
+
 /// Equity at each of the last closes, less a constant. An account that never traded has no entry.
 pub async fn read(db: &Db, accounts: &[AccountId]) -> Result<BTreeMap<AccountId, Vec<f64>>> {
-    const HELD: &str =
-        "
-        SELECT * FROM (SELECT account_id AS account, symbol_id AS symbol, quantity, count(*) OVER (PARTITION BY account_id)
-                       FROM qd_positions WHERE account_id = ANY($1)) p
-        WHERE count <= $2";
+    const HELD: &str = "
+        SELECT account_id AS account, symbol_id AS symbol, quantity, (SELECT split_at FROM qd_next_split(p)) AS next_split
+        FROM qd_positions p
+        WHERE account_id IN (SELECT account_id FROM qd_positions WHERE account_id = ANY($1) GROUP BY 1 HAVING count(*) <= $2)";
     const CLOSES: &str = "
         SELECT m.symbol_id AS symbol, qd_close_time(b.time, m.timeframe) AS closed_at, b.time, b.close AS price
         FROM qd_marks m, LATERAL (SELECT * FROM qd_bars WHERE stream_id = m.stream_id AND number >= m.length - $2 ORDER BY number) b
@@ -28,7 +37,6 @@ pub async fn read(db: &Db, accounts: &[AccountId]) -> Result<BTreeMap<AccountId,
             "SELECT t.* FROM unnest($1) w (id), LATERAL (SELECT * FROM {table} WHERE account_id = w.id ORDER BY number DESC LIMIT $2) t"
         )
     };
-    row! { struct Owned { account: AccountId, symbol: SymbolId, quantity: Quantity } }
     row! { struct Traded { account_id: AccountId, fill: Fill } }
     row! { struct Adjusted { account_id: AccountId, adjustment: Adjustment } }
     let mut snapshot = db.snapshot().await?;
@@ -49,20 +57,21 @@ pub async fn read(db: &Db, accounts: &[AccountId]) -> Result<BTreeMap<AccountId,
         entries.sort_by_key(Entry::number);
         entries.drain(..entries.len().saturating_sub(ENTRIES as usize));
         entries.sort_by_key(Entry::time);
-        let held = held.iter().filter(|held| held.account == account).map(|held| (held.symbol, held.quantity));
+        let held = held.iter().filter(|held| held.account == account).map(|held| (held.symbol, held));
         (account, course(held.collect(), &entries, &closes))
     };
     Ok(recent.into_iter().map(course).collect())
 }
 
 /// Undoes the entries after each symbol's first close, and starts from the position that this leaves.
-fn course(held: BTreeMap<SymbolId, Quantity>, recent: &[Entry], closes: &[Close]) -> Vec<f64> {
+fn course(held: BTreeMap<SymbolId, &Owned>, recent: &[Entry], closes: &[Close]) -> Vec<f64> {
     let known = |close: &&Close| {
-        held.contains_key(&close.symbol) && ((recent.len() as u64) < ENTRIES || close.time >= recent[0].time())
+        held.get(&close.symbol).is_some_and(|held| held.next_split.is_none_or(|split| close.closed_at <= split))
+            && ((recent.len() as u64) < ENTRIES || close.time >= recent[0].time())
     };
     let closes: Vec<_> = closes.iter().filter(known).copied().collect();
     let mut entries = Vec::new();
-    for (&symbol, &now) in &held {
+    for (&symbol, &&Owned { quantity: now, .. }) in &held {
         let Some(&Close { time, price, .. }) = closes.iter().find(|close| close.symbol == symbol) else { continue };
         let later = recent.iter().filter(|entry| entry.symbol() == symbol && entry.time() > time);
         let (quantity, (number, order, charges)) = (now - later.clone().map(Entry::quantity).sum(), Default::default());
@@ -74,8 +83,6 @@ fn course(held: BTreeMap<SymbolId, Quantity>, recent: &[Entry], closes: &[Close]
 
 #[cfg(test)]
 mod tests {
-    use picket_trading::Time;
-
     use super::*;
 
     #[test]
@@ -96,7 +103,11 @@ mod tests {
             price: price(at),
             charges: Money::ZERO,
         };
-        let held = BTreeMap::from([(symbol, Quantity::whole(1))]);
-        assert_eq!(course(held, &[fill(1, 3, 50), fill(7, -2, 105)].map(Entry::Fill), &closes), [0.0, 30.0, 0.0]);
+        let course = |quantity, next_split, fills: &[Fill]| {
+            let held = Owned { account: AccountId(1), symbol, quantity: Quantity::whole(quantity), next_split };
+            course([(symbol, &held)].into(), &Vec::from_iter(fills.iter().copied().map(Entry::Fill)), &closes)
+        };
+        assert_eq!(course(1, None, &[fill(1, 3, 50), fill(7, -2, 105)]), [0.0, 30.0, 0.0]);
+        assert_eq!(course(3, Some(Time::from_seconds(7)), &[fill(1, 3, 50)]), [0.0, 30.0]);
     }
 }
