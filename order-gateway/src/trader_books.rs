@@ -1,6 +1,6 @@
 //! `qd_trader_books`. Whoever changes a trader's account holds the lock on its row.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use picket_platform::db::{Row, Session, SqlParam, column};
 use picket_platform::{Result, fields};
@@ -59,7 +59,9 @@ pub(crate) async fn write(tx: &mut Session, books: &mut TraderBooks, entries: &[
         FROM unnest($2, $3, $4, $5, $6) n (account_id, symbols, last_event, last_place, book) WHERE b.account_id = n.account_id";
     events::write(tx, books, entries).await?;
     let encoded = books.iter().map(|(id, book)| (*id, book, book.account.encode()));
-    let changed: Vec<_> = encoded.filter(|(_, book, bytes)| *bytes != book.stored).collect();
+    // Changes can undo each other, and their events still count.
+    let told: BTreeSet<_> = entries.iter().map(|entry| entry.account).collect();
+    let changed: Vec<_> = encoded.filter(|(id, book, bytes)| told.contains(id) || *bytes != book.stored).collect();
     if changed.is_empty() {
         return Ok(());
     }

@@ -101,3 +101,23 @@ async fn a_traders_order_fills_in_parts_with_borrowed_money() {
     assert_eq!(pick(&trader.read("account/pnl").await, ["interest", "net_pnl"]), json!(["2.7", "997.3"]));
     assert_eq!(stack.client().get::<Value>(&["post-trade", "status"]).await.unwrap()["balanced"], true);
 }
+
+#[tokio::test]
+async fn splits_that_undo_each_other_in_one_request_still_count_their_events() {
+    let stack = TestStack::start().await;
+    let mut bars = Bars::flat("S", &[100, 100, 50, 100, 50, 100, 80]);
+    for (bar, split) in [(2, "2"), (3, "1:2"), (4, "2"), (5, "1:2")] {
+        bars.0[bar]["split"] = json!(split);
+    }
+    stack.feed(&bars.slice(..1)).await;
+    let trader = Caller::operator(&stack).open("t", 10_000).await;
+    let mut events = Events::open(&trader, "", None).await;
+    trader.accepted(&order("buy", 10, json!({"type": "limit", "limit_price": 90}))).await;
+    for request in [1..4, 4..6, 6..7] {
+        stack.feed(&bars.slice(request)).await;
+        stack.settle().await;
+    }
+    for (id, status) in (1..).zip(["open", "open", "open", "open", "open", "filled"]) {
+        events.expect(id, status).await;
+    }
+}
