@@ -84,14 +84,13 @@ impl ShardBooks {
             if own.is_empty() && !is_eventful && book.is_at_rest() {
                 continue;
             }
-            // A bar can age, trigger or move an order, or change a loan, without a report.
-            let before = book.clone();
+            // A bar can age, trigger or move an order, or change a loan, without a report. An intent always counts.
+            let before = own.is_empty().then(|| book.clone());
             let mut own = own.iter().peekable();
             let mut disputed = self.disputed.contains(&account);
             for number in BarNumber::each(&(stretch.bars.start..stretch.bars.end + 1)) {
                 while let Some(intent) = own.next_if(|intent| intent.from_bar == number) {
                     disputed = judge(book, disputed, intent, scene(number - 1), &mut reports, changes);
-                    changes.books.insert((stretch.stream, account));
                 }
                 // A frozen book has no orders of its own, but what it holds still splits, pays and ends.
                 if number < stretch.bars.end && (!disputed || scene(number).is_eventful()) {
@@ -100,7 +99,7 @@ impl ShardBooks {
             }
             debug_assert!(own.next().is_none(), "an account's intents come in the order of their bars");
             _ = if disputed { self.disputed.insert(account) } else { self.disputed.remove(&account) };
-            if *book != before {
+            if before.as_ref() != Some(book) {
                 changes.books.insert((stretch.stream, account));
             }
             changes.entries.extend(reports.drain(..).map(|report| AccountChange { account, report, key: None }));
