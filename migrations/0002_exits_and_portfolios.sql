@@ -128,6 +128,7 @@ FROM qd_strategies s JOIN qd_sweeps w ON w.id = s.sweep_id JOIN qd_streams t ON 
 CREATE INDEX qd_bars_splits ON qd_bars (stream_id, time) WHERE split IS NOT NULL;
 CREATE AGGREGATE qd_product (numeric) (SFUNC = numeric_mul, STYPE = numeric, PARALLEL = SAFE);
 
+-- Rounds as `Price::nearest` does.
 CREATE FUNCTION qd_nearest_price(exact numeric) RETURNS numeric LANGUAGE sql IMMUTABLE PARALLEL SAFE
 AS 'SELECT greatest(least(round(exact, CASE WHEN exact < 0.001 THEN 18 WHEN exact > 1e7 THEN 8 ELSE 10 END), 1e11), 1e-12)';
 
