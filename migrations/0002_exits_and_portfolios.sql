@@ -259,3 +259,54 @@ CREATE TABLE qd_portfolio_events (
 
 ALTER TABLE qd_trader_books ADD last_place bigint NOT NULL DEFAULT 0;
 UPDATE qd_trader_books SET last_place = last_event;
+
+-- Sharing the fleet ---------------------------------------------------------------------------------
+
+-- The work that it makes for its receiver, in the units of `Load`.
+ALTER TABLE qd_messages ADD load bigint NOT NULL DEFAULT 0;
+UPDATE qd_messages SET load = octet_length(bytes) WHERE hop <> 'batches';
+
+-- What a chunk has been sent and has not run: bars up to `end_bar`, and the last so many of its commands.
+-- Accounts below `next_account` have had `next_bar`.
+CREATE TYPE qd_arrear AS (chunk_id bigint, sweep_id bigint, stream_id integer, next_bar bigint, next_account bigint,
+                          end_bar bigint, commands integer);
+-- The whole shard's, after this batch.
+ALTER TABLE qd_event_inbox ADD arrears qd_arrear[];
+ALTER TABLE qd_bases ADD next_account bigint NOT NULL DEFAULT 0, ADD commands integer NOT NULL DEFAULT 0;
+
+-- Each shard that has arrears now.
+CREATE VIEW qd_shard_arrears AS
+SELECT c.shard, c.applied, i.arrears
+FROM qd_hop_cursors c,
+     LATERAL (SELECT arrears FROM qd_event_inbox WHERE lane = '' AND shard = c.shard AND number = c.applied LIMIT 1) i
+WHERE c.hop = 'batches' AND c.lane = '' AND c.applied > 0 AND i.arrears IS NOT NULL;
+
+-- Strategies that are to make no more calls, though their `Stop` is only for `until_bar`.
+CREATE TABLE qd_halts (
+    chunk_id bigint,
+    until_bar bigint,
+    account_id bigint,
+    PRIMARY KEY (chunk_id, until_bar, account_id)
+);
+
+-- Each worker's costliest strategies, as rates over the last seconds.
+CREATE UNLOGGED TABLE qd_strategy_costs (
+    worker text,
+    account_id bigint,
+    cores float8 NOT NULL,
+    orders_per_second float8 NOT NULL,
+    PRIMARY KEY (worker, account_id)
+);
+
+-- Why a shard could not get past a cursor.
+CREATE UNLOGGED TABLE qd_shard_faults (
+    hop qd_hop,
+    shard qd_shard,
+    applied bigint NOT NULL,
+    reason text NOT NULL,
+    since timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (hop, shard)
+);
+
+CREATE VIEW qd_stuck_shards AS
+SELECT f.* FROM qd_shard_faults f JOIN qd_hop_cursors c USING (hop, shard, applied) WHERE c.lane = '';

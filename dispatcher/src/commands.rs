@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use picket_api::StrategyStatus;
 use picket_platform::db::{Session, column};
 use picket_platform::{Result, row};
-use picket_proto::{Body, COMMAND_FORMAT, ChunkCommand};
+use picket_proto::{Body, COMMAND_FORMAT, ChunkCommand, DecodeError};
 use picket_trading::{AccountId, BarNumber, ChunkId, Command, ScriptHash, StreamId, Time, params_json};
 
 #[derive(Clone, Copy)]
@@ -68,23 +68,30 @@ pub(crate) async fn stamp_due(tx: &mut Session) -> Result<()> {
         SELECT chunk_id, stream_id, number, from_time, format, command FROM stamped ORDER BY id RETURNING id";
     let ids: Vec<u64> = tx.query(STAMP, &[]).await?;
     let due = read(tx, &ids).await?;
-    reflect(tx, &due.into_iter().map(|(_, command)| command).collect::<Vec<_>>()).await
+    // One that cannot be read stops its shard when it is cut, and must not stop the bars here.
+    reflect(tx, &due.into_iter().filter_map(|due| due.command.ok()).collect::<Vec<_>>()).await
+}
+
+pub(crate) struct Submitted {
+    pub stream: StreamId,
+    pub chunk: ChunkId,
+    pub command: Result<ChunkCommand, DecodeError>,
 }
 
 /// In the order in which they apply.
-pub(crate) async fn read(tx: &mut Session, ids: &[u64]) -> Result<Vec<(StreamId, ChunkCommand)>> {
+pub(crate) async fn read(tx: &mut Session, ids: &[u64]) -> Result<Vec<Submitted>> {
     const READ: &str = "
-        SELECT stream_id AS stream, chunk_id AS chunk, from_bar, format, command FROM qd_commands
+        SELECT stream_id AS stream, chunk_id AS chunk, from_bar, format, command AS bytes FROM qd_commands
         WHERE id = ANY($1) ORDER BY from_bar, id";
     if ids.is_empty() {
         return Ok(Vec::new());
     }
-    row! { struct Submitted { stream: StreamId, chunk: ChunkId, from_bar: BarNumber, format: u16, command: Vec<u8> } }
-    let decode = |Submitted { stream, chunk, from_bar, format, command }| {
-        let command = Command::decode_format(format.into(), &command)?;
-        Ok((stream, ChunkCommand { chunk, from_bar, command }))
+    row! { struct Stored { stream: StreamId, chunk: ChunkId, from_bar: BarNumber, format: u16, bytes: Vec<u8> } }
+    let decode = |Stored { stream, chunk, from_bar, format, bytes }| {
+        let command = Command::decode_format(format.into(), &bytes);
+        Submitted { stream, chunk, command: command.map(|command| ChunkCommand { chunk, from_bar, command }) }
     };
-    tx.query(READ, &[&ids]).await?.into_iter().map(decode).collect()
+    Ok(tx.query(READ, &[&ids]).await?.into_iter().map(decode).collect())
 }
 
 #[derive(Clone, Default)]

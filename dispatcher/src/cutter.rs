@@ -1,22 +1,21 @@
 //! Cuts the next batch of every shard that has input waiting and room in its window.
+//!
+//! A batch names all the bars that are waiting, and its worker decides how many to run now. A shard that
+//! has left some for later gets empty batches, each another turn, until it has caught up.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use picket_platform::db::{Session, column};
-use picket_platform::hop::Hop;
+use picket_platform::db::{Db, Session, column};
 use picket_platform::hop::outbox::{self, Outgoing};
+use picket_platform::hop::{Hop, stuck};
 use picket_platform::{Result, Role, crash, row};
 use picket_proto::{Batch, BatchStretch, Body};
-use picket_trading::{BarNumber, Shard, StreamId, Time};
+use picket_trading::{BarNumber, Load, Shard, StreamId, Time};
 
-use crate::{commands, feed};
+use crate::commands::{self, Submitted};
+use crate::feed;
 
-/// A batch takes more than one bar of a stream only while it stays within this.
-const BATCH_EVALUATIONS: u64 = 16_384;
-const BATCH_BARS: u64 = 1_024;
-/// A call on a universe counts as one evaluation for each of this many symbols, since each may have an order.
-const SYMBOLS_IN_EVALUATION: u64 = 4;
 /// A batch takes no further command once it has this many bytes of them.
 const BATCH_COMMAND_BYTES: u64 = 128 << 10;
 
@@ -26,7 +25,7 @@ pub(crate) enum Cut {
         revision: u64,
     },
     Some,
-    /// Input is waiting, and no shard that has any has room.
+    /// Work is waiting, and no shard that has any has room.
     Blocked,
 }
 
@@ -34,8 +33,6 @@ pub(crate) enum Cut {
 struct Waiting {
     stream: StreamId,
     bars: Range<BarNumber>,
-    strategies: u64,
-    symbols: u64,
     commands: Vec<WaitingCommand>,
     accepted_at: Time,
 }
@@ -50,37 +47,52 @@ pub(crate) async fn cut(role: &Role) -> Result<Cut> {
     let mut tx = role.db.begin().await?;
     let revision = feed::hold(&mut tx).await?;
     let mut shards = waiting(&mut tx).await?;
-    if shards.is_empty() {
+    let behind = in_arrears(&mut tx).await?;
+    if shards.is_empty() && behind.is_empty() {
         return Ok(Cut::All { revision });
     }
     let backlog = outbox::backlog(&mut tx, Hop::Batches).await?;
     let waiting = shards.len();
     shards.retain(|shard, _| backlog.get(shard).is_none_or(|&batches| batches < Hop::Batches.window()));
-    if shards.is_empty() {
-        return Ok(Cut::Blocked);
-    }
-    let mut all = shards.len() == waiting;
+    let mut all = true;
     for streams in shards.values_mut() {
         all &= trim(streams);
     }
-
-    let ids = column(shards.values().flatten().flat_map(|stream| &stream.commands), |command| command.id);
+    let ids = |shards: &BTreeMap<Shard, Vec<Waiting>>| {
+        column(shards.values().flatten().flat_map(|stream| &stream.commands), |command| command.id)
+    };
     let mut commands = BTreeMap::<_, Vec<_>>::new();
-    for (stream, command) in commands::read(&mut tx, &ids).await? {
-        commands.entry((command.chunk.shard(), stream)).or_default().push(command);
+    for Submitted { stream, chunk, command } in commands::read(&mut tx, &ids(&shards)).await? {
+        match command {
+            Ok(command) => commands.entry((chunk.shard(), stream)).or_default().push(command),
+            Err(error) => {
+                shards.remove(&chunk.shard());
+                stuck::record(&role.db, Hop::Batches, chunk.shard(), &format!("a command of chunk {chunk}: {error}"))
+                    .await?;
+            }
+        }
     }
+    all &= shards.len() == waiting && behind.is_empty();
+    // Only into an empty window, so that new input never waits behind more than one.
+    for shard in behind.into_iter().filter(|shard| !backlog.contains_key(shard)) {
+        shards.entry(shard).or_default();
+    }
+    if shards.is_empty() {
+        return Ok(Cut::Blocked);
+    }
+
     let outgoing = |(&shard, streams): (&Shard, &Vec<Waiting>)| {
         let stretch = |w: &Waiting| BatchStretch {
             stream: w.stream,
             bars: w.bars.clone(),
             commands: commands.remove(&(shard, w.stream)).unwrap_or_default(),
         };
-        let evaluations = streams.iter().map(|w| (w.bars.end - w.bars.start) * w.strategies).sum();
-        let body = Batch { stretches: streams.iter().map(stretch).collect(), evaluations }.encode();
-        Some(Outgoing { shard, token: None, accepted_at: streams.iter().map(|w| w.accepted_at).min()?, body })
+        let body = Batch { stretches: streams.iter().map(stretch).collect() }.encode();
+        let accepted_at = streams.iter().map(|w| w.accepted_at).min().unwrap_or_else(picket_platform::now);
+        Outgoing { shard, token: None, accepted_at, load: Load::default(), body }
     };
-    let stored = outbox::store(&mut tx, Hop::Batches, shards.iter().filter_map(outgoing).collect()).await?;
-    mark_sent(&mut tx, &shards, &ids).await?;
+    let stored = outbox::store(&mut tx, Hop::Batches, shards.iter().map(outgoing).collect()).await?;
+    mark_sent(&mut tx, &shards, &ids(&shards)).await?;
     crash::point("dispatcher.written");
     tx.commit().await?;
     crash::point("dispatcher.committed");
@@ -92,27 +104,21 @@ pub(crate) async fn cut(role: &Role) -> Result<Cut> {
 
 /// Shortens a shard's waiting input to one batch, and says whether all of it fitted.
 fn trim(streams: &mut Vec<Waiting>) -> bool {
-    let cost = |w: &Waiting| w.strategies * w.symbols.div_ceil(SYMBOLS_IN_EVALUATION);
-    let evaluations: u64 = streams.iter().filter(|w| !w.bars.is_empty()).map(cost).sum();
-    let bars = (BATCH_EVALUATIONS / evaluations.max(1)).clamp(1, BATCH_BARS);
     let (mut bytes, mut all) = (0, true);
     for waiting in streams.iter_mut() {
-        let mut end = waiting.bars.end.min(waiting.bars.start + bars);
         let mut fits = |command: &WaitingCommand| {
-            let fits = command.from_bar <= end && bytes < BATCH_COMMAND_BYTES;
+            let fits = bytes < BATCH_COMMAND_BYTES;
             bytes += if fits { command.bytes } else { 0 };
             fits
         };
         if let Some(first_left) = waiting.commands.iter().position(|command| !fits(command)) {
             // No bar may overtake a command that stays behind.
-            end = end.min(waiting.commands[first_left].from_bar);
+            waiting.bars.end = waiting.commands[first_left].from_bar;
             waiting.commands.truncate(first_left);
             all = false;
         }
-        all &= end == waiting.bars.end;
-        waiting.bars.end = end;
         debug_assert!(
-            waiting.commands.iter().all(|command| (waiting.bars.start..=end).contains(&command.from_bar)),
+            waiting.commands.iter().all(|command| (waiting.bars.start..=waiting.bars.end).contains(&command.from_bar)),
             "a command travels with its bar"
         );
     }
@@ -120,12 +126,20 @@ fn trim(streams: &mut Vec<Waiting>) -> bool {
     all
 }
 
+async fn in_arrears(tx: &mut Session) -> Result<Vec<Shard>> {
+    tx.query("SELECT shard FROM qd_shard_arrears", &[]).await
+}
+
+/// Whether nothing has come since the feed had this revision, and no shard wants another turn.
+pub(crate) async fn is_idle(db: &Db, revision: u64) -> Result<bool> {
+    db.one("SELECT revision = $1 AND NOT EXISTS (SELECT FROM qd_shard_arrears) FROM qd_feed", &[&revision]).await
+}
+
 async fn waiting(tx: &mut Session) -> Result<BTreeMap<Shard, Vec<Waiting>>> {
     const WAITING: &str = "
         WITH command AS (SELECT id, stream_id, (chunk_id % 128)::smallint AS shard, from_bar, octet_length(command) AS bytes, accepted_at
                          FROM qd_commands WHERE batch IS NULL AND from_bar IS NOT NULL)
-        SELECT u.shard, u.stream_id AS stream, u.next_bar AS first, s.length AS end, u.strategies,
-               coalesce((SELECT size FROM qd_universes WHERE stream_id = s.id), 1) AS symbols, c.id, c.from_bar, c.bytes,
+        SELECT u.shard, u.stream_id AS stream, u.next_bar AS first, s.length AS end, c.id, c.from_bar, c.bytes,
                least(c.accepted_at, (SELECT accepted_at FROM qd_stream_times WHERE stream_id = u.stream_id AND number = u.next_bar)) AS accepted_at
         FROM qd_subscriptions u JOIN qd_streams s ON s.id = u.stream_id LEFT JOIN command c USING (stream_id, shard)
         WHERE u.next_bar < s.length OR c.id IS NOT NULL
@@ -137,8 +151,6 @@ async fn waiting(tx: &mut Session) -> Result<BTreeMap<Shard, Vec<Waiting>>> {
             stream: StreamId,
             first: BarNumber,
             end: BarNumber,
-            strategies: u32,
-            symbols: u32,
             id: Option<u64>,
             from_bar: Option<BarNumber>,
             bytes: Option<u32>,
@@ -146,19 +158,10 @@ async fn waiting(tx: &mut Session) -> Result<BTreeMap<Shard, Vec<Waiting>>> {
         }
     }
     let mut shards = BTreeMap::<Shard, Vec<Waiting>>::new();
-    for Unsent { shard, stream, first, end, strategies, symbols, id, from_bar, bytes, accepted_at } in
-        tx.query(WAITING, &[]).await?
-    {
+    for Unsent { shard, stream, first, end, id, from_bar, bytes, accepted_at } in tx.query(WAITING, &[]).await? {
         let streams = shards.entry(shard).or_default();
         if streams.last().is_none_or(|last| last.stream != stream) {
-            streams.push(Waiting {
-                stream,
-                bars: first..end,
-                strategies: strategies.into(),
-                symbols: symbols.into(),
-                commands: Vec::new(),
-                accepted_at,
-            });
+            streams.push(Waiting { stream, bars: first..end, commands: Vec::new(), accepted_at });
         }
         if let (Some(waiting), Some(id), Some(from_bar), Some(bytes)) = (streams.last_mut(), id, from_bar, bytes) {
             waiting.commands.push(WaitingCommand { id, from_bar, bytes: bytes.into() });
@@ -176,7 +179,9 @@ async fn mark_sent(tx: &mut Session, shards: &BTreeMap<Shard, Vec<Waiting>>, com
         WHERE id = ANY($1)";
     let sent: Vec<_> = shards.iter().flat_map(|(shard, streams)| streams.iter().map(move |w| (shard, w))).collect();
     let (streams, ends) = (column(&sent, |(_, w)| w.stream), column(&sent, |(_, w)| w.bars.end));
-    tx.execute(BARS, &[&column(&sent, |(shard, _)| **shard), &streams, &ends]).await?;
+    if !sent.is_empty() {
+        tx.execute(BARS, &[&column(&sent, |(shard, _)| **shard), &streams, &ends]).await?;
+    }
     if !commands.is_empty() {
         tx.execute(COMMANDS, &[&commands]).await?;
     }
@@ -191,37 +196,21 @@ mod tests {
         BarNumber(bars.start)..BarNumber(bars.end)
     }
 
-    fn waiting(bars: Range<u64>, strategies: u64, commands: &[(u64, u64)]) -> Vec<Waiting> {
+    fn waiting(bars: Range<u64>, commands: &[(u64, u64)]) -> Vec<Waiting> {
         let commands = commands
             .iter()
             .map(|&(from_bar, bytes)| WaitingCommand { id: 0, from_bar: BarNumber(from_bar), bytes })
             .collect();
-        vec![Waiting {
-            stream: StreamId(1),
-            bars: numbers(bars),
-            strategies,
-            symbols: 1,
-            commands,
-            accepted_at: Time::from_seconds(0),
-        }]
-    }
-
-    #[test]
-    fn a_batch_has_at_least_one_bar_and_otherwise_keeps_to_the_cap() {
-        for (strategies, end) in [(1, 1_024), (1_024, 16), (50_000, 1)] {
-            let mut streams = waiting(0..5_000, strategies, &[]);
-            assert!(!trim(&mut streams));
-            assert_eq!(streams[0].bars, numbers(0..end));
-        }
+        vec![Waiting { stream: StreamId(1), bars: numbers(bars), commands, accepted_at: Time::from_seconds(0) }]
     }
 
     #[test]
     fn bars_stop_at_the_first_command_that_does_not_fit() {
-        let mut streams = waiting(10..20, 1, &[(10, BATCH_COMMAND_BYTES), (13, 1), (20, 1)]);
+        let mut streams = waiting(10..20, &[(10, BATCH_COMMAND_BYTES), (13, 1), (20, 1)]);
         assert!(!trim(&mut streams));
         assert_eq!((streams[0].bars.clone(), streams[0].commands.len()), (numbers(10..13), 1));
 
-        let mut streams = waiting(10..20, 1, &[(13, 1), (20, 1)]);
+        let mut streams = waiting(10..20, &[(13, 1), (20, 1)]);
         assert!(trim(&mut streams));
         assert_eq!((streams[0].bars.clone(), streams[0].commands.len()), (numbers(10..20), 2));
     }

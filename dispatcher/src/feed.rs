@@ -1,6 +1,6 @@
 //! The lock that puts all input in one order, and the streams that input belongs to.
 
-use picket_platform::db::{Db, Session, column};
+use picket_platform::db::{Session, column};
 use picket_platform::{Result, row};
 use picket_trading::{BarNumber, StreamId, SymbolId, Time, Timeframe};
 
@@ -23,10 +23,6 @@ pub(crate) async fn change(tx: &mut Session) -> Result<Feed> {
 /// Holds off changes until commit, and returns the revision.
 pub(crate) async fn hold(tx: &mut Session) -> Result<u64> {
     tx.one("SELECT revision FROM qd_feed FOR NO KEY UPDATE", &[]).await
-}
-
-pub(crate) async fn revision(db: &Db) -> Result<u64> {
-    db.one("SELECT revision FROM qd_feed", &[]).await
 }
 
 row! {

@@ -2,7 +2,9 @@
 //! so queries take `max`, not `sum`.
 
 use metrics::{counter, gauge};
+use picket_api::HopBacklog;
 use picket_platform::db::Db;
+use picket_platform::hop::stuck;
 use picket_platform::{Result, progress, row};
 
 use crate::bars;
@@ -63,18 +65,12 @@ async fn incidents(db: &Db) -> Result<()> {
 }
 
 async fn backlogs(db: &Db) -> Result<()> {
-    const BACKLOGS: &str = "
-        SELECT hop::text, sum(h.sent - c.applied)::bigint AS messages,
-               coalesce(extract(epoch FROM clock_timestamp() - min(
-                   (SELECT stored_at FROM qd_messages m
-                    WHERE h.sent > c.applied AND m.hop = h.hop AND m.shard = h.shard AND m.number = c.applied + 1))), 0)::float8 AS seconds
-        FROM qd_hop_heads h JOIN qd_hop_cursors c USING (hop, shard)
-        WHERE c.lane = '' AND hop <> 'batches' GROUP BY hop";
-    row! { struct Backlog { hop: String, messages: u64, seconds: f64 } }
-    for Backlog { hop, messages, seconds } in db.query(BACKLOGS, &[]).await? {
+    for HopBacklog { hop, messages, seconds } in progress::hops(db).await? {
         let label = [("hop", hop)];
         gauge!("picket_hop_backlog_messages", &label).set(messages as f64);
         gauge!("picket_hop_backlog_age_seconds", &label).set(seconds);
     }
+    gauge!("picket_arrears_age_seconds").set(progress::arrears(db, 1).await?.pop().map_or(0.0, |sweep| sweep.seconds));
+    gauge!("picket_stuck_shards").set(stuck::list(db).await?.len() as f64);
     Ok(())
 }

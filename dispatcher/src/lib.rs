@@ -41,7 +41,9 @@ pub async fn run(role: Role) -> Result<()> {
 
     let dispatch = role.repeat("dispatch", Duration::ZERO, async || -> Result<()> {
         let woken = intake.take(&role, tick).await?;
-        if !woken && dispatched == Some(feed::revision(&role.db).await?) {
+        if let Some(revision) = dispatched.filter(|_| !woken)
+            && cutter::is_idle(&role.db, revision).await?
+        {
             return Ok(());
         }
         if dispatched.take().is_some() {

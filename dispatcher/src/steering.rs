@@ -31,6 +31,8 @@ pub enum Steer {
     Resume,
     Stop {
         flatten: bool,
+        /// Without waiting for the bars that came before.
+        now: bool,
     },
     /// The caller has compiled the script and typed the parameters. Strategies that are not in
     /// `params` are left alone. With `from`, it waits for the first bar that opens at or after it.
@@ -76,7 +78,10 @@ pub async fn steer(db: &Db, name: &str, steer: Steer) -> Result<Steered, Refusal
     let commands = match steer {
         Steer::Pause => by_chunk(&targets, Command::Pause),
         Steer::Resume => [rejoins(&mut tx, &targets).await?, by_chunk(&targets, Command::Resume)].concat(),
-        Steer::Stop { flatten } => {
+        Steer::Stop { flatten, now } => {
+            if now {
+                halt(&mut tx, &targets, next_bar).await?;
+            }
             [rejoins(&mut tx, &targets).await?, by_chunk(&targets, |accounts| Command::Stop { accounts, flatten })]
                 .concat()
         }
@@ -142,6 +147,13 @@ fn by_chunk(targets: &[Target], mut command: impl FnMut(Vec<AccountId>) -> Comma
         .chunk_by(|a, b| a.chunk == b.chunk)
         .map(|members| (members[0].chunk, command(column(members, |member| member.account))))
         .collect()
+}
+
+/// A worker reads these before each turn, and stores the bar on which it obeyed as a verdict.
+async fn halt(tx: &mut Session, targets: &[Target], until: BarNumber) -> picket_platform::Result<u64> {
+    const HALT: &str = "INSERT INTO qd_halts (until_bar, chunk_id, account_id) SELECT $1, * FROM unnest($2, $3) ON CONFLICT DO NOTHING";
+    let (chunks, accounts) = (column(targets, |target| target.chunk), column(targets, |target| target.account));
+    tx.execute(HALT, &[&until, &chunks, &accounts]).await
 }
 
 /// Restarts disputed strategies from their books, which the gateway has frozen.

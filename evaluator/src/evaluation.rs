@@ -1,46 +1,50 @@
-//! From batches to sandbox jobs, and from their outcomes to what must be committed.
+//! From backlogs to sandbox jobs, and from their outcomes to what must be committed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use picket_proto::{Batch, BatchStretch, IntentStretch, Intents};
-use picket_runner::inputs;
-use picket_strategy::{Job, Outcome, Verdict};
-use picket_trading::{BarNumber, ChunkId};
+use picket_platform::arrears::Arrears;
+use picket_proto::{IntentStretch, Intents};
+use picket_runner::Backlog;
+use picket_strategy::{Input, Job, Outcome};
+use picket_trading::{ChunkId, Load, Waypoint};
 
-use crate::checkpoint::{Checkpoint, NewState};
+use crate::checkpoint::NewState;
+use crate::chunks::{Chunk, Chunks};
 use crate::incidents::Incidents;
+use crate::schedule::Turn;
 use crate::shadow::Trace;
 
-fn concerned(stretch: &BatchStretch, checkpoint: &Checkpoint) -> BTreeSet<ChunkId> {
-    let fed = checkpoint.streams.get(&stretch.stream).filter(|_| !stretch.bars.is_empty());
-    fed.into_iter().flat_map(BTreeMap::keys).copied().chain(stretch.commands.iter().map(|c| c.chunk)).collect()
+/// Input that has been taken from a chunk's backlog for one round.
+pub(crate) struct Piece {
+    pub rank: Duration,
+    pub from: Waypoint,
+    pub job: Job,
 }
 
-/// The chunks that the batch concerns, each with its first bar.
-pub(crate) fn chunks(batch: &Batch, checkpoint: &Checkpoint) -> impl Iterator<Item = (ChunkId, BarNumber)> {
-    let of =
-        |stretch: &BatchStretch| concerned(stretch, checkpoint).into_iter().zip(std::iter::repeat(stretch.bars.start));
-    batch.stretches.iter().flat_map(of)
-}
-
-/// A job for each chunk that the batch concerns, by stream and then chunk. Each takes its own `verdicts`.
-pub(crate) fn jobs(batch: &Batch, checkpoint: &Checkpoint, verdicts: &mut BTreeMap<ChunkId, Vec<Verdict>>) -> Vec<Job> {
-    let mut jobs = Vec::new();
-    for stretch in &batch.stretches {
-        let states = checkpoint.streams.get(&stretch.stream);
-        let mut commands = BTreeMap::<ChunkId, Vec<_>>::new();
-        stretch.commands.iter().for_each(|command| commands.entry(command.chunk).or_default().push(command));
-        for chunk in concerned(stretch, checkpoint) {
-            jobs.push(Job {
-                chunk,
-                stream: stretch.stream,
-                state: states.and_then(|states| states.get(&chunk)).cloned(),
-                inputs: inputs(stretch.bars.clone(), commands.get(&chunk).into_iter().flatten().copied()),
-                verdicts: verdicts.remove(&chunk).unwrap_or_default(),
-            });
-        }
+impl Piece {
+    fn take(rank: Duration, id: ChunkId, chunks: &mut Chunks, take: impl FnOnce(&mut Backlog) -> Vec<Input>) -> Self {
+        let Chunk { stream, state, backlog, .. } = chunks.get_mut(id).expect("a turn is made of these chunks");
+        let backlog = backlog.as_mut().expect("a turn is made of backlogs");
+        let (from, inputs, (verdicts, halted)) = (backlog.next, take(backlog), Default::default());
+        Self { rank, from, job: Job { chunk: id, stream: *stream, state: state.clone(), inputs, verdicts, halted } }
     }
-    jobs
+
+    pub fn of_turn(turn: &Turn, chunks: &mut Chunks) -> Vec<Self> {
+        turn.chunks.iter().map(|&(rank, id, bars)| Self::take(rank, id, chunks, |it| it.take_bars(bars))).collect()
+    }
+
+    /// For a shadow: exactly what leaves the arrears that the authority left.
+    pub fn up_to(left: &Arrears, chunks: &mut Chunks) -> Vec<Self> {
+        let waiting: Vec<_> = chunks.waiting().map(|(id, ..)| id).collect();
+        let piece = |id| {
+            let kept = left.get(&id).map(|arrear| (arrear.next, arrear.commands as usize));
+            Self::take(Duration::ZERO, id, chunks, |backlog| {
+                let (until, commands) = kept.unwrap_or((backlog.end, 0));
+                backlog.take(until, commands)
+            })
+        };
+        waiting.into_iter().map(piece).filter(|piece| !piece.job.inputs.is_empty()).collect()
+    }
 }
 
 /// What one batch came to.
@@ -49,27 +53,42 @@ pub(crate) struct Evaluated {
     pub intents: Intents,
     pub incidents: Incidents,
     pub evaluations: u64,
+    pub load: Load,
     pub trace: Option<Trace>,
 }
 
 impl Evaluated {
-    /// `results` are those of this batch's jobs, in order.
-    pub fn gather(batch: &Batch, results: impl Iterator<Item = (Job, Outcome)>, traced: bool) -> Self {
-        let mut trace = traced.then(Trace::default);
-        let (mut changes, mut incidents, mut evaluations) = (Vec::new(), Incidents::default(), 0);
-        let mut intents = BTreeMap::<_, Vec<_>>::new();
-        for (job, mut outcome) in results {
-            trace.iter_mut().for_each(|trace| trace.add(&job, &mut outcome));
-            incidents.take_from(job.chunk, &mut outcome);
-            changes.extend(outcome.state.map(|state| NewState { stream: job.stream, chunk: job.chunk, state }));
-            intents.entry(job.stream).or_default().extend(outcome.intents);
-            evaluations += outcome.evaluations;
+    pub fn new(traced: bool) -> Self {
+        let (changes, intents, incidents, evaluations, load) = Default::default();
+        Self { changes, intents, incidents, evaluations, load, trace: traced.then(Trace::default) }
+    }
+
+    /// Also brings the chunk up to date. Its job began at `from`.
+    pub fn add(&mut self, chunk: &mut Chunk, from: Waypoint, job: &Job, mut outcome: Outcome) {
+        self.trace.iter_mut().for_each(|trace| trace.add(job, &mut outcome));
+        self.incidents.take_from(job.chunk, &mut outcome);
+        self.evaluations += outcome.evaluations;
+        self.load += outcome.usage.load;
+        if let Some(state) = outcome.state {
+            chunk.state = Some(state.clone());
+            self.changes.push(NewState { stream: job.stream, chunk: job.chunk, state });
         }
-        let stretches = batch.stretches.iter().map(|s| IntentStretch {
-            stream: s.stream,
-            bars: s.bars.clone(),
-            intents: intents.remove(&s.stream).unwrap_or_default(),
-        });
-        Self { changes, intents: Intents { stretches: stretches.collect() }, incidents, evaluations, trace }
+        let backlog = chunk.backlog.as_mut().expect("the job came from it");
+        backlog.give_back(outcome.rest);
+        let to = backlog.next;
+        chunk.backlog.take_if(|backlog| backlog.is_empty());
+
+        // A job that begins or ends inside a bar has given its accounts different bars.
+        let (first, end) = (chunk.accounts.start, chunk.accounts.end);
+        let mut cuts = [first, from.account.clamp(first, end), to.account.clamp(first, end), end];
+        cuts.sort();
+        for [first, end] in cuts.array_windows().copied().filter(|[first, end]| first < end) {
+            let (accounts, bars) = (first..end, from.bar_of(first)..to.bar_of(first));
+            let intents: Vec<_> = outcome.intents.extract_if(.., |intent| accounts.contains(&intent.account)).collect();
+            if !bars.is_empty() || !intents.is_empty() {
+                self.intents.stretches.push(IntentStretch { stream: job.stream, accounts, bars, intents });
+            }
+        }
+        debug_assert!(outcome.intents.is_empty(), "a chunk's intents are those of its accounts");
     }
 }

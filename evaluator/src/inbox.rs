@@ -1,6 +1,8 @@
-//! `qd_event_inbox`: who claimed each batch, and whether it was completed. The caller has fenced the shards.
+//! `qd_event_inbox`: who claimed each batch, whether it was completed, and the arrears that it left.
+//! The caller has fenced the shards.
 
 use picket_platform::Result;
+use picket_platform::arrears::Arrear;
 use picket_platform::db::{Session, column};
 use picket_platform::hop::{KEPT_MESSAGES, Lane, MessageId};
 use picket_platform::lease::Lease;
@@ -67,8 +69,13 @@ pub(crate) struct Completion {
     pub trace: Option<Vec<u8>>,
 }
 
-/// Completes claims, and prunes one old row for each.
-pub(crate) async fn complete(tx: &mut Session, lane: &Lane, completions: &[Completion]) -> Result<()> {
+/// Completes claims, and prunes one old row for each. `arrears` are all that their shards have left.
+pub(crate) async fn complete(
+    tx: &mut Session,
+    lane: &Lane,
+    completions: &[Completion],
+    arrears: &[Arrear],
+) -> Result<()> {
     const COMPLETE: &str = "
         WITH batch AS (SELECT * FROM unnest($2, $3) b (shard, number)),
              pruned AS (DELETE FROM qd_event_inbox WHERE ctid = ANY(ARRAY(
@@ -76,7 +83,34 @@ pub(crate) async fn complete(tx: &mut Session, lane: &Lane, completions: &[Compl
         UPDATE qd_event_inbox SET status = 'completed', completed_at = clock_timestamp(), trace = ($5)[array_position($2, shard::smallint)]
         WHERE ctid = ANY(ARRAY(
             SELECT (SELECT ctid FROM qd_event_inbox WHERE lane = $1 AND shard = b.shard AND number = b.number) FROM batch b))";
+    const LEAVE: &str = "
+        UPDATE qd_event_inbox i SET arrears = l.arrears
+        FROM (SELECT chunk_id % 128 AS shard, array_agg(a::qd_arrear) AS arrears
+              FROM unnest($4, $5, $6, $7, $8, $9, $10) a (chunk_id) GROUP BY 1) l,
+             LATERAL (SELECT ctid FROM qd_event_inbox
+                      WHERE lane = $1 AND shard = l.shard AND number = ($3)[array_position($2, l.shard::smallint)] LIMIT 1) own
+        WHERE i.ctid = own.ctid";
     let (shards, numbers) = (column(completions, |it| it.batch.shard), column(completions, |it| it.batch.number));
     let traces = column(completions, |it| it.trace.as_deref());
-    tx.execute(COMPLETE, &[&lane.key(), &shards, &numbers, &KEPT_MESSAGES, &traces]).await.map(drop)
+    tx.execute(COMPLETE, &[&lane.key(), &shards, &numbers, &KEPT_MESSAGES, &traces]).await?;
+    if arrears.is_empty() {
+        return Ok(());
+    }
+    tx.execute(
+        LEAVE,
+        &[
+            &lane.key(),
+            &shards,
+            &numbers,
+            &column(arrears, |it| it.chunk_id),
+            &column(arrears, |it| it.sweep_id),
+            &column(arrears, |it| it.stream_id),
+            &column(arrears, |it| it.next.bar),
+            &column(arrears, |it| it.next.account),
+            &column(arrears, |it| it.end_bar),
+            &column(arrears, |it| it.commands),
+        ],
+    )
+    .await
+    .map(drop)
 }

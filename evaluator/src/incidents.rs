@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use picket_platform::Result;
 use picket_platform::db::{Session, column};
+use picket_platform::{Result, row};
 use picket_strategy::budget::KEPT_LOG_LINES;
 use picket_strategy::{LogLine, Outcome, Quarantine, Strikes};
-use picket_trading::{AccountId, ChunkId};
+use picket_trading::{AccountId, BarNumber, ChunkId};
 
 #[derive(Default)]
 pub(crate) struct Incidents {
@@ -88,6 +88,23 @@ async fn write_logs<'a>(tx: &mut Session, logs: impl Iterator<Item = &'a LogLine
     )
     .await
     .map(drop)
+}
+
+/// The strategies of these chunks, each at its bar, that the operator has stopped without waiting for their backlog.
+pub(crate) async fn halts(
+    session: &mut Session,
+    from: &BTreeMap<ChunkId, BarNumber>,
+) -> Result<BTreeMap<ChunkId, Vec<AccountId>>> {
+    const HALTS: &str = "
+        SELECT w.chunk, h.account FROM unnest($1, $2) w (chunk, bar),
+            LATERAL (SELECT account_id AS account FROM qd_halts WHERE chunk_id = w.chunk AND until_bar > w.bar OFFSET 0) h";
+    row! { struct Halt { chunk: ChunkId, account: AccountId } }
+    let (chunks, bars) = (column(from.keys(), |chunk| *chunk), column(from.values(), |bar| *bar));
+    let mut halts = BTreeMap::<ChunkId, Vec<_>>::new();
+    for Halt { chunk, account } in session.query(HALTS, &[&chunks, &bars]).await? {
+        halts.entry(chunk).or_default().push(account);
+    }
+    Ok(halts)
 }
 
 /// A resume or an update gives its sweep a clean sheet.

@@ -6,12 +6,15 @@
 mod authority;
 mod build;
 mod checkpoint;
+mod chunks;
+mod congestion;
+mod costs;
 mod evaluation;
 mod heartbeat;
 mod inbox;
 mod incidents;
 mod round;
-mod round_size;
+mod schedule;
 mod shadow;
 mod shards;
 
@@ -25,12 +28,16 @@ use picket_platform::lease::LeaseRole;
 use picket_platform::probe::Lookout;
 use picket_platform::worker::{Fleet, Worker};
 use picket_runner::{Error, Runner};
+use picket_trading::Shard;
 
 pub use self::build::{Build, live_builds, this_build};
 pub use self::checkpoint::standing;
+use self::congestion::Congestion;
+use self::costs::Costs;
+pub use self::costs::costliest;
 use self::heartbeat::Heartbeat;
 use self::inbox::Claim;
-use self::round_size::RoundSize;
+use self::schedule::Schedule;
 pub use self::shadow::{EVIDENCE_KEPT, forget_shadow, interrupt_shadows};
 use self::shards::{Restoration, Shards};
 
@@ -46,7 +53,9 @@ struct Evaluator {
     receiver: Receiver,
     shards: Shards,
     runner: Runner,
-    round_size: RoundSize,
+    schedule: Schedule,
+    congestion: Congestion,
+    costs: Costs,
     build: Build,
     lookout: Lookout,
     shadow_resumes: Instant,
@@ -73,7 +82,9 @@ pub async fn run(role: Role, fleet: Fleet, program: PathBuf) -> Result<(), Error
         heartbeat,
         receiver,
         runner,
-        round_size: RoundSize::default(),
+        schedule: Schedule::new(),
+        congestion: Congestion::default(),
+        costs: Costs::new(),
         build,
         lookout,
         shadow_resumes: Instant::now(),
@@ -102,25 +113,44 @@ impl Evaluator {
         self.shards.follow(&self.role.db, &mut self.receiver, self.heartbeat.renewal()).await?;
         let (mut leading, mut shadowing) = (Cursors::new(), Cursors::new());
         for shard in ready {
-            match self.shards.get(shard).filter(|held| held.restoration == Restoration::Done) {
-                Some(held) if held.lease.role == LeaseRole::Shadow => {
-                    _ = shadowing.insert(shard, held.checkpoint.cursor)
-                }
-                Some(held) => _ = leading.insert(shard, held.checkpoint.cursor),
-                None => {
+            match self.shards.get(shard).map(|held| (held.restoration.clone(), held.lease.role, held.checkpoint.cursor))
+            {
+                Some((Restoration::Done, LeaseRole::Authoritative, cursor)) => _ = leading.insert(shard, cursor),
+                Some((Restoration::Done, LeaseRole::Shadow, cursor)) => _ = shadowing.insert(shard, cursor),
+                Some((Restoration::Unreadable(reason), role, _)) => self.set_aside(shard, role, &reason).await?,
+                Some((Restoration::Due, ..)) | None => {
                     Claim::Busy.count(1);
                     self.receiver.rest(shard);
                 }
             }
         }
-        // Real work comes first: a full round means that more of it is waiting.
-        let size = self.round_size;
-        if size.has_room_after(self.lead(&leading).await?) {
-            self.shadow(shadowing).await;
+        self.schedule.forget(Instant::now());
+        match self.lead(&leading).await {
+            // Real work comes first: a long round means that more of it is waiting.
+            Ok(cost) if Schedule::is_short(cost) => self.shadow(shadowing).await,
+            Ok(_) => shadowing.into_keys().for_each(|shard| self.receiver.rest(shard)),
+            Err(error) if error.is_about_data() => {
+                self.receiver.blame(&Vec::from_iter(leading.into_keys()), &error.to_string()).await?
+            }
+            Err(error) => return Err(error),
         }
+        self.costs.report(&self.role.db, &self.worker).await?;
         let discarded = self.receiver.take_discarded();
         Claim::Completed.count(discarded.repeats);
         Claim::Dead.count(discarded.dead);
         Ok(self.answer_probes().await?)
+    }
+
+    /// The shard is acquired and restored again, in case its checkpoint has been mended.
+    async fn set_aside(&mut self, shard: Shard, role: LeaseRole, reason: &str) -> Result<(), Error> {
+        self.shards.take(shard);
+        match role {
+            LeaseRole::Authoritative => self.receiver.blame(&[shard], reason).await?,
+            LeaseRole::Shadow => {
+                tracing::warn!(%shard, "this shard cannot be shadowed: {reason}");
+                self.receiver.set_aside(shard);
+            }
+        }
+        Ok(())
     }
 }

@@ -1,5 +1,5 @@
 //! The steps of a round, alike on the authority's lane and on a shadow's: gather the next batch of
-//! each ready shard, claim them, evaluate them, and commit them together.
+//! each ready shard, claim those whose turn it is, evaluate them, and commit them together.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -9,22 +9,35 @@ use picket_platform::db::{Session, column};
 use picket_platform::hop::cursor::{self, Cursors};
 use picket_platform::hop::{Hop, Lane, Message};
 use picket_platform::lease::{self, Lease};
-use picket_proto::Batch;
 use picket_runner::Error;
-use picket_strategy::{RunOptions, Strikes, Verdict};
-use picket_trading::{ChunkId, Shard};
+use picket_strategy::{RunOptions, Strikes};
+use picket_trading::{BarNumber, ChunkId, Shard};
 
-use crate::evaluation::{self, Evaluated};
+use crate::evaluation::{Evaluated, Piece};
 use crate::inbox::{self, Claim, Completion};
-use crate::shards::{Held, Restoration};
+use crate::schedule::Turn;
+use crate::shards::Held;
 use crate::{Evaluator, checkpoint};
+
+/// A shard's next batch, which is in its backlogs.
+pub(crate) struct Candidate {
+    pub message: Message,
+    pub turn: Turn,
+    /// Another batch is waiting behind it.
+    pub overtaken: bool,
+}
 
 /// A batch in hand. It owns its shard's state: if it is dropped on any path but a known commit,
 /// the shard starts again from acquisition.
 pub(crate) struct Work {
     pub held: Held,
     pub message: Message,
-    pub batch: Batch,
+    pub pieces: Vec<Piece>,
+}
+
+/// The chunks that are to run, each with its first bar.
+pub(crate) fn first_bars(work: &[Work]) -> BTreeMap<ChunkId, BarNumber> {
+    work.iter().flat_map(|work| &work.pieces).map(|piece| (piece.job.chunk, piece.from.bar)).collect()
 }
 
 pub(crate) struct Done {
@@ -62,44 +75,37 @@ impl Leased for Done {
 }
 
 impl Evaluator {
-    /// The oldest batches after `cursors` that are `wanted` and fit in a round.
+    /// The batches after `cursors` that are `wanted`, in the order in which their shards should have a turn.
     pub(crate) async fn gather(
         &mut self,
         lane: &Lane,
         cursors: &Cursors,
         wanted: impl Fn(Shard) -> bool,
-    ) -> Result<Vec<Work>> {
+    ) -> Result<Vec<Candidate>> {
         if cursors.is_empty() {
             return Ok(Vec::new());
         }
-        let mut messages = self.receiver.fetch(&mut self.role.db.session().await?, lane, cursors, 1).await?;
-        messages.sort_by_key(Message::accepted_at);
-        let (mut work, mut evaluations) = (Vec::new(), 0);
-        for message in messages {
-            if !wanted(message.shard) {
-                self.receiver.rest(message.shard);
-            } else if self.round_size.has_room_after(evaluations)
-                && let Some(mut held) = self.shards.take(message.shard)
-            {
-                match message.body::<Batch>() {
-                    Ok(batch) => {
-                        debug_assert_eq!(
-                            message.number,
-                            held.checkpoint.cursor + 1,
-                            "a batch runs on the state before it"
-                        );
-                        evaluations += batch.evaluations;
-                        work.push(Work { held, message, batch });
-                    }
-                    Err(error) => {
-                        tracing::error!(shard = %message.shard, batch = message.number, %error, "this shard cannot go on");
-                        held.restoration = Restoration::Unreadable;
-                        self.shards.put_back(held);
-                    }
-                }
+        let messages = self.receiver.fetch(&mut self.role.db.session().await?, lane, cursors).await?;
+        let (mut messages, mut candidates) = (messages.into_iter().peekable(), Vec::new());
+        while let Some(message) = messages.next() {
+            let shard = message.shard;
+            let overtaken = std::iter::from_fn(|| messages.next_if(|next| next.shard == shard)).count() > 0;
+            if !wanted(shard) {
+                self.receiver.rest(shard);
+            } else if let Some(mut held) = self.shards.take(shard) {
+                held.checkpoint.offer(&message)?;
+                let turn = self.schedule.turn(&held.checkpoint.chunks);
+                candidates.push(((turn.rank, held.served), Candidate { message, turn, overtaken }));
+                self.shards.put_back(held);
             }
         }
-        Ok(work)
+        candidates.sort_by_key(|(place, _)| *place);
+        Ok(candidates.into_iter().map(|(_, candidate)| candidate).collect())
+    }
+
+    /// Takes the shard's state in hand, with nothing to run yet.
+    pub(crate) fn begin(&mut self, message: Message) -> Work {
+        Work { held: self.shards.take(message.shard).expect("it has just been gathered"), message, pieces: Vec::new() }
     }
 
     /// Begins a transaction behind the fence: locks the items' lease rows, and drops the items
@@ -139,30 +145,36 @@ impl Evaluator {
         work: Vec<Work>,
         options: RunOptions,
         strikes: Strikes,
-        mut verdicts: BTreeMap<ChunkId, Vec<Verdict>>,
     ) -> Result<(Vec<Done>, Strikes), Error> {
-        let jobs: Vec<_> =
-            work.iter().map(|work| evaluation::jobs(&work.batch, &work.held.checkpoint, &mut verdicts)).collect();
-        let counts: Vec<_> = jobs.iter().map(Vec::len).collect();
-        let (started, run) = (Instant::now(), self.runner.run(jobs.into_iter().flatten().collect(), options, strikes));
-        let (results, strikes) = self.heartbeat.during(run).await?;
-        self.round_size.learn(work.iter().map(|work| work.batch.evaluations).sum(), started.elapsed());
-        let mut results = results.into_iter();
-        let gather = |(work, count): (Work, usize)| {
-            let evaluated = Evaluated::gather(&work.batch, results.by_ref().take(count), options.trace);
-            Done { work, evaluated }
-        };
-        Ok((work.into_iter().zip(counts).map(gather).collect(), strikes))
+        let begun = |work: Work| (work.message.shard, Done { work, evaluated: Evaluated::new(options.trace) });
+        let mut done: BTreeMap<_, _> = work.into_iter().map(begun).collect();
+        let mut pieces: Vec<_> = done.values_mut().flat_map(|done| std::mem::take(&mut done.work.pieces)).collect();
+        // The allowance may not last for all. Of equals, those that are furthest behind go first.
+        pieces.sort_by_key(|piece| (piece.rank, piece.from.bar));
+        let (starts, jobs): (Vec<_>, _) = pieces.into_iter().map(|piece| (piece.from, piece.job)).unzip();
+        let (results, strikes) = self.heartbeat.during(self.runner.run(jobs, options, strikes)).await?;
+        for (from, (job, outcome)) in starts.into_iter().zip(results) {
+            let Done { work, evaluated } = done.get_mut(&job.chunk.shard()).expect("the job came from it");
+            let chunk = work.held.checkpoint.chunks.get_mut(job.chunk).expect("the job came from it");
+            if outcome.rest != job.inputs {
+                work.held.served = Instant::now();
+            }
+            self.schedule.learn(chunk, &outcome.usage);
+            if options.judge {
+                self.costs.add(&outcome.usage.costs);
+            }
+            evaluated.add(chunk, from, &job, outcome);
+        }
+        Ok((done.into_values().collect(), strikes))
     }
 
-    /// Call it after the commit. Brings the state in memory level with the stored one.
+    /// Call it after the commit, which has brought the stored state level with that in memory.
     pub(crate) fn carry_on(&mut self, done: Vec<Done>) {
         self.receiver.applied(&messages(&done));
         for Done { work: Work { mut held, message, .. }, evaluated } in done {
             let Lease { token, role, .. } = held.lease;
             tracing::debug!(shard = %message.shard, batch = message.number, %token, ?role, evaluated.evaluations, "completed");
             held.checkpoint.cursor = message.number;
-            evaluated.changes.into_iter().for_each(|change| held.checkpoint.apply(change));
             self.shards.put_back(held);
         }
     }
@@ -178,7 +190,8 @@ pub(crate) async fn complete(
     cursor::advance(tx, Hop::Batches, lane, &messages(done)).await?;
     checkpoint::write(tx, lane, &done.iter().flat_map(|done| &done.evaluated.changes).collect::<Vec<_>>()).await?;
     let completion = |done: &Done| Completion { batch: done.work.message.id(), trace: trace(&done.evaluated) };
-    inbox::complete(tx, lane, &done.iter().map(completion).collect::<Vec<_>>()).await
+    let arrears: Vec<_> = done.iter().flat_map(|done| done.work.held.checkpoint.chunks.arrears()).collect();
+    inbox::complete(tx, lane, &done.iter().map(completion).collect::<Vec<_>>(), &arrears).await
 }
 
 fn messages(done: &[Done]) -> Vec<Message> {

@@ -16,13 +16,13 @@ use crate::heartbeat::Renewal;
 /// Between attempts on a lease that another worker still holds.
 const ACQUIRE_INTERVAL: Duration = Duration::from_millis(100);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Restoration {
     /// The checkpoint has not been read under this lease. A shadow's may need seeding first.
     Due,
     Done,
-    /// This build cannot read the checkpoint or the next batch. The shard waits for one that can.
-    Unreadable,
+    /// Why this build cannot read the checkpoint. The shard waits until it is mended, or for a build that can.
+    Unreadable(String),
 }
 
 /// Only a restored one is given work, so no token is ever used without a restore.
@@ -32,6 +32,8 @@ pub(crate) struct Held {
     pub restoration: Restoration,
     /// For a shadow: its state goes back to a checkpoint that another worker wrote.
     pub inherited: bool,
+    /// When it last had a turn.
+    pub served: Instant,
     acquired: Instant,
 }
 
@@ -65,9 +67,10 @@ impl Shards {
         let mut restored = checkpoint::restore(db, lane, &shards).await?;
         for held in held {
             let Lease { shard, token, role } = held.lease;
-            let checkpoint = restored.remove(&shard);
-            let restoration = if checkpoint.is_some() { Restoration::Done } else { Restoration::Unreadable };
-            let checkpoint = checkpoint.unwrap_or_default();
+            let (checkpoint, restoration) = match restored.remove(&shard).unwrap_or(Err("it has no cursor".into())) {
+                Ok(checkpoint) => (checkpoint, Restoration::Done),
+                Err(reason) => (Checkpoint::default(), Restoration::Unreadable(reason)),
+            };
             tracing::debug!(%shard, %token, batch = checkpoint.cursor, ?role, "restored");
             self.put_back(Held { checkpoint, restoration, ..held });
         }
@@ -129,6 +132,7 @@ impl Shards {
             checkpoint: Checkpoint::default(),
             restoration: Restoration::Due,
             inherited: false,
+            served: acquired,
             acquired,
         };
         let (shadowed, led): (Vec<_>, _) =

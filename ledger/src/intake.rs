@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use picket_platform::hop::{Hop, Lane, Message, Receiver, cursor};
+use picket_platform::hop::{Hop, Lane, Receiver, cursor};
 use picket_platform::{Result, Role, crash, seconds_since};
 use picket_proto::{Origin, Trades};
+use picket_trading::Shard;
 
 use crate::books;
 
-/// A round takes no further message past this many bytes, which is about 10,000 trades.
-const ROUND_BYTES: usize = 512 << 10;
 const IDLE_TURN: Duration = Duration::from_secs(1);
 
 pub(crate) struct Intake {
@@ -28,9 +27,16 @@ impl Intake {
         if ready.is_empty() {
             return Ok(());
         }
+        match self.round(&ready).await {
+            Err(error) if error.is_about_data() => self.receiver.blame(&ready, &error.to_string()).await,
+            outcome => outcome,
+        }
+    }
+
+    async fn round(&mut self, ready: &[Shard]) -> Result<()> {
         let mut tx = self.role.db.begin().await?;
-        let cursors = cursor::lock(&mut tx, Hop::Trades, &Lane::Authority, &ready).await?;
-        let messages = round(self.receiver.fetch(&mut tx, &Lane::Authority, &cursors, Hop::Trades.window()).await?);
+        let cursors = cursor::lock(&mut tx, Hop::Trades, &Lane::Authority, ready).await?;
+        let messages = self.receiver.fetch(&mut tx, &Lane::Authority, &cursors).await?;
         if messages.is_empty() {
             return Ok(());
         }
@@ -62,19 +68,6 @@ impl Intake {
     pub async fn close(self) {
         self.receiver.close().await;
     }
-}
-
-/// The messages for one transaction. The shards that have waited longest go first.
-fn round(messages: Vec<Message>) -> Vec<Message> {
-    let mut runs: Vec<_> = messages.chunk_by(|a, b| a.shard == b.shard).collect();
-    runs.sort_by_key(|run| run[0].accepted_at());
-    let mut bytes = 0;
-    let fits = |message: &&Message| {
-        let had_room = bytes < ROUND_BYTES;
-        bytes += message.size();
-        had_room
-    };
-    runs.into_iter().flatten().take_while(fits).cloned().collect()
 }
 
 fn count(booked: usize, repeated: usize) {

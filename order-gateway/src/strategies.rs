@@ -15,8 +15,6 @@ use crate::strategy_books::{self, Changes, Dispute, ShardBooks};
 use crate::work::Work;
 use crate::{orders, trades};
 
-/// A round takes no further shard past this many bytes of intents: it holds their lease rows meanwhile.
-const ROUND_BYTES: usize = 256 << 10;
 const IDLE_TURN: Duration = Duration::from_secs(1);
 
 pub(crate) struct Intake {
@@ -50,12 +48,21 @@ impl Intake {
         if ready.is_empty() {
             return Ok(());
         }
+        match self.round(&ready).await {
+            Err(error) if error.is_about_data() => self.receiver.blame(&ready, &error.to_string()).await,
+            outcome => outcome,
+        }
+    }
+
+    async fn round(&mut self, ready: &[Shard]) -> Result<()> {
         let unread: Vec<_> = ready.iter().filter(|shard| !self.books.contains_key(shard)).copied().collect();
         if !unread.is_empty() {
             self.books.extend(strategy_books::load(&self.role.db, &unread).await?);
         }
         // Working first and fencing last keeps the evaluators' lease rows locked only for the writes.
-        let work = self.work(&ready).await.inspect_err(|_| self.books.clear())?;
+        // Another gateway may have moved a cursor, so after a failure the books are read again.
+        let forget = |books: &mut BTreeMap<_, _>| books.retain(|shard, _| !ready.contains(shard));
+        let work = self.work(ready).await.inspect_err(|_| forget(&mut self.books))?;
         if !work.is_empty() {
             crash::point("gateway.received");
             self.commit(work).await?;
@@ -70,30 +77,19 @@ impl Intake {
     async fn work(&mut self, ready: &[Shard]) -> Result<Vec<Work>> {
         let mut session = self.role.db.session().await?;
         let cursors = ready.iter().map(|shard| (*shard, self.books[shard].cursor)).collect();
-        let messages = self.receiver.fetch(&mut session, &Lane::Authority, &cursors, Hop::Intents.window()).await?;
-        let mut runs: Vec<_> = messages.chunk_by(|a, b| a.shard == b.shard).collect();
-        runs.sort_by_key(|run| run[0].accepted_at());
-
-        let (mut work, mut bytes) = (Vec::new(), 0);
-        for run in runs {
-            if bytes < ROUND_BYTES
-                && let Some(books) = self.books.remove(&run[0].shard)
-            {
-                debug_assert_eq!(run[0].number, books.cursor + 1, "intents meet the books that came before them");
-                bytes += run.iter().map(Message::size).sum::<usize>();
-                let bodies = run.iter().map(Message::body::<Intents>).collect::<Result<Vec<_>>>()?;
-                let stretches = bodies.into_iter().flat_map(|body| body.stretches).collect();
-                work.push(Work {
-                    shard: run[0].shard,
-                    books,
-                    messages: run.to_vec(),
-                    stretches,
-                    changes: Changes::default(),
-                });
-            }
+        let messages = self.receiver.fetch(&mut session, &Lane::Authority, &cursors).await?;
+        let mut work = Vec::new();
+        for run in messages.chunk_by(|a, b| a.shard == b.shard) {
+            let shard = run[0].shard;
+            let books = self.books.remove(&shard).expect("its cursor came from them");
+            debug_assert_eq!(run[0].number, books.cursor + 1, "intents meet the books that came before them");
+            let bodies = run.iter().map(Message::body::<Intents>).collect::<Result<Vec<_>>>()?;
+            let stretches = bodies.into_iter().flat_map(|body| body.stretches).collect();
+            work.push(Work { shard, books, messages: run.to_vec(), stretches, changes: Changes::default() });
         }
 
-        let spans = work.iter().flat_map(|work| work.books.spans(&work.stretches)).collect();
+        let spans =
+            work.iter().flat_map(|work| work.stretches.iter().map(|stretch| work.books.span(stretch))).collect();
         let scenes = self.streams.scenes(&mut session, spans).await?;
         let mut new = BTreeSet::new();
         for Work { books, stretches, .. } in &work {

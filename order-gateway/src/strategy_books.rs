@@ -43,20 +43,14 @@ impl ShardBooks {
         self.streams.get(&stream).is_some_and(|books| books.contains_key(&account))
     }
 
-    /// What these consecutive stretches need, with the moment before each, at whose close its first intents were made.
-    pub fn spans(&self, stretches: &[IntentStretch]) -> impl Iterator<Item = Span> {
-        let mut spans = BTreeMap::new();
-        for IntentStretch { stream, bars, intents } in stretches {
-            let span = spans.entry(*stream).or_insert_with(|| {
-                let books = self.streams.get(stream).into_iter().flat_map(BTreeMap::values);
-                let mut symbols = BTreeSet::new();
-                symbols.extend(books.flat_map(Account::each_symbol));
-                Span { stream: *stream, moments: bars.start.previous_or_first()..bars.end, symbols }
-            });
-            span.moments.end = bars.end;
-            span.symbols.extend(intents.iter().flat_map(|intent| intent.action.symbols()));
-        }
-        spans.into_values()
+    /// What a stretch needs, with the moment before it, at whose close its first intents were made. So it
+    /// overlaps the span of the stretch before, and shares the symbols that are new in that one.
+    pub fn span(&self, IntentStretch { stream, accounts, bars, intents }: &IntentStretch) -> Span {
+        let books = self.streams.get(stream).into_iter().flat_map(|books| books.range(accounts.clone()));
+        let mut symbols = BTreeSet::new();
+        symbols.extend(books.flat_map(|(_, book)| book.each_symbol()));
+        symbols.extend(intents.iter().flat_map(|intent| intent.action.symbols()));
+        Span { stream: *stream, moments: bars.start.previous_or_first()..bars.end, symbols }
     }
 
     /// `fresh` has a newly opened book for each account that makes its first intent.
@@ -79,7 +73,7 @@ impl ShardBooks {
         let scene = |number: BarNumber| &scenes[(number - first) as usize];
         let is_eventful = scenes.iter().any(Scene::is_eventful);
         let mut reports = Vec::new();
-        for (&account, book) in books {
+        for (&account, book) in books.range_mut(stretch.accounts.clone()) {
             let own = intents.get(&account).map_or(&[][..], Vec::as_slice);
             if own.is_empty() && !is_eventful && book.is_at_rest() {
                 continue;

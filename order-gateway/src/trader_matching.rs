@@ -62,11 +62,14 @@ async fn match_next(role: &Role) -> Result<bool> {
     let after = cursors.iter().map(|cursor| (cursor.symbol, cursor.closed_at)).collect();
     let (bars, all) = market::tape(&mut tx, &after, Some(BARS_AT_ONCE)).await?;
     let mut books = trader_books::lock_exposed(&mut tx, &column(&bars, |bar| bar.symbol)).await?;
-    let backlog = outbox::backlog(&mut tx, Hop::Trades).await?;
-    if books
-        .keys()
-        .any(|account| backlog.get(&Shard::of_trader(*account)).is_some_and(|&behind| behind >= Hop::Trades.window()))
-    {
+    let mut backlog = outbox::backlog(&mut tx, Hop::Trades).await?;
+    backlog.retain(|_, behind| *behind >= Hop::Trades.window());
+    if !backlog.is_empty() {
+        // All traders wait together, so they do not wait for a shard that is stuck.
+        let stuck: Vec<Shard> = tx.query("SELECT shard FROM qd_stuck_shards WHERE hop = 'trades'", &[]).await?;
+        backlog.retain(|shard, _| !stuck.contains(shard));
+    }
+    if books.keys().any(|account| backlog.contains_key(&Shard::of_trader(*account))) {
         return Ok(false);
     }
     // A symbol that a locked book has only just begun to trade has a cursor that is newer than our list.

@@ -3,7 +3,7 @@
 use picket_platform::hop::Message;
 use picket_platform::hop::outbox::Outgoing;
 use picket_proto::{Body, Origin, Trade, Trades};
-use picket_trading::Shard;
+use picket_trading::{Load, Shard};
 
 use crate::orders::AccountChange;
 
@@ -19,11 +19,12 @@ pub(crate) fn message(shard: Shard, intents: &[Message], entries: &[AccountChang
         "the ledger books an account's trades only in their order"
     );
     let origins = intents.iter().map(|message| Origin { batch: message.number, token: message.token.0 }).collect();
-    let accepted_at = intents.first().map_or_else(picket_platform::now, Message::accepted_at);
+    let accepted_at = intents.iter().map(Message::accepted_at).min().unwrap_or_else(picket_platform::now);
     (!trades.is_empty()).then(|| Outgoing {
         shard,
         token: None,
         accepted_at,
+        load: Load::rows(trades.len()),
         body: Trades { trades, origins }.encode(),
     })
 }

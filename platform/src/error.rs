@@ -20,11 +20,25 @@ pub enum Error {
     SchemaOlder { found: i32, known: i32 },
     #[error("{0}")]
     Migration(String),
-    #[error("a stored message cannot be read: {0}")]
+    #[error("stored data cannot be read: {0}")]
     Decode(String),
     /// Stored data breaks a rule of the protocol. The work is retried, never skipped.
     #[error("{0}")]
     Inconsistent(String),
+    #[error("another receiver has moved a cursor on the {0} hop")]
+    Overtaken(&'static str),
+}
+
+impl Error {
+    /// Whether the same work will fail again until what is stored has been mended.
+    pub fn is_about_data(&self) -> bool {
+        // PostgreSQL's classes for bad values, broken constraints and corruption.
+        const CLASSES: [&str; 3] = ["22", "23", "XX"];
+        match self {
+            Self::Database(error) => error.code().is_some_and(|code| CLASSES.contains(&&code.code()[..2])),
+            other => matches!(other, Self::Decode(_) | Self::Inconsistent(_)),
+        }
+    }
 }
 
 impl From<tokio_postgres::Error> for Error {

@@ -1,5 +1,6 @@
 //! What every service stands on: PostgreSQL, Kafka, leases, the hop, metrics and shutdown.
 
+pub mod arrears;
 pub mod backoff;
 pub mod crash;
 pub mod db;

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use picket_api::{FleetProgress, WorkerProgress};
+use picket_api::{FleetProgress, HopBacklog, SweepArrears, WorkerProgress};
 
 use crate::db::{Db, Row};
 use crate::{Result, fields};
@@ -42,11 +42,36 @@ pub async fn fleets(db: &Db) -> Result<Vec<FleetProgress>> {
     session.query_with(FLEETS, &[], fleet).await
 }
 
+/// What waits for the evaluators that answer for it, for the gateway, and for the ledger.
+pub async fn hops(db: &Db) -> Result<Vec<HopBacklog>> {
+    const BACKLOGS: &str = "
+        SELECT hop::text, sum(h.sent - c.applied)::bigint AS messages,
+               coalesce(extract(epoch FROM clock_timestamp() - min(
+                   (SELECT stored_at FROM qd_messages m
+                    WHERE h.sent > c.applied AND m.hop = h.hop AND m.shard = h.shard AND m.number = c.applied + 1))), 0)::float8 AS seconds
+        FROM qd_hop_heads h JOIN qd_hop_cursors c USING (hop, shard) WHERE c.lane = '' GROUP BY hop ORDER BY hop";
+    db.query_with(BACKLOGS, &[], |row: &Row| Ok(fields!(row => HopBacklog { hop, messages, seconds }))).await
+}
+
+/// The sweeps that have waited longest for bars that their workers already have.
+pub async fn arrears(db: &Db, limit: u32) -> Result<Vec<SweepArrears>> {
+    const ARREARS: &str = "
+        SELECT (SELECT name FROM qd_sweeps WHERE id = s.sweep_id) AS sweep, s.end_bar - s.next_bar AS bars,
+               coalesce(extract(epoch FROM clock_timestamp() - (SELECT accepted_at FROM qd_stream_times
+                                                                WHERE stream_id = s.stream_id AND number = s.next_bar)), 0)::float8 AS seconds
+        FROM (SELECT sweep_id, stream_id, min(next_bar) AS next_bar, max(end_bar) AS end_bar
+              FROM qd_shard_arrears, unnest(arrears) GROUP BY 1, 2) s
+        ORDER BY seconds DESC, sweep LIMIT $1";
+    let sweep = |row: &Row| Ok(fields!(row => SweepArrears { sweep, bars, seconds }));
+    db.snapshot().await?.query_with(ARREARS, &[&limit], sweep).await
+}
+
 /// Whether every accepted bar and command has been through to the ledger.
 pub async fn settled(db: &Db) -> Result<bool> {
     const SETTLED: &str = "
         SELECT NOT EXISTS (SELECT FROM qd_hop_heads h JOIN qd_hop_cursors c USING (hop, shard) WHERE c.lane = '' AND c.applied < h.sent)
            AND NOT EXISTS (SELECT FROM qd_subscriptions u JOIN qd_streams s ON s.id = u.stream_id WHERE u.next_bar < s.length)
+           AND NOT EXISTS (SELECT FROM qd_shard_arrears)
            AND NOT EXISTS (SELECT FROM qd_commands WHERE batch IS NULL AND from_bar IS NOT NULL)
            AND NOT EXISTS (SELECT FROM qd_match_cursors c JOIN qd_streams s USING (symbol_id) WHERE c.closed_at < s.taped_until)";
     db.one(SETTLED, &[]).await

@@ -9,9 +9,8 @@ use crate::{Body, COMMAND_FORMAT, DecodeError, MESSAGE_FORMAT, all, wire};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Batch {
-    /// At most one for each stream.
+    /// At most one for each stream. A batch without any gives its shard another turn at its arrears.
     pub stretches: Vec<BatchStretch>,
-    pub evaluations: u64,
 }
 
 /// Names its bars rather than carrying them: they are stored first and never change.
@@ -46,8 +45,7 @@ impl Body for Batch {
             end_bar: s.bars.end.0,
             commands: s.commands.iter().map(command).collect(),
         };
-        wire::Batch { stretches: self.stretches.iter().map(stretch).collect(), evaluations: self.evaluations }
-            .encode_to_vec()
+        wire::Batch { stretches: self.stretches.iter().map(stretch).collect() }.encode_to_vec()
     }
 
     fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
@@ -75,5 +73,5 @@ pub(crate) fn read(batch: wire::Batch) -> Result<Batch, DecodeError> {
             commands,
         })
     })?;
-    Ok(Batch { stretches, evaluations: batch.evaluations })
+    Ok(Batch { stretches })
 }

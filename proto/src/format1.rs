@@ -1,6 +1,6 @@
 //! Reads format 1 of messages, commands and books.
 
-use picket_trading::{Account, Command, Moment, Price, Ratio, format1};
+use picket_trading::{Account, AccountId, Command, Moment, Price, Ratio, format1};
 use prost::Message;
 
 use crate::{Batch, DecodeError, Envelope, Intents, Trades, batch, command, intents, trades, wide, wire};
@@ -55,6 +55,7 @@ fn price(steps: i64) -> Option<wire::Int128> {
 impl Read for Intents {
     fn read(bytes: &[u8]) -> Result<Self, DecodeError> {
         let mut old = wire::Intents::decode(bytes)?;
+        old.stretches.iter_mut().for_each(|stretch| stretch.end_account = AccountId::ALL.end.0);
         for intent in old.stretches.iter_mut().flat_map(|stretch| &mut stretch.intents) {
             if let Some(wire::intent::Action::Place(request)) = &mut intent.action {
                 (request.limit, request.stop) =

@@ -21,6 +21,8 @@ pub struct Intents {
 #[derive(Debug, Clone, PartialEq)]
 pub struct IntentStretch {
     pub stream: StreamId,
+    /// Only these of the stream's accounts have met the bars.
+    pub accounts: Range<AccountId>,
     pub bars: Range<BarNumber>,
     /// Each account's are in the order in which it made them.
     pub intents: Vec<Intent>,
@@ -32,6 +34,8 @@ impl Body for Intents {
     fn encode(&self) -> Vec<u8> {
         let stretch = |s: &IntentStretch| wire::IntentStretch {
             stream: s.stream.0,
+            first_account: s.accounts.start.0,
+            end_account: s.accounts.end.0,
             first_bar: s.bars.start.0,
             end_bar: s.bars.end.0,
             intents: s.intents.iter().map(write_intent).collect(),
@@ -49,8 +53,13 @@ pub(crate) fn read(intents: wire::Intents) -> Result<Intents, DecodeError> {
         if s.intents.iter().any(|intent| !(s.first_bar.max(1)..=s.end_bar).contains(&intent.from_bar)) {
             return Err(DecodeError::Field("intent's bar"));
         }
+        let accounts = s.first_account..s.end_account;
+        if accounts.is_empty() || s.intents.iter().any(|intent| !accounts.contains(&intent.account)) {
+            return Err(DecodeError::Field("intent's account"));
+        }
         Ok(IntentStretch {
             stream: StreamId(s.stream),
+            accounts: AccountId(accounts.start)..AccountId(accounts.end),
             bars: BarNumber(s.first_bar)..BarNumber(s.end_bar),
             intents: all(s.intents, read_intent)?,
         })

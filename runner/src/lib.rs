@@ -1,19 +1,19 @@
 //! Runs chunks in the sandbox, on the scripts, bars and verdicts that PostgreSQL holds. Workers and
 //! `verify --replay` both go through here.
 
+mod backlog;
 mod library;
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use picket_platform::db::{Db, Session, column};
 use picket_platform::row;
-use picket_proto::ChunkCommand;
-use picket_strategy::{Input, Job, Outcome, RunOptions, Sandbox, Strikes, Verdict};
-use picket_trading::{AccountId, BarNumber, ChunkId, Command};
+use picket_strategy::{Job, Outcome, RunOptions, Sandbox, SandboxError, Strikes, Verdict};
+use picket_trading::{AccountId, BarNumber, ChunkId};
 
+pub use self::backlog::{Backlog, SentCommands, StoredCommand, sent_commands};
 use self::library::StoredLibrary;
 
 #[derive(Debug, thiserror::Error)]
@@ -21,7 +21,20 @@ pub enum Error {
     #[error(transparent)]
     Platform(#[from] picket_platform::Error),
     #[error(transparent)]
-    Sandbox(#[from] picket_strategy::SandboxError),
+    Sandbox(#[from] SandboxError),
+}
+
+impl Error {
+    /// Whether one chunk's stored data may be the cause. A sandbox can break on a state, too.
+    pub fn is_about_data(&self) -> bool {
+        match self {
+            Self::Platform(error) => error.is_about_data(),
+            Self::Sandbox(SandboxError::Library(error)) => {
+                error.downcast_ref().is_none_or(picket_platform::Error::is_about_data)
+            }
+            Self::Sandbox(SandboxError::Process(_)) => true,
+        }
+    }
 }
 
 /// Runs the sandbox off the async threads.
@@ -50,24 +63,6 @@ impl Runner {
         };
         tokio::task::spawn_blocking(run).await.expect("the sandbox does not panic")
     }
-}
-
-/// One chunk's inputs: `bars`, with its commands in their places.
-pub fn inputs<'a>(bars: Range<BarNumber>, commands: impl IntoIterator<Item = &'a ChunkCommand>) -> Vec<Input> {
-    let (mut inputs, mut next) = (Vec::new(), bars.start);
-    for ChunkCommand { from_bar, command, .. } in commands {
-        debug_assert!((next..=bars.end).contains(from_bar), "commands come in order, among their bars");
-        // A chunk sees no bar from before its start.
-        if next < *from_bar && !matches!(command, Command::Start(_)) {
-            inputs.push(Input::Bars(next..*from_bar));
-        }
-        next = *from_bar;
-        inputs.push(Input::Command { from_bar: *from_bar, command: command.clone() });
-    }
-    if next < bars.end {
-        inputs.push(Input::Bars(next..bars.end));
-    }
-    inputs
 }
 
 /// The verdicts that a rerun of these chunks must obey, each from its bar on.

@@ -18,7 +18,7 @@ pub enum Command {
     /// Open accounts for traders and bots, and manage their tokens
     #[command(subcommand)]
     Account(account::Command),
-    /// Show fleets, workers, streams, quarantines and dead letters
+    /// Show fleets, backlogs, costly strategies, streams, quarantines and dead letters
     #[command(after_help = "Example:\n  picket status")]
     Status,
     Leaderboard(leaderboard::Args),

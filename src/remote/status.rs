@@ -1,7 +1,10 @@
 //! `picket status`.
 
-use picket_api::{FleetProgress, StrategyRecord, StreamSummary, SystemStatus, WorkerProgress};
-use picket_figures::display::counted;
+use picket_api::{
+    FleetProgress, HopBacklog, StrategyCost, StrategyRecord, StreamSummary, StuckShard, SweepArrears, SystemStatus,
+    WorkerProgress,
+};
+use picket_figures::display::{counted, moment, number, percent};
 
 use super::describe::{list, or_blank};
 use crate::output::{cells, table};
@@ -21,6 +24,7 @@ pub fn describe(status: &SystemStatus) -> String {
     let mut parts = vec![
         table(["fleet", "shards", "without owner", "dispatched", "completed"], status.fleets.iter().map(fleet)),
         list(["fleet", "worker", "host", "pid", "shards"], &workers, worker, no_workers),
+        table(["waiting for", "messages", "oldest"], status.hops.iter().map(hop)),
         streams(&status.streams),
         format!(
             "{} ({} quarantined), {}, {}, {}.",
@@ -31,6 +35,7 @@ pub fn describe(status: &SystemStatus) -> String {
             counted(status.dead_letters, "dead letter", "dead letters"),
         ),
     ];
+    parts.extend(strain(status));
     if !status.awaited.is_empty() {
         let lines: Vec<_> = status.awaited.iter().map(|it| format!("{} {it}.", it.sweep)).collect();
         parts.push(lines.join("\n"));
@@ -41,6 +46,28 @@ pub fn describe(status: &SystemStatus) -> String {
         parts.push(list(["name", "status", "line", "reason"], &status.quarantines, row, ""));
     }
     parts.join("\n\n")
+}
+
+fn age(seconds: f64) -> String {
+    format!("{} s", number(seconds, 1))
+}
+
+fn hop(backlog: &HopBacklog) -> [String; 3] {
+    let oldest = (backlog.messages > 0).then(|| age(backlog.seconds));
+    cells([&backlog.receiver(), &backlog.messages, &or_blank(oldest)])
+}
+
+/// Only the tables that have something to tell.
+fn strain(SystemStatus { arrears, costliest, stuck, .. }: &SystemStatus) -> impl Iterator<Item = String> {
+    let behind = |it: &SweepArrears| cells([&it.sweep, &it.bars, &age(it.seconds)]);
+    let cost = |it: &StrategyCost| cells([&it.name, &percent(it.cores), &number(it.orders_per_second, 0)]);
+    let shard = |it: &StuckShard| cells([&it.shard, &it.hop, &moment(it.since), &it.reason]);
+    let tables = [
+        list(["sweep in arrears", "bars", "oldest"], arrears, behind, ""),
+        list(["costliest strategy", "of a core", "order changes a second"], costliest, cost, ""),
+        list(["STUCK shard", "hop", "since", "reason"], stuck, shard, ""),
+    ];
+    tables.into_iter().filter(|table| !table.is_empty())
 }
 
 /// Stale streams come first, so that a long list cannot hide them.

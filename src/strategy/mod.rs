@@ -85,6 +85,9 @@ pub enum Command {
         /// Also close the positions, at the next open
         #[arg(long)]
         flatten: bool,
+        /// Make no more calls even on bars that are still waiting for it
+        #[arg(long)]
+        now: bool,
     },
     /// Swap the script or parameters, keeping account and state
     #[command(after_help = example("update idea idea.star --param size=20 --from 2024-03-01"))]
@@ -185,8 +188,8 @@ pub async fn run(command: Command, output: Output) -> Result<()> {
         }
         Command::Pause(Named { name }) => steered("Paused", client()?.pause(&name).await?, None),
         Command::Resume(Named { name }) => steered("Resumed", client()?.resume(&name).await?, None),
-        Command::Stop { named, flatten } => {
-            steered("Stopped", client()?.stop(&named.name, &Stop { flatten }).await?, None)
+        Command::Stop { named, flatten, now } => {
+            steered("Stopped", client()?.stop(&named.name, &Stop { flatten, now }).await?, None)
         }
         Command::Update { named, script, params, from } => {
             let sweep = Sweep::new(params)?;

@@ -3,11 +3,13 @@
 use picket_api::SystemStatus;
 use picket_dispatcher::{bars, universes};
 use picket_platform::db::Db;
+use picket_platform::hop::stuck;
 use picket_platform::{Result, progress, row};
 
 use crate::directory;
 
 const SHOWN_QUARANTINES: u32 = 10;
+const SHOWN_ARREARS: u32 = 10;
 
 pub async fn read(db: &Db) -> Result<SystemStatus> {
     const COUNTS: &str = "
@@ -23,6 +25,10 @@ pub async fn read(db: &Db) -> Result<SystemStatus> {
     let awaited = universes::awaited(db).await?;
     Ok(SystemStatus {
         fleets,
+        hops: progress::hops(db).await?,
+        arrears: progress::arrears(db, SHOWN_ARREARS).await?,
+        costliest: picket_evaluator::costliest(db).await?,
+        stuck: stuck::list(db).await?,
         streams,
         stale_streams,
         awaited,

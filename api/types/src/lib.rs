@@ -29,7 +29,10 @@ pub use self::cutover::{
 pub use self::leaderboard::{RankQuery, Ranking, Standings, StandingsQuery};
 pub use self::name::{NameError, check_name};
 pub use self::opening::Opening;
-pub use self::operations::{DeadLetter, FleetProgress, OpenedLetter, Settled, SystemStatus, WorkerProgress};
+pub use self::operations::{
+    DeadLetter, FleetProgress, HopBacklog, OpenedLetter, Settled, StrategyCost, StuckShard, SweepArrears, SystemStatus,
+    WorkerProgress,
+};
 pub use self::orders::{EventsQuery, OrderForm, OrderId, OrderQuery, OrderRecord};
 pub use self::paging::{Newest, PAGE_ROWS, Paging};
 pub use self::problem::Problem;

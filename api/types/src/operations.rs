@@ -1,6 +1,6 @@
 //! The operator's view of the system.
 
-use picket_trading::Time;
+use picket_trading::{Shard, Time};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -10,6 +10,13 @@ use crate::{Awaited, StrategyRecord, StreamSummary};
 #[schema(as = Status)]
 pub struct SystemStatus {
     pub fleets: Vec<FleetProgress>,
+    /// In the order in which work passes them.
+    pub hops: Vec<HopBacklog>,
+    /// The ten sweeps that are furthest behind their streams.
+    pub arrears: Vec<SweepArrears>,
+    /// The ten strategies that have cost the most in the last seconds.
+    pub costliest: Vec<StrategyCost>,
+    pub stuck: Vec<StuckShard>,
     pub streams: Vec<StreamSummary>,
     /// Live streams whose next bar is overdue.
     pub stale_streams: u64,
@@ -47,6 +54,55 @@ pub struct WorkerProgress {
     pub pid: u32,
     /// The number of live leases.
     pub shards: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct HopBacklog {
+    /// `batches` wait for the evaluators, `intents` for the gateway and `trades` for the ledger.
+    pub hop: String,
+    pub messages: u64,
+    /// The age of the oldest.
+    pub seconds: f64,
+}
+
+impl HopBacklog {
+    pub fn receiver(&self) -> &'static str {
+        match self.hop.as_str() {
+            "batches" => "evaluators",
+            "intents" => "order gateway",
+            _ => "ledger",
+        }
+    }
+}
+
+/// Bars that the workers have put off, so that other strategies need not wait.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct SweepArrears {
+    pub sweep: String,
+    /// Of its strategy that is furthest behind.
+    pub bars: u64,
+    /// Since the oldest of them was accepted.
+    pub seconds: f64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct StrategyCost {
+    pub name: String,
+    pub sweep: String,
+    /// The share of one core that its calls take.
+    pub cores: f64,
+    /// Orders that it places, and that fill or end.
+    pub orders_per_second: f64,
+}
+
+/// A shard that waits because some of its stored data cannot be read.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct StuckShard {
+    pub hop: String,
+    #[schema(value_type = u8)]
+    pub shard: Shard,
+    pub reason: String,
+    pub since: Time,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

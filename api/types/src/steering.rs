@@ -5,12 +5,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Stop {
     /// Also close the position, at the next open.
     #[serde(default)]
     pub flatten: bool,
+    /// Also make no more calls on bars that were accepted earlier and are still waiting.
+    #[serde(default)]
+    pub now: bool,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -8,6 +8,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU32, AtomicU64, compiler_fence};
+use std::time::Duration;
 use std::{fmt, io};
 
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
@@ -29,6 +30,8 @@ static CALLING: AtomicBool = AtomicBool::new(false);
 static ALLOWANCE: AtomicU32 = AtomicU32::new(1);
 static BYTES: AtomicIsize = AtomicIsize::new(0);
 static TICKS: AtomicU32 = AtomicU32::new(0);
+/// Since the process started.
+static ALL_TICKS: AtomicU64 = AtomicU64::new(0);
 static HEARTBEAT: AtomicU32 = AtomicU32::new(0);
 static LINE: AtomicU32 = AtomicU32::new(0);
 static CULPRIT: [AtomicU64; 4] = [const { AtomicU64::new(0) }; 4];
@@ -85,6 +88,12 @@ pub fn accuse(Culprit { chunk, account, bar, sweep }: Culprit) {
     for (slot, value) in CULPRIT.iter().zip([chunk.0, account.0, bar.0, sweep.0]) {
         slot.store(value, Relaxed);
     }
+}
+
+/// The process's CPU time, in whole ticks.
+#[inline]
+pub fn sampled_cpu() -> Duration {
+    Duration::from_millis(ALL_TICKS.load(Relaxed) * u64::from(TICK_MILLIS))
 }
 
 pub fn reach_line(line: u32) {
@@ -191,6 +200,7 @@ extern "C" fn on_signal(signal: libc::c_int) {
         blame_script();
         exit();
     }
+    ALL_TICKS.fetch_add(1, Relaxed);
     if METERING.load(Relaxed) && TICKS.fetch_add(1, Relaxed) >= CPU_MILLIS / TICK_MILLIS * ALLOWANCE.load(Relaxed) {
         die(Cause::Time);
     }

@@ -2,19 +2,57 @@
 
 use std::ops::Range;
 
-use picket_trading::{AccountId, BarNumber, ChunkId, Command, Intent, Report, StreamId, Time};
+use picket_trading::{AccountId, BarNumber, ChunkId, Command, Intent, Report, StreamId, Time, Waypoint};
 use serde::{Deserialize, Serialize};
 
-use crate::ChunkState;
+use crate::{Allowance, ChunkState, Usage};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Input {
     Bars(Range<BarNumber>),
+    /// One bar, for only some of the chunk's strategies.
+    Part {
+        bar: BarNumber,
+        accounts: Range<AccountId>,
+    },
     /// Comes after bar `from_bar - 1` and before bar `from_bar`.
     Command {
         from_bar: BarNumber,
         command: Command,
     },
+}
+
+impl Input {
+    /// The bars from one waypoint up to another.
+    pub fn between(from: Waypoint, to: Waypoint) -> impl Iterator<Item = Self> {
+        let Range { start: nobody, end: everybody } = AccountId::ALL;
+        let part = |bar, accounts: Range<AccountId>| (!accounts.is_empty()).then_some(Self::Part { bar, accounts });
+        let whole = from.bar_of(nobody)..to.bar;
+        let inputs = if from >= to {
+            [None, None, None]
+        } else if from.bar == to.bar {
+            [part(from.bar, from.account..to.account), None, None]
+        } else {
+            let first = part(from.bar, from.account..everybody).filter(|_| from.account > nobody);
+            [first, (!whole.is_empty()).then_some(Self::Bars(whole)), part(to.bar, nobody..to.account)]
+        };
+        inputs.into_iter().flatten()
+    }
+
+    pub fn start(&self) -> Waypoint {
+        match *self {
+            Self::Bars(Range { start: bar, .. }) | Self::Command { from_bar: bar, .. } => Waypoint::before(bar),
+            Self::Part { bar, ref accounts } => Waypoint { bar, account: accounts.start },
+        }
+    }
+
+    pub(crate) fn end(&self) -> Waypoint {
+        match *self {
+            Self::Bars(Range { end: bar, .. }) | Self::Command { from_bar: bar, .. } => Waypoint::before(bar),
+            Self::Part { bar, ref accounts } if accounts.end == AccountId::ALL.end => Waypoint::before(bar + 1),
+            Self::Part { bar, ref accounts } => Waypoint { bar, account: accounts.end },
+        }
+    }
 }
 
 /// One chunk's next inputs, in order.
@@ -27,6 +65,8 @@ pub struct Job {
     pub inputs: Vec<Input>,
     /// Those that an earlier run of these inputs issued.
     pub verdicts: Vec<Verdict>,
+    /// The operator wants these stopped at once, so the next call of each meets a verdict.
+    pub halted: Vec<AccountId>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +77,8 @@ pub struct RunOptions {
     pub trace: bool,
     /// Issue verdicts and count strikes. Shadows and replays only obey.
     pub judge: bool,
+    /// For all the jobs together, which draw on it in their order. It also fills in [`Outcome::usage`].
+    pub allowance: Option<Allowance>,
 }
 
 /// Each list is in the order of bars, and within a bar in the order of the chunk's members.
@@ -55,6 +97,9 @@ pub struct Outcome {
     pub close_outs: Vec<(AccountId, Time)>,
     /// Calls of `on_bar`, and those that a warm-up saved.
     pub evaluations: u64,
+    /// The inputs for which the allowance did not last.
+    pub rest: Vec<Input>,
+    pub usage: Usage,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

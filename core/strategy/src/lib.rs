@@ -1,5 +1,6 @@
 //! Scripts, indicators, the step function and the sandbox.
 
+mod allowance;
 pub mod budget;
 mod chunk;
 mod guard;
@@ -18,6 +19,7 @@ mod strikes;
 pub mod sweep;
 mod warmth;
 
+pub use self::allowance::{Allowance, Cost, Usage};
 pub use self::guard::CountingAllocator;
 pub use self::job::{Input, Job, LogLine, Outcome, Quarantine, RunOptions, StateChange, Verdict};
 pub use self::language::unknown_symbol;

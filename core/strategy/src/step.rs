@@ -1,21 +1,26 @@
 //! The step function: a chunk's state and its next inputs give its new state and its intents.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
-use picket_trading::{AccountId, Action, BarNumber, Command, Journal, SweepId};
+use picket_trading::{AccountId, Action, BarNumber, Command, Intent, Journal, Load, SweepId, Waypoint};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::allowance::Meter;
 use crate::chunk::{Chunk, Mode};
 use crate::guard::{self, Culprit};
 use crate::language::{Call, Effects, Ending, Scripts};
 use crate::market::Market;
 use crate::now::Now;
 use crate::warmth::Warmth;
-use crate::{ChunkState, Input, Job, LogLine, Outcome, Quarantine, RunOptions, StateChange, Strikes, Verdict};
+use crate::{
+    Allowance, ChunkState, Input, Job, LogLine, Outcome, Quarantine, RunOptions, StateChange, Strikes, Verdict,
+};
 
 const CONDEMNED: &str = "too many strategies of its sweep ran out of steps, time or memory";
+const HALTED: &str = "the operator stopped it at once";
 
 /// How many of a failed call's last lines are kept, to help find the fault.
 const LAST_WORDS: usize = 5;
@@ -29,6 +34,12 @@ pub struct Rules {
     pub suspects: BTreeSet<(AccountId, BarNumber)>,
 }
 
+impl Rules {
+    pub fn is_spent(&self) -> bool {
+        self.options.allowance.is_some_and(Allowance::is_spent)
+    }
+}
+
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Stepped {
     pub outcome: Outcome,
@@ -36,31 +47,53 @@ pub struct Stepped {
 }
 
 /// `scripts` and `market` are caches: what they hold changes no result.
-pub fn step(job: &Job, rules: &mut Rules, scripts: &mut Scripts, market: &mut Market) -> postcard::Result<Stepped> {
+pub fn step(
+    job: &Job,
+    rules: &mut Rules,
+    meter: &mut Meter,
+    scripts: &mut Scripts,
+    market: &mut Market,
+) -> postcard::Result<Stepped> {
+    if meter.is_spent() {
+        return Ok(Stepped {
+            outcome: Outcome { rest: job.inputs.clone(), ..Outcome::default() },
+            strikes: Vec::new(),
+        });
+    }
+    meter.begin_job();
     let mut chunk = job.state.as_ref().map(ChunkState::decode).transpose()?;
-    let mut step = Step { job, rules, scripts, market, done: Stepped::default(), reports: Vec::new() };
-    for input in &job.inputs {
+    let mut step = Step { job, rules, meter, scripts, market, done: Stepped::default(), reports: Vec::new() };
+    let (mut inputs, mut rest) = (job.inputs.iter(), Vec::new());
+    while !step.meter.is_spent()
+        && let Some(input) = inputs.next()
+    {
         match (input, &mut chunk) {
             (Input::Command { command: Command::Start(start), .. }, None) => chunk = Some(Chunk::start(start)),
             (_, None) => {}
             (Input::Command { from_bar, command }, Some(chunk)) => step.command(chunk, *from_bar, command),
             (Input::Bars(bars), Some(chunk)) => {
-                let mut next = bars.start;
-                while next < bars.end {
-                    let ready = next..step.market.history.prepare(job.stream, next..bars.end);
-                    BarNumber::each(&ready).for_each(|number| step.moment(chunk, number));
-                    next = ready.end;
-                }
+                rest.extend(Input::between(step.moments(chunk, bars.clone(), AccountId::ALL), input.end()));
+            }
+            (&Input::Part { bar, ref accounts }, Some(chunk)) => {
+                rest.extend(Input::between(step.moments(chunk, bar..bar + 1, accounts.clone()), input.end()));
             }
         }
     }
-    step.done.outcome.state = chunk.as_ref().map(ChunkState::encode).filter(|state| Some(state) != job.state.as_ref());
-    Ok(step.done)
+    let (mut done, meter) = (step.done, step.meter);
+    done.outcome.rest = rest.into_iter().chain(inputs.cloned()).collect();
+    done.outcome.state = chunk.as_ref().map(ChunkState::encode).filter(|state| Some(state) != job.state.as_ref());
+    meter.charge(Load::bytes(done.outcome.state.as_ref().map_or(0, |state| state.as_bytes().len())));
+    let usage = meter.end_job(chunk.iter().flat_map(|chunk| &chunk.strategies).map(|strategy| strategy.id));
+    if rules.options.allowance.is_some() {
+        done.outcome.usage = usage;
+    }
+    Ok(done)
 }
 
 struct Step<'a> {
     job: &'a Job,
     rules: &'a mut Rules,
+    meter: &'a mut Meter,
     scripts: &'a mut Scripts,
     market: &'a mut Market,
     done: Stepped,
@@ -69,23 +102,46 @@ struct Step<'a> {
 }
 
 impl Step<'_> {
-    fn moment(&mut self, chunk: &mut Chunk, number: BarNumber) {
-        let mut now = Now::at(&mut self.market.history, self.job.stream, chunk.timeframe, number);
-        for index in 0..chunk.strategies.len() {
-            now.cover_account(&chunk.strategies[index].account, &mut self.market.history);
-            if !chunk.strategies[index].account.ignores(&now.scene) {
-                let strategy = Arc::make_mut(&mut chunk.strategies[index]);
-                let was_open = !strategy.account.is_closed_out();
-                strategy.account.pass(&now.scene, &mut self.reports);
-                if was_open && strategy.account.is_closed_out() {
-                    self.done.outcome.close_outs.push((strategy.id, now.scene.moment.time));
+    /// Returns how far the allowance lasted.
+    fn moments(&mut self, chunk: &mut Chunk, bars: Range<BarNumber>, accounts: Range<AccountId>) -> Waypoint {
+        let [first, end] = [accounts.start, accounts.end].map(|id| chunk.strategies.partition_point(|it| it.id < id));
+        let mut ready_until = bars.start;
+        for bar in BarNumber::each(&bars) {
+            if self.meter.is_spent() {
+                return Waypoint::before(bar);
+            } else if bar == ready_until {
+                ready_until = self.market.history.prepare(self.job.stream, bar..bars.end);
+                self.meter.begin_moments();
+            }
+            let mut now = Now::at(&mut self.market.history, self.job.stream, chunk.timeframe, bar);
+            for index in first..end {
+                if index > first && self.meter.is_spent() {
+                    return Waypoint { bar, account: chunk.strategies[index].id };
                 }
-                self.publish(chunk, index);
+                self.turn(chunk, index, &mut now);
             }
-            if chunk.strategies[index].is_called() {
-                self.evaluate(chunk, index, &mut now);
-            }
+            self.meter.charge(Load::quotes(now.scene.moment.seats.len()));
         }
+        Waypoint::before(bars.end)
+    }
+
+    #[inline]
+    fn turn(&mut self, chunk: &mut Chunk, index: usize, now: &mut Now) {
+        now.cover_account(&chunk.strategies[index].account, &mut self.market.history);
+        if !chunk.strategies[index].account.ignores(&now.scene) {
+            let strategy = Arc::make_mut(&mut chunk.strategies[index]);
+            let was_open = !strategy.account.is_closed_out();
+            strategy.account.pass(&now.scene, &mut self.reports);
+            if was_open && strategy.account.is_closed_out() {
+                self.done.outcome.close_outs.push((strategy.id, now.scene.moment.time));
+            }
+            self.publish(chunk, index);
+        }
+        if chunk.strategies[index].is_called() {
+            self.evaluate(chunk, index, now);
+        }
+        let account = &chunk.strategies[index].account;
+        self.meter.end_turn(index, Load::quotes(1 + account.positions().len() + account.open_orders().len()));
     }
 
     fn evaluate(&mut self, chunk: &mut Chunk, index: usize, now: &mut Now) {
@@ -144,10 +200,14 @@ impl Step<'_> {
             // One with a verdict of its own ahead runs up to it, so that it shows the true cause.
             return (verdict.bar == bar).then(|| verdict.reason.clone());
         }
-        (self.rules.options.judge && self.rules.strikes.condemn(sweep)).then(|| {
-            self.done.outcome.verdicts.push(Verdict { account, bar, reason: CONDEMNED.to_owned() });
-            CONDEMNED.to_owned()
-        })
+        let reason = match () {
+            () if !self.rules.options.judge => return None,
+            () if self.job.halted.contains(&account) => HALTED,
+            () if self.rules.strikes.condemn(sweep) => CONDEMNED,
+            () => return None,
+        };
+        self.done.outcome.verdicts.push(Verdict { account, bar, reason: reason.to_owned() });
+        Some(reason.to_owned())
     }
 
     fn keep(&mut self, chunk: &mut Chunk, index: usize, now: &Now, effects: Effects) {
@@ -164,14 +224,20 @@ impl Step<'_> {
         }
         if let Some(changed) = effects.account {
             strategy.account = *changed;
-            self.done.outcome.intents.extend(effects.intents);
+            effects.intents.into_iter().for_each(|intent| self.send(intent));
             self.reports.extend(effects.reports);
             self.publish(chunk, index);
         }
         self.log(account, now, effects.logs.into_iter());
     }
 
-    fn log(&mut self, account: AccountId, now: &Now, lines: impl Iterator<Item = String>) {
+    fn send(&mut self, intent: Intent) {
+        self.meter.charge(Load::intent(&intent.action));
+        self.done.outcome.intents.push(intent);
+    }
+
+    fn log(&mut self, account: AccountId, now: &Now, lines: impl ExactSizeIterator<Item = String>) {
+        self.meter.charge(Load::rows(lines.len()));
         self.done.outcome.logs.extend(lines.map(|text| LogLine {
             account,
             bar: now.number,
@@ -239,11 +305,13 @@ impl Step<'_> {
         history.prepare(self.job.stream, number..from_bar);
         let mut now = Now::at(history, self.job.stream, chunk.timeframe, number);
         now.cover_account(&strategy.account, history);
-        self.done.outcome.intents.push(now.act(strategy.id, &mut strategy.account, action, &mut self.reports));
+        let intent = now.act(strategy.id, &mut strategy.account, action, &mut self.reports);
+        self.send(intent);
         self.publish(chunk, index);
     }
 
     fn publish(&mut self, chunk: &mut Chunk, index: usize) {
+        self.meter.count_orders(index, self.reports.len());
         for report in self.reports.drain(..) {
             let strategy = Arc::make_mut(&mut chunk.strategies[index]);
             strategy.note(&report);

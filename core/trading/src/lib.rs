@@ -15,6 +15,7 @@ mod ids;
 mod intent;
 mod journal;
 mod lifecycle;
+mod load;
 mod margin;
 mod matching;
 mod order;
@@ -28,14 +29,17 @@ mod schema;
 mod split;
 mod terms;
 mod universe;
+mod waypoint;
 pub use self::columns::{ColumnError, ColumnName, ColumnTable, Columns, MAX_COLUMNS, carry_columns};
 pub use self::journal::{Adjustment, AdjustmentKind, Entry, Journal, Report};
+pub use self::load::Load;
 pub use self::order::{Execution, Purpose};
 pub use self::ratio::Ratio;
 pub use self::rebalance::Weight;
 pub use self::scene::Scene;
 pub use self::split::Split;
 pub use self::universe::{Lineup, Listing, MAX_SYMBOLS, Moment, Presence, Seat, Supply, Universe};
+pub use self::waypoint::Waypoint;
 
 #[cfg(test)]
 mod tests;

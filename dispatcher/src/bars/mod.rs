@@ -145,7 +145,7 @@ row! {
         stream: StreamId,
         last: StreamBar,
         columns: Option<Columns>,
-        /// How many of the stream's bars some shard has not been sent.
+        /// How many of the stream's bars no shard has been sent. One shard that is stuck holds up no feed.
         backlog: u64,
     }
 }
@@ -154,7 +154,7 @@ async fn tails(tx: &mut Session, streams: &[feed::Stream]) -> picket_platform::R
     const TAILS: &str = "
         SELECT w.id AS stream, b.time, b.open, b.high, b.low, b.close, b.volume, b.split, b.dividend,
                b.obv, b.last_split, b.columns, b.columns IS NOT NULL AS has_columns,
-               coalesce(w.length - (SELECT min(next_bar) FROM qd_subscriptions WHERE stream_id = w.id), 0) AS backlog
+               coalesce(w.length - (SELECT max(next_bar) FROM qd_subscriptions WHERE stream_id = w.id), 0) AS backlog
         FROM unnest($1, $2) w (id, length), LATERAL (SELECT * FROM qd_bars WHERE stream_id = w.id AND number = w.length - 1 LIMIT 1) b";
     let (ids, lengths) = (column(streams, |stream| stream.id), column(streams, |stream| stream.next_bar));
     Ok(tx.query::<Tail>(TAILS, &[&ids, &lengths]).await?.into_iter().map(|tail| (tail.stream, tail)).collect())

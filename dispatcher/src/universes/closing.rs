@@ -162,7 +162,7 @@ pub(crate) async fn after_bars(
     // those awaited, and bars that come one by one make it look only a few times.
     const CONCERNED: &str = "
         SELECT u.stream_id AS universe,
-               s.length - (SELECT min(next_bar) FROM qd_subscriptions WHERE stream_id = s.id) AS behind,
+               s.length - (SELECT max(next_bar) FROM qd_subscriptions WHERE stream_id = s.id) AS behind,
                coalesce(u.awaited[cardinality(u.awaited) / 2 + 1] = ANY($1), true) OR $2 AND u.due_at IS NULL AS may_close
         FROM qd_universes u JOIN qd_streams s ON s.id = u.stream_id
         WHERE u.stream_id IN (SELECT universe_id FROM qd_listings WHERE stream_id = ANY($1) AND NOT removed) ORDER BY 1";

@@ -134,12 +134,12 @@ pub(super) fn first_differences(authority: Version, shadow: Version) -> Vec<Dive
     let (theirs, ours) = (authority.checkpoints(), shadow.checkpoints());
     for key @ &(chunk, stream) in theirs.keys().chain(ours.keys()).collect::<BTreeSet<_>>() {
         if theirs.get(key) != ours.get(key) {
-            let stretch = shadow.intents.stretches.iter().find(|stretch| stretch.stream == stream);
+            let stretches = shadow.intents.stretches.iter().filter(|stretch| stretch.stream == stream);
             let [authority, shadow] = [&theirs, &ours].map(|side| match side.get(key) {
                 Some(digest) => format!("checkpoint with digest {:016x}", u64::from_be_bytes(*digest)),
                 None => "checkpoint unchanged".into(),
             });
-            let bar = stretch.map_or(BarNumber::FIRST, |stretch| stretch.bars.end.previous_or_first());
+            let bar = stretches.map(|stretch| stretch.bars.end.previous_or_first()).max().unwrap_or(BarNumber::FIRST);
             found.push(Divergence { subject: Subject::Chunk(chunk, stream), bar, authority, shadow });
         }
     }
@@ -170,8 +170,12 @@ mod tests {
             digest,
             preview: digest.to_string(),
         }));
-        let stretch =
-            IntentStretch { stream: StreamId(1), bars: BarNumber(0)..BarNumber(10), intents: intents.collect() };
+        let stretch = IntentStretch {
+            stream: StreamId(1),
+            accounts: AccountId::ALL,
+            bars: BarNumber(0)..BarNumber(10),
+            intents: intents.collect(),
+        };
         (Intents { stretches: vec![stretch] }, trace)
     }
 

@@ -14,10 +14,10 @@ use picket_platform::db::{Session, column};
 use picket_platform::hop::cursor::Cursors;
 use picket_platform::hop::{Hop, Lane, outbox};
 use picket_platform::worker::Fleet;
-use picket_platform::{Result, crash, row};
+use picket_platform::{Result, arrears, crash, row};
 use picket_proto::Intents;
 use picket_runner::Error;
-use picket_strategy::{RunOptions, Strikes};
+use picket_strategy::{Allowance, RunOptions, Strikes};
 use picket_trading::Shard;
 
 use self::comparison::Version;
@@ -27,9 +27,11 @@ pub(crate) use self::evidence::register_metrics;
 pub use self::lane::{forget_shadow, interrupt_shadows};
 use self::seed::Reason;
 pub(crate) use self::trace::Trace;
+use crate::Evaluator;
+use crate::evaluation::Piece;
 use crate::round::{self, Done, Work};
+use crate::schedule::Schedule;
 use crate::shards::Restoration;
-use crate::{Evaluator, evaluation};
 
 /// Seeded in one turn, so that the shards on which the worker is the authority never wait long.
 const SEEDS_AT_ONCE: usize = 32;
@@ -83,22 +85,30 @@ impl Evaluator {
         self.seed(seeds).await?;
 
         let lane = self.lane();
-        let mut work = self.gather(&lane, &cursors, |shard| comparable.contains(&shard)).await?;
+        let candidates = self.gather(&lane, &cursors, |shard| comparable.contains(&shard)).await?;
+        let taken = Schedule::fitting(candidates.iter().map(|it| it.turn.cost));
+        let mut work: Vec<_> = candidates.into_iter().take(taken).map(|it| self.begin(it.message)).collect();
         if work.is_empty() {
             return Ok(());
         }
         self.claim(&lane, &mut work).await?.commit().await?;
-        let mut session = self.role.db.session().await?;
-        let precedents = precedents(&mut session, &self.worker.fleet, &work).await?;
-        let chunks = work.iter().flat_map(|work| evaluation::chunks(&work.batch, &work.held.checkpoint)).collect();
-        let verdicts = picket_runner::verdicts(&mut session, &chunks).await?;
-        drop(session);
+        let mut snapshot = self.role.db.snapshot().await?;
+        let precedents = precedents(&mut snapshot, &self.worker.fleet, &work).await?;
         let lost: Vec<_> = work.extract_if(.., |work| !precedents.contains_key(&work.message.shard)).collect();
         let mut seeds: BTreeMap<_, _> = lost.iter().map(|work| (work.message.shard, Reason::Behind)).collect();
         lost.into_iter().for_each(|work| self.shards.put_back(work.held));
 
-        let options = RunOptions { trace: true, ..RunOptions::default() };
-        let (mut done, _) = self.evaluate(work, options, Strikes::default(), verdicts).await?;
+        let batches: Vec<_> = work.iter().map(|work| work.message.id()).collect();
+        let left = arrears::after(&mut snapshot, &Lane::Authority, &batches).await?;
+        work.iter_mut().for_each(|work| work.pieces = Piece::up_to(&left, &mut work.held.checkpoint.chunks));
+        let mut verdicts = picket_runner::verdicts(&mut snapshot, &round::first_bars(&work)).await?;
+        drop(snapshot);
+        for Piece { job, .. } in work.iter_mut().flat_map(|work| &mut work.pieces) {
+            job.verdicts = verdicts.remove(&job.chunk).unwrap_or_default();
+        }
+
+        let options = RunOptions { trace: true, allowance: Some(Allowance::UNLIMITED), ..RunOptions::default() };
+        let (mut done, _) = self.evaluate(work, options, Strikes::default()).await?;
         let mut tx = self.fenced(&mut done).await?;
         let compared: Vec<_> = done.iter().map(|done| compare(done, &precedents[&done.work.message.shard])).collect();
         round::complete(&mut tx, &lane, &done, |_| None).await?;
@@ -183,7 +193,7 @@ fn compare<'a>(Done { work, evaluated }: &Done, precedent: &'a Precedent) -> Com
         shard: work.message.shard,
         precedent,
         evaluations: evaluated.evaluations,
-        restored: work.held.inherited && work.batch.stretches.iter().any(|stretch| !stretch.bars.is_empty()),
+        restored: work.held.inherited && evaluated.intents.stretches.iter().any(|stretch| !stretch.bars.is_empty()),
         differences: comparison::first_differences(
             Version { intents: &precedent.intents, trace: &precedent.trace },
             ours,

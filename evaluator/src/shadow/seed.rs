@@ -36,7 +36,7 @@ pub(super) async fn copy(
     build: &str,
     shards: &[(Shard, Reason)],
 ) -> Result<BTreeMap<Shard, u64>> {
-    // One statement, so that chunks and cursor come from one snapshot. Chunks are never removed,
+    // One statement, so that chunks, arrears and cursor come from one snapshot. Chunks are never removed,
     // so the copy replaces all of the lane's. A batch that the authority began before it knew of
     // the shadow has no trace: missing that one, straight after a seeding, is no skip.
     const COPY: &str = "
@@ -55,7 +55,14 @@ pub(super) async fn copy(
             SELECT $1, shard, chunk_id, stream_id, format, state FROM qd_checkpoints
             WHERE lane = '' AND shard = ANY(ARRAY(SELECT shard FROM source))
             ON CONFLICT (lane, shard, chunk_id) DO UPDATE SET format = excluded.format, state = excluded.state),
-        inbox AS (DELETE FROM qd_event_inbox WHERE lane = $1 AND shard = ANY(ARRAY(SELECT shard FROM source))),
+        inbox AS (DELETE FROM qd_event_inbox i USING source s WHERE i.lane = $1 AND i.shard = s.shard AND i.number <> s.applied),
+        arrears AS (
+            INSERT INTO qd_event_inbox (lane, shard, number, status, fleet, owner, fencing_token, completed_at, arrears)
+            SELECT $1, i.* FROM source s, LATERAL (
+                SELECT shard, number, status, fleet, owner, fencing_token, completed_at, arrears FROM qd_event_inbox
+                WHERE lane = '' AND shard = s.shard AND number = s.applied LIMIT 1) i
+            ON CONFLICT (lane, shard, number) DO UPDATE
+            SET status = excluded.status, owner = excluded.owner, completed_at = excluded.completed_at, arrears = excluded.arrears),
         evidence AS (
             INSERT INTO qd_shadow_shards AS s (fleet, build, shard, skipped, skipped_at)
             SELECT $1, $2, shard, skipped, CASE WHEN skipped > 0 THEN now() END FROM source WHERE reason <> 'rehearsal'

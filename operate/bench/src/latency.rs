@@ -14,11 +14,12 @@ use super::load::Walks;
 
 const HOPS: [&str; 3] = ["batches", "intents", "trades"];
 
-/// How far every stream has been dispatched, then the heads and the cursors, by hop and shard. Joining
+/// How far every stream has been dispatched, the first bar in arrears, then the heads and the cursors, by hop and shard. Joining
 /// them in the server would cost more than any statement that is being timed.
 const LOOK: &str = "
     SELECT (SELECT CASE WHEN EXISTS (SELECT FROM qd_commands WHERE batch IS NULL) THEN 0 ELSE min(next_bar) END
-            FROM qd_subscriptions) AS dispatched, heads.*, cursors.*
+            FROM qd_subscriptions) AS dispatched,
+           (SELECT min(next_bar) FROM qd_shard_arrears, unnest(arrears)) AS put_off, heads.*, cursors.*
     FROM (SELECT array_agg(hop::text), array_agg(shard::smallint), array_agg(sent) FROM qd_hop_heads WHERE sent > 0)
          heads (head_hops, head_shards, sent),
          (SELECT array_agg(hop::text), array_agg(shard::smallint), array_agg(applied) FROM qd_hop_cursors
@@ -31,6 +32,7 @@ pub struct Watch {
 
 struct Look {
     dispatched: u64,
+    put_off: Option<u64>,
     /// By hop and shard: sent, and applied.
     lagging: BTreeMap<(String, i16), (i64, i64)>,
 }
@@ -62,7 +64,7 @@ impl Journey {
             };
             let awaited = self.awaited.get_or_insert_with(sent);
             awaited.retain(|(key, sent)| look.lagging.get(key).is_some_and(|(_, applied)| applied < sent));
-            if !awaited.is_empty() {
+            if !awaited.is_empty() || look.put_off.is_some_and(|bar| bar < self.length) {
                 return None;
             }
             self.awaited = None;
@@ -92,7 +94,7 @@ impl Watch {
             (sent > applied).then_some((place, (sent, applied)))
         };
         let lagging = heads.into_iter().filter_map(lag).collect();
-        Ok(Look { dispatched, lagging })
+        Ok(Look { dispatched, put_off: row.get::<_, Option<i64>>("put_off").map(|bar| bar as u64), lagging })
     }
 
     /// Waits until the streams' first `length` bars are in the ledger.

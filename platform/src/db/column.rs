@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use picket_api::{AccountKind, EntryKind, MoveKind, StrategyStatus};
 use picket_trading::{
-    AccountId, BarNumber, ChunkId, Columns, Money, OrderNumber, OrderStatus, Price, Purpose, Quantity, Ratio,
+    AccountId, BarNumber, ChunkId, Columns, Load, Money, OrderNumber, OrderStatus, Price, Purpose, Quantity, Ratio,
     ScriptHash, Shard, Split, StreamId, SweepId, SymbolId, Time, Timeframe, TradeNumber, Trail,
 };
 use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
@@ -121,6 +121,7 @@ columns! {
     ChunkId: i64, INT8, INT8_ARRAY, |v| v.0 as i64, |w| w.try_into().ok().map(ChunkId);
     SweepId: i64, INT8, INT8_ARRAY, |v| v.0 as i64, |w| w.try_into().ok().map(SweepId);
     BarNumber: i64, INT8, INT8_ARRAY, |v| v.0 as i64, |w| w.try_into().ok().map(BarNumber);
+    Load: i64, INT8, INT8_ARRAY, |v| v.0 as i64, |w| w.try_into().ok().map(Load);
     OrderNumber: i64, INT8, INT8_ARRAY, |v| v.0 as i64, |w| w.try_into().ok().map(OrderNumber);
     TradeNumber: i64, INT8, INT8_ARRAY, |v| v.0 as i64, |w| w.try_into().ok().map(TradeNumber);
     Timeframe: i32, INT4, INT4_ARRAY, |v| v.seconds() as i32, |w| Timeframe::from_seconds(w.into());

@@ -1,7 +1,7 @@
 //! Result rows. A column is read by its name, into the struct's field of that name.
 
 use picket_proto::Body;
-use picket_trading::{Account, Adjustment, AdjustmentKind, Bar, Fill, Moment, Position, StreamBar, Terms};
+use picket_trading::{Account, Adjustment, AdjustmentKind, Bar, Fill, Moment, Position, StreamBar, Terms, Waypoint};
 
 use super::Column;
 use crate::{Error, Result};
@@ -84,6 +84,12 @@ impl FromRow for Terms {
         Ok(
             fields!(row => Self { charge_ppm, charge_cap, charge_flat, slippage_ppm, leverage, maintenance_margin, interest, lot, volume_share }),
         )
+    }
+}
+
+impl FromRow for Waypoint {
+    fn from_row(row: &Row) -> Result<Self> {
+        Ok(Self { bar: row.get("next_bar")?, account: row.get("next_account")? })
     }
 }
 

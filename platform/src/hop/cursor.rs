@@ -58,11 +58,7 @@ pub async fn advance(tx: &mut Session, hop: Hop, lane: &Lane, applied: &[Message
             ],
         )
         .await?;
-    if moved == runs.len() as u64 {
-        Ok(())
-    } else {
-        Err(Error::Inconsistent(format!("a cursor on the {} hop has moved", hop.name())))
-    }
+    if moved == runs.len() as u64 { Ok(()) } else { Err(Error::Overtaken(hop.name())) }
 }
 
 /// Puts a shadow's cursors where the authority's were when its checkpoints were copied.

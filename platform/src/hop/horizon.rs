@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use picket_proto::Batch;
 use picket_trading::{BarNumber, Shard, StreamId};
 
-use super::{Hop, cursor, outbox};
+use super::{Hop, Lane, MessageId, cursor, outbox};
+use crate::arrears::{self, Arrears};
 use crate::db::Session;
 use crate::{Error, Result, row};
 
@@ -14,6 +15,8 @@ pub struct Horizon {
     pub batches: cursor::Cursors,
     /// The first bar that none of those batches carried.
     pub bars: BTreeMap<(Shard, StreamId), BarNumber>,
+    /// What those batches carried and left for later.
+    pub arrears: Arrears,
 }
 
 impl Horizon {
@@ -39,6 +42,8 @@ impl Horizon {
                 bars.entry((message.shard, stretch.stream)).and_modify(|end| *end = stretch.bars.start.min(*end));
             }
         }
-        Ok(Self { batches: cursor::read(snapshot, hop).await?, bars })
+        let batches = cursor::read(snapshot, hop).await?;
+        let last: Vec<_> = batches.iter().map(|(&shard, &number)| MessageId { shard, number }).collect();
+        Ok(Self { arrears: arrears::after(snapshot, &Lane::Authority, &last).await?, batches, bars })
     }
 }

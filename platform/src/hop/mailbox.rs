@@ -41,6 +41,8 @@ pub(super) struct Mailbox {
     /// Newly assigned: the copies of what is stored by now may have gone to the last owner.
     pub taken_over: bool,
     pub rests_until: Instant,
+    /// It was in a round that failed on stored data, and works alone until it has applied a message.
+    pub suspect: bool,
 }
 
 impl Mailbox {
@@ -52,6 +54,7 @@ impl Mailbox {
             noticed: None,
             taken_over: true,
             rests_until: Instant::now(),
+            suspect: false,
         }
     }
 

@@ -7,9 +7,11 @@
 
 pub mod cursor;
 mod horizon;
+mod listing;
 mod mailbox;
 pub mod outbox;
 mod receiver;
+pub mod stuck;
 
 use picket_proto::{Body, Envelope};
 use picket_trading::{Shard, Time};
@@ -53,7 +55,7 @@ impl Hop {
     }
 
     /// How many messages a shard's sender may be ahead of its receiver. It is small for batches,
-    /// so that a backlog of bars is cut into few large ones.
+    /// so that bars which come one by one to a busy fleet are cut into few.
     pub fn window(self) -> u64 {
         match self {
             Self::Batches => 2,
@@ -130,10 +132,6 @@ impl Message {
 
     pub fn accepted_at(&self) -> Time {
         Time::from_micros(self.envelope.accepted_at)
-    }
-
-    pub fn size(&self) -> usize {
-        self.envelope.body.len()
     }
 
     pub fn body<T: Body>(&self) -> Result<T> {

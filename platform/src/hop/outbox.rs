@@ -1,12 +1,13 @@
 //! The sender's side: `qd_messages` and `qd_hop_heads`.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use picket_proto::{Body, Envelope, MESSAGE_FORMAT};
-use picket_trading::{Shard, Time};
+use picket_trading::{Load, Shard, Time};
 
 use super::{Hop, Message, Source, digest};
-use crate::db::{Row, Session, column};
+use crate::db::{Db, Row, Session, column};
 use crate::hop::MessageId;
 use crate::kafka::Kafka;
 use crate::lease::FencingToken;
@@ -17,6 +18,7 @@ pub struct Outgoing {
     /// Only intents have one.
     pub token: Option<FencingToken>,
     pub accepted_at: Time,
+    pub load: Load,
     pub body: Vec<u8>,
 }
 
@@ -53,8 +55,8 @@ pub async fn store(tx: &mut Session, hop: Hop, outgoing: Vec<Outgoing>) -> Resul
     const STORE: &str = "
         WITH head AS (UPDATE qd_hop_heads h SET sent = n.sent FROM unnest($8, $9) n (shard, sent)
                       WHERE h.hop = $1 AND h.shard = n.shard)
-        INSERT INTO qd_messages (hop, format, shard, number, stamp, digest, bytes)
-        SELECT $1, $2, * FROM unnest($3, $4, $5, $6, $7)";
+        INSERT INTO qd_messages (hop, format, shard, number, stamp, digest, bytes, load)
+        SELECT $1, $2, * FROM unnest($3, $4, $5, $6, $7, $10)";
     if outgoing.is_empty() {
         return Ok(Stored { hop, messages: Vec::new() });
     }
@@ -64,7 +66,7 @@ pub async fn store(tx: &mut Session, hop: Hop, outgoing: Vec<Outgoing>) -> Resul
         outgoing.iter().all(|message| message.token.is_some() == (hop == Hop::Intents)),
         "only intents have a token"
     );
-    let stamps = column(&outgoing, |message| message.token);
+    let (stamps, loads) = (column(&outgoing, |message| message.token), column(&outgoing, |message| message.load));
     let seal = |message: Outgoing| {
         let head = heads.entry(message.shard).or_default();
         *head += 1;
@@ -92,6 +94,7 @@ pub async fn store(tx: &mut Session, hop: Hop, outgoing: Vec<Outgoing>) -> Resul
             &column(&messages, |message| message.bytes.as_slice()),
             &column(heads.keys(), |shard| *shard),
             &column(heads.values(), |sent| *sent),
+            &loads,
         ],
     )
     .await?;
@@ -104,6 +107,16 @@ pub async fn backlog(session: &mut Session, hop: Hop) -> Result<BTreeMap<Shard, 
         SELECT shard, h.sent - c.applied FROM qd_hop_heads h JOIN qd_hop_cursors c USING (hop, shard)
         WHERE hop = $1 AND c.lane = '' AND h.sent > c.applied";
     session.map(BACKLOG, &[&hop.name()]).await
+}
+
+/// What waits for the gateway and the ledger. Older messages are left out: something other than their
+/// number holds them up, and must not hold up every shard.
+pub async fn queued_load(db: &Db, younger_than: Duration) -> Result<Load> {
+    const QUEUED: &str = "
+        SELECT coalesce(sum(m.load), 0)::bigint FROM qd_hop_heads h JOIN qd_hop_cursors c USING (hop, shard),
+            LATERAL (SELECT load, stored_at FROM qd_messages WHERE hop = c.hop AND shard = c.shard AND number > c.applied OFFSET 0) m
+        WHERE hop <> 'batches' AND h.sent > c.applied AND m.stored_at > now() - $1 * interval '1 second'";
+    db.one(QUEUED, &[&younger_than.as_secs_f64()]).await
 }
 
 /// Reads stored messages by shard and number, in that order. Pruned ones are left out.

@@ -8,24 +8,25 @@ use picket_trading::Shard;
 use tokio::time::Instant;
 
 use super::cursor::Cursors;
+use super::listing::{self, LISTED, Listed};
 use super::mailbox::{Behind, Copy, Mailbox};
-use super::{Hop, Lane, Message, Source, digest, outbox};
-use crate::db::{Db, Session, column};
+use super::{Hop, Lane, Message, Source, digest, outbox, stuck};
+use crate::db::{Db, Session};
 use crate::hop::MessageId;
 use crate::kafka::{Kafka, Presence, Record, Subscription};
 use crate::lease::FencingToken;
 use crate::lull::Lull;
 use crate::worker::Fleet;
-use crate::{Result, Role, dead_letter, row};
+use crate::{Result, Role, dead_letter};
 
 /// How often the stored heads are compared with the cursors: with work about, and at rest.
 const SURVEY_INTERVALS: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(1)];
 /// How long a shard that cannot go on is left alone.
 const REST: Duration = Duration::from_millis(20);
+/// Between attempts on a shard whose data cannot be read.
+const STUCK_REST: Duration = Duration::from_secs(2);
 const BURST_PAUSE: Duration = Duration::from_micros(500);
 const BURST_PAUSES: usize = 4;
-/// Stored messages listed per shard in one look.
-const LISTED: u64 = 64;
 /// Records taken from Kafka in one go.
 const INTAKE: usize = 4_096;
 /// Keeps a flood of large dead letters from making a statement that can never finish in time.
@@ -57,13 +58,6 @@ pub struct Discarded {
     /// Copies of messages that were applied before.
     pub repeats: u64,
     pub dead: u64,
-}
-
-/// What is stored after a shard's cursor.
-struct Listing {
-    /// How many of these messages the shard may take now.
-    room: u64,
-    digests: Vec<Vec<u8>>,
 }
 
 impl Receiver {
@@ -100,7 +94,7 @@ impl Receiver {
         self.mailboxes.keys().copied()
     }
 
-    /// Returns the shards that may have work. It also returns, perhaps with none, after `limit`
+    /// Returns the shards that may have work, or one suspect among them. It also returns, perhaps with none, after `limit`
     /// and when the assignment changes. Safe to cancel.
     pub async fn ready(&mut self, limit: Duration) -> Result<Vec<Shard>> {
         let deadline = Instant::now() + limit;
@@ -118,7 +112,8 @@ impl Receiver {
             let ready: Vec<_> =
                 working.clone().filter(|(_, mailbox)| mailbox.rests_until <= now).map(|(shard, _)| *shard).collect();
             if std::mem::take(&mut self.reassigned) || !ready.is_empty() || now >= deadline {
-                return Ok(ready);
+                let suspect = ready.iter().copied().find(|shard| self.mailboxes[shard].suspect);
+                return Ok(suspect.map_or(ready, |shard| vec![shard]));
             }
             let wake =
                 working.map(|(_, mailbox)| mailbox.rests_until).fold(deadline.min(self.next_survey), Instant::min);
@@ -133,27 +128,21 @@ impl Receiver {
         }
     }
 
-    /// Returns up to `most` messages after each cursor, by shard and number, and no more than the
-    /// next hop has room for.
-    pub async fn fetch(
-        &mut self,
-        session: &mut Session,
-        lane: &Lane,
-        cursors: &Cursors,
-        most: u64,
-    ) -> Result<Vec<Message>> {
+    /// Returns the messages for one round, by shard and number: those after each cursor that the next
+    /// hop has room for, as far as [`listing::ration`] admits them.
+    pub async fn fetch(&mut self, session: &mut Session, lane: &Lane, cursors: &Cursors) -> Result<Vec<Message>> {
         // Only copies taken before the listing may be judged by it: their senders had committed.
         self.take_records();
-        let listing = self.list(session, lane, cursors).await?;
-        let (mut messages, mut missing, mut repeats) = (Vec::new(), Vec::new(), 0);
+        let mut listings = listing::read(session, self.hop, lane, cursors).await?;
+        let (mut available, mut repeats) = (Vec::new(), 0);
         for (&shard, &cursor) in cursors {
             let Some(mailbox) = self.mailboxes.get_mut(&shard) else { continue };
-            let (room, digests) = listing.get(&shard).map_or((0, &[][..]), |listing| (listing.room, &listing.digests));
+            let listing::Listing { room, mut stored } = listings.remove(&shard).unwrap_or_default();
             repeats += mailbox.pass(cursor);
-            let last = cursor + digests.len() as u64;
-            let is_false = |copy: &mut Copy| match digests.get((copy.envelope.number - cursor - 1) as usize) {
-                Some(stored) => *stored != copy.digest,
-                None => (digests.len() as u64) < LISTED,
+            let last = cursor + stored.len() as u64;
+            let is_false = |copy: &mut Copy| match stored.get((copy.envelope.number - cursor - 1) as usize) {
+                Some(stored) => stored.digest != copy.digest,
+                None => (stored.len() as u64) < LISTED,
             };
             self.dead.extend(
                 mailbox
@@ -165,25 +154,25 @@ impl Receiver {
             // A later copy shows a gap: the earlier one is not coming.
             let overdue = mailbox.copies.iter().map(|copy| copy.envelope.number).fold(mailbox.overdue, u64::max);
             mailbox.overdue = overdue.min(last);
-            let found = messages.len() + missing.len();
-            for number in cursor + 1..=last.min(cursor + most.min(room)) {
-                match mailbox.copies.iter().find(|copy| copy.envelope.number == number) {
-                    Some(Copy { envelope, .. }) => messages.push(Message {
-                        shard,
-                        number,
-                        source: Source::Kafka,
-                        token: FencingToken(envelope.token),
-                        envelope: envelope.clone(),
-                    }),
-                    None if number <= overdue => missing.push(MessageId { shard, number }),
-                    None => break,
-                }
-            }
-            if found == messages.len() + missing.len() && mailbox.has_work() {
+            let is_here = |listed: &&Listed| listed.id.number <= overdue;
+            stored.truncate(stored.iter().take(room as usize).take_while(is_here).count());
+            if stored.is_empty() && mailbox.has_work() {
                 mailbox.rests_until = Instant::now() + REST;
             }
+            available.push(stored);
         }
         self.count_repeats(repeats);
+
+        let (mut messages, mut missing) = (Vec::new(), Vec::new());
+        for id @ MessageId { shard, number } in listing::ration(available) {
+            match self.mailboxes[&shard].copies.iter().find(|copy| copy.envelope.number == number) {
+                Some(Copy { envelope, .. }) => {
+                    let token = FencingToken(envelope.token);
+                    messages.push(Message { shard, number, source: Source::Kafka, token, envelope: envelope.clone() });
+                }
+                None => missing.push(id),
+            }
+        }
         messages.extend(outbox::read(session, self.hop, &missing).await?);
         messages.sort_by_key(|message| (message.shard, message.number));
         debug_assert!(messages.iter().all(|message| message.number > cursors[&message.shard]), "none is applied twice");
@@ -195,7 +184,10 @@ impl Receiver {
         let (mut from_kafka, mut copies) = (0, 0);
         for message in messages {
             from_kafka += u64::from(message.source == Source::Kafka);
-            copies += self.mailboxes.get_mut(&message.shard).map_or(0, |mailbox| mailbox.pass(message.number));
+            if let Some(mailbox) = self.mailboxes.get_mut(&message.shard) {
+                copies += mailbox.pass(message.number);
+                mailbox.suspect = false;
+            }
         }
         count(self.hop, "kafka", from_kafka);
         count(self.hop, "stored", messages.len() as u64 - from_kafka);
@@ -207,6 +199,23 @@ impl Receiver {
         if let Some(mailbox) = self.mailboxes.get_mut(&message.shard) {
             mailbox.copies.retain(|copy| copy.envelope.number != message.number);
             mailbox.overdue = mailbox.overdue.max(message.number);
+        }
+    }
+
+    /// Call it when stored data has made a round on `shards` fail. Each is then tried alone, and one
+    /// that fails alone is reported and waits, while the others go on.
+    pub async fn blame(&mut self, shards: &[Shard], reason: &str) -> Result<()> {
+        let failed = self.mailboxes.iter_mut().filter(|(shard, _)| shards.contains(shard));
+        failed.for_each(|(_, mailbox)| mailbox.suspect = true);
+        let &[shard] = shards else { return Ok(()) };
+        self.set_aside(shard);
+        stuck::record(&self.db, self.hop, shard, reason).await
+    }
+
+    /// Leaves a shard alone for long enough that trying it again costs the others nothing.
+    pub fn set_aside(&mut self, shard: Shard) {
+        if let Some(mailbox) = self.mailboxes.get_mut(&shard) {
+            mailbox.rests_until = Instant::now() + STUCK_REST;
         }
     }
 
@@ -340,45 +349,6 @@ impl Receiver {
         }
         self.next_survey = Instant::now() + self.lull.pause(found_work);
         Ok(())
-    }
-
-    async fn list(&self, session: &mut Session, lane: &Lane, cursors: &Cursors) -> Result<BTreeMap<Shard, Listing>> {
-        const LIST: &str = "
-            SELECT w.shard, m.number - w.applied AS place, m.digest,
-                   coalesce((SELECT sent FROM qd_hop_heads WHERE hop = $5 AND shard = w.shard)
-                            - (SELECT applied FROM qd_hop_cursors WHERE hop = $5 AND lane = '' AND shard = w.shard), 0) AS backlog
-            FROM unnest($2, $3) w (shard, applied),
-                LATERAL (SELECT number, digest FROM qd_messages
-                         WHERE hop = $1 AND shard = w.shard AND number > w.applied ORDER BY number LIMIT $4) m
-            ORDER BY 1, 2";
-        row! { struct Listed { shard: Shard, place: u64, digest: Vec<u8>, backlog: u64 } }
-        // A shadow sends nothing on.
-        let next = self.hop.next().filter(|_| *lane == Lane::Authority);
-        let rows: Vec<Listed> = session
-            .query(
-                LIST,
-                &[
-                    &self.hop.name(),
-                    &column(cursors.keys(), |shard| *shard),
-                    &column(cursors.values(), |applied| *applied),
-                    &LISTED,
-                    &next.map(Hop::name),
-                ],
-            )
-            .await?;
-        let mut listing = BTreeMap::new();
-        for Listed { shard, place, digest, backlog } in rows {
-            let room = next.map_or(LISTED, Hop::window).saturating_sub(backlog);
-            let digests = &mut listing.entry(shard).or_insert(Listing { room, digests: Vec::new() }).digests;
-            if place != digests.len() as u64 + 1 {
-                return Err(crate::Error::Inconsistent(format!(
-                    "{} is not stored",
-                    self.hop.event_id(shard, cursors[&shard] + 1)
-                )));
-            }
-            digests.push(digest);
-        }
-        Ok(listing)
     }
 }
 

@@ -47,12 +47,14 @@ async fn store_bases(tx: &mut Session) -> Result<()> {
     const HOLD: &str =
         "LOCK qd_subscriptions, qd_hop_heads, qd_hop_cursors, qd_checkpoints IN SHARE MODE; TRUNCATE qd_bases";
     const STORE: &str = "
-        INSERT INTO qd_bases (chunk_id, batch, next_bar, format, state)
-        SELECT c.chunk_id, h.batch, h.next_bar, c.format, c.state
+        INSERT INTO qd_bases (chunk_id, batch, next_bar, next_account, commands, format, state)
+        SELECT chunk_id, h.batch, coalesce(a.next_bar, h.next_bar), coalesce(a.next_account, 0), coalesce(a.commands, 0),
+               c.format, c.state
         FROM qd_checkpoints c JOIN unnest($1, $2, $3, $4) h (shard, stream_id, next_bar, batch) USING (shard, stream_id)
+        LEFT JOIN (SELECT one.* FROM qd_shard_arrears, unnest(arrears) one) a USING (chunk_id)
         WHERE c.lane = ''";
     tx.script(HOLD).await?;
-    let Horizon { batches, bars } = Horizon::read(tx, Hop::Batches).await?;
+    let Horizon { batches, bars, .. } = Horizon::read(tx, Hop::Batches).await?;
     let (shards, streams) = (column(bars.keys(), |(shard, _)| *shard), column(bars.keys(), |(_, stream)| *stream));
     tx.execute(
         STORE,

@@ -159,6 +159,7 @@ impl Tester<'_> {
             state: None,
             inputs: vec![Input::Command { from_bar: data.first, command: Command::Start(start) }],
             verdicts: Vec::new(),
+            halted: Vec::new(),
         };
         let mut cards: Vec<_> = indexes.iter().map(|_| Scorecard::new(cash)).collect();
         let blank = |&index| Run {
@@ -183,7 +184,7 @@ impl Tester<'_> {
         for (done, bars) in (0..).step_by(step).zip(tested.chunks(step)) {
             let first = data.first + done as u64;
             job.inputs.push(Input::Bars(first..first + bars.len() as u64));
-            let options = RunOptions { reports: true, trace: false, judge: true };
+            let options = RunOptions { reports: true, judge: true, ..RunOptions::default() };
             let outcome =
                 self.sandbox.run(std::slice::from_ref(&job), &mut self.library, options, &mut self.strikes)?.remove(0);
             job.inputs.clear();

@@ -42,8 +42,13 @@ async fn is_current(tx: &mut Session, lease: Lease) -> bool {
 }
 
 async fn store_intents(tx: &mut Session, lease: Lease) -> picket_platform::Result<()> {
-    let message =
-        Outgoing { shard: SHARD, token: Some(lease.token), accepted_at: picket_platform::now(), body: vec![] };
+    let message = Outgoing {
+        shard: SHARD,
+        token: Some(lease.token),
+        accepted_at: picket_platform::now(),
+        load: Default::default(),
+        body: vec![],
+    };
     outbox::store(tx, Hop::Intents, vec![message]).await.map(drop)
 }
 

@@ -111,7 +111,7 @@ async fn a_copy_that_arrives_before_its_assignment_has_been_read_is_still_judged
     // Only `ready` looks for a new assignment by itself, so here the record is sure to come first.
     let (mut session, cursors) = (role.db.session().await.unwrap(), Cursors::from([(Shard(5), 0)]));
     eventually("the copy's shard is followed", async || {
-        receiver.fetch(&mut session, &Lane::Authority, &cursors, 1).await.unwrap();
+        receiver.fetch(&mut session, &Lane::Authority, &cursors).await.unwrap();
         receiver.assigned().any(|shard| shard == Shard(5))
     })
     .await;

@@ -16,7 +16,8 @@ const SHARD: Shard = Shard(0);
 
 async fn store(db: &Db, shard: Shard) -> Session {
     let mut tx = db.begin().await.unwrap();
-    let message = Outgoing { shard, token: None, accepted_at: picket_platform::now(), body: vec![] };
+    let message =
+        Outgoing { shard, token: None, accepted_at: picket_platform::now(), load: Default::default(), body: vec![] };
     drop(outbox::store(&mut tx, Hop::Trades, vec![message]).await.unwrap());
     tx
 }

@@ -4,7 +4,9 @@ mod bench;
 mod broker;
 mod disputes;
 mod input;
+mod neighbours;
 mod results;
 mod schema;
+mod stuck;
 
 use picket_samples::SMA_CROSS;

@@ -117,6 +117,7 @@ impl Exchange {
         trades.iter().for_each(|trade| shards.entry(Shard::of_trader(trade.account)).or_default().trades.push(*trade));
         let accepted_at = picket_platform::now();
         let outgoing = shards.into_iter().map(|(shard, trades)| Outgoing {
+            load: picket_trading::Load::rows(trades.trades.len()),
             shard,
             token: None,
             accepted_at,

@@ -92,7 +92,7 @@ async fn only_what_changed_is_written_and_archived_accounts_leave() {
     exchange.ranked_in_redis(None).await;
     assert_eq!(exchange.metric(WRITTEN, &[]).await, before + 1.0);
 
-    steer(&exchange.db, "s-0", Steer::Stop { flatten: false }).await.unwrap();
+    steer(&exchange.db, "s-0", Steer::Stop { flatten: false, now: false }).await.unwrap();
     steer(&exchange.db, "s-0", Steer::Archive).await.unwrap();
     exchange.price("B", "102").await;
     assert_eq!(names(&exchange.ranked_in_redis(None).await)[..3], ["t-1", "t-0", "t-2"]);

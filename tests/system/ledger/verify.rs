@@ -97,7 +97,9 @@ async fn it_passes_while_work_flows_and_wherever_that_is_held_up() {
     for (round, held_up) in ["ledger", "order-gateway", "worker-1", "dispatcher"].into_iter().enumerate() {
         let process = exchange.process(held_up);
         process.stop().await;
-        let command = [Steer::Pause, Steer::Resume, Steer::Stop { flatten: true }, Steer::Pause].into_iter().nth(round);
+        let command = [Steer::Pause, Steer::Resume, Steer::Stop { flatten: true, now: false }, Steer::Pause]
+            .into_iter()
+            .nth(round);
         steer(&exchange.db, ["s-1", "s-1", "s-2", "s-3"][round], command.unwrap()).await.unwrap();
         exchange.sweep(&format!("late{round}"), BUSY, "A", 2).await;
         for first in (10 + round * 90..).step_by(30).take(3) {

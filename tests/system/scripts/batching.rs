@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use picket_strategy::{Input, Job, Outcome, Sandbox};
-use picket_trading::{Account, BarNumber, Command, Listing, Moment, Money, Scene, SymbolId, Universe};
+use picket_strategy::{Allowance, Input, Job, Outcome, RunOptions, Sandbox};
+use picket_trading::{Account, AccountId, BarNumber, Command, Listing, Load, Moment, Money, Scene, SymbolId, Universe};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::rig::{Rig, bar_range, flat, on_bar, sample};
+use super::rig::{JUDGE, Rig, bar_range, flat, on_bar, sample};
 use crate::support::PICKET;
 
 const BARS: u64 = 400;
@@ -29,6 +29,14 @@ def on_bar(ctx):
         order_target_percent(stochastic(n)[0] / 100 - 0.5)
 "#;
 
+fn join(joined: &mut Outcome, part: Outcome) {
+    joined.intents.extend(part.intents);
+    joined.reports.extend(part.reports);
+    joined.logs.extend(part.logs);
+    joined.trace.extend(part.trace);
+    joined.evaluations += part.evaluations;
+}
+
 proptest! {
     #![proptest_config(Config { cases: 12, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Config::default() })]
 
@@ -47,16 +55,37 @@ proptest! {
             }
             job.inputs.push(bar_range(from..to));
             let part = rig.run(&job);
-            job = Job { state: part.state.or(job.state), inputs: Vec::new(), ..job };
-            joined.intents.extend(part.intents);
-            joined.reports.extend(part.reports);
-            joined.logs.extend(part.logs);
-            joined.trace.extend(part.trace);
-            joined.evaluations += part.evaluations;
+            job = Job { state: part.state.clone().or(job.state), inputs: Vec::new(), ..job };
+            join(&mut joined, part);
             from = to;
         }
         let same = Outcome { state: job.state, ..joined } == whole;
         prop_assert!(same);
+    }
+
+    #[test]
+    fn a_run_that_stops_wherever_its_allowance_ends_changes_nothing(rows in prop::collection::vec(1..120usize, 1..9)) {
+        let mut rig = Rig::new(&sample()[..120]);
+        let mut job = rig.sweep(BUSY, "n", 2..32).remove(0);
+        let pause = Command::Pause(vec![AccountId(103), AccountId(120)]);
+        job.inputs.splice(1.., [bar_range(0..70), Input::Command { from_bar: BarNumber(70), command: pause }, bar_range(70..120)]);
+        let whole = rig.run(&job);
+
+        let (mut joined, mut inside_a_bar) = (Outcome::default(), 0);
+        for rows in rows.into_iter().cycle() {
+            let allowance = Allowance { load: Load::rows(rows), ..Allowance::UNLIMITED };
+            let part = rig.run_all(std::slice::from_ref(&job), RunOptions { allowance: Some(allowance), ..JUDGE }).remove(0);
+            // One more call of this script, and its chunk's state, make less than this.
+            prop_assert!(part.usage.load < Load::rows(rows + 20), "{:?} for {rows} rows", part.usage.load);
+            inside_a_bar += usize::from(matches!(part.rest.first(), Some(Input::Part { .. })));
+            job = Job { state: part.state.clone().or(job.state), inputs: part.rest.clone(), ..job };
+            join(&mut joined, part);
+            if job.inputs.is_empty() {
+                break;
+            }
+        }
+        let same = Outcome { state: job.state, ..joined } == whole;
+        prop_assert!(same && inside_a_bar > 5);
     }
 }
 

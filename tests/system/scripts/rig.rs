@@ -11,7 +11,7 @@ use picket_trading::{
 use crate::support::PICKET;
 
 pub const STREAM: StreamId = StreamId(1);
-pub const JUDGE: RunOptions = RunOptions { reports: true, trace: true, judge: true };
+pub const JUDGE: RunOptions = RunOptions { reports: true, trace: true, judge: true, allowance: None };
 
 pub struct Rig {
     pub sandbox: Sandbox,
@@ -94,7 +94,14 @@ impl Rig {
                 Input::Command { from_bar: BarNumber(0), command: Command::Start(start) },
                 bar_range(0..self.bars),
             ];
-            Job { chunk: ChunkId(self.chunks), stream: STREAM, state: None, inputs, verdicts: Vec::new() }
+            Job {
+                chunk: ChunkId(self.chunks),
+                stream: STREAM,
+                state: None,
+                inputs,
+                verdicts: Vec::new(),
+                halted: Vec::new(),
+            }
         };
         values.collect::<Vec<_>>().chunks(ChunkId::MAX_MEMBERS).map(job).collect()
     }

@@ -11,7 +11,7 @@ use crate::App;
 use crate::http_error::{Answer, HttpError};
 use crate::input::{Path, Query};
 
-/// Show fleets, streams, quarantines and dead letters
+/// Show fleets, backlogs, costly strategies, streams, quarantines and dead letters
 #[utoipa::path(get, path = "/status", responses((status = OK, body = SystemStatus)))]
 pub async fn status(State(app): State<App>) -> Answer<Json<SystemStatus>> {
     Ok(Json(crate::status::read(&app.role.db).await?))

@@ -39,7 +39,8 @@ pub async fn stop(
     Path(name): Path<String>,
     JsonBody(stop): JsonBody<Option<Stop>>,
 ) -> Answer<Json<Steered>> {
-    steer(&app, &name, Steer::Stop { flatten: stop.is_some_and(|stop| stop.flatten) }).await
+    let Stop { flatten, now } = stop.unwrap_or_default();
+    steer(&app, &name, Steer::Stop { flatten, now }).await
 }
 
 /// Take stopped strategies off every list, and free their names

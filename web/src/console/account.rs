@@ -293,8 +293,8 @@ pub async fn steer(
     let steer = match form.steer {
         Button::Pause => Steer::Pause,
         Button::Resume => Steer::Resume,
-        Button::Stop => Steer::Stop { flatten: false },
-        Button::Flatten => Steer::Stop { flatten: true },
+        Button::Stop => Steer::Stop { flatten: false, now: false },
+        Button::Flatten => Steer::Stop { flatten: true, now: false },
     };
     app.steer(&strategy.name, steer).await?;
     Ok(Redirect::to(&layout::account_path(id)))

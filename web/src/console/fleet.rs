@@ -13,9 +13,9 @@ use picket_platform::row;
 use picket_report::chart::{self, Line, Tone};
 use picket_trading::Shard;
 
-use super::cutover;
 use super::layout::{self, Mood, Page, badge, card, count, prose, table, text, tile};
 use super::session::Visitor;
+use super::{cutover, strain};
 use crate::http_error::Answer;
 use crate::{App, status};
 
@@ -67,6 +67,7 @@ pub async fn page(State(app): State<App>, visitor: Extension<Visitor>) -> Answer
                 (card("Workers", html! {}, table(["Worker", "Fleet", ">Leases"], workers.iter().map(worker), no_workers)))
                 (streams(&status.streams))
             }
+            (strain::section(&status))
             div { @if status.quarantined > 0 { (quarantines(&status)) } }
             (cutover)
         }

@@ -10,6 +10,7 @@ mod leaderboard;
 mod session;
 mod sign_in;
 mod sparklines;
+mod strain;
 pub mod throughput;
 
 use axum::Router;

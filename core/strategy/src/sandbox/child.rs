@@ -11,11 +11,12 @@ use serde::de::DeserializeOwned;
 
 use super::confine;
 use super::wire::{self, CHILD_ARGUMENT, Reply, Request};
+use crate::allowance::Meter;
 use crate::language::{Scripts, compile};
 use crate::library::Ranges;
 use crate::market::Market;
 use crate::step::step;
-use crate::{Library, LibraryError, guard};
+use crate::{Allowance, Library, LibraryError, guard};
 
 /// The parser recurses, and a script of the largest size can be nothing but brackets.
 const STACK_BYTES: usize = 256 << 20;
@@ -72,8 +73,9 @@ fn serve() -> io::Result<()> {
             Request::Run { jobs, mut rules, upcoming } => {
                 guard::expect_rerun(!rules.options.judge);
                 market.history.expect(&upcoming);
+                let mut meter = Meter::new(rules.options.allowance.unwrap_or(Allowance::UNLIMITED));
                 for job in jobs {
-                    let stepped = step(&job, &mut rules, &mut scripts, &mut market).map_err(|error| {
+                    let stepped = step(&job, &mut rules, &mut meter, &mut scripts, &mut market).map_err(|error| {
                         io::Error::other(format!("the state of chunk {} cannot be read: {error}", job.chunk))
                     })?;
                     // Work that was costly should not be lost to a later script that ends the process.

@@ -23,7 +23,7 @@ use crate::language::Failure;
 use crate::step::Rules;
 use crate::{
     Job, Library, LibraryError, MAX_SOURCE_BYTES, MemoryLibrary, Outcome, RunOptions, Script, ScriptError, Strikes,
-    script_hash,
+    allowance, script_hash,
 };
 
 /// One request to the child takes slices until it has passed one of these.
@@ -131,7 +131,7 @@ impl Sandbox {
         loop {
             let unfinished = all.iter_mut().filter(|progress| !progress.is_done());
             let mut round: Vec<_> = unfinished.map(|progress| (progress.slice(), progress)).collect();
-            if round.is_empty() {
+            if round.is_empty() || rules.is_spent() {
                 break;
             }
             self.run_round(&mut round, library, &mut rules)?;
@@ -147,7 +147,8 @@ impl Sandbox {
         rules: &mut Rules,
     ) -> Result<(), SandboxError> {
         let (mut next, mut losses) = (0, 0);
-        while next < round.len() {
+        let mut charged_until = allowance::now();
+        while next < round.len() && !rules.is_spent() {
             let slices = round[next..].iter().map(|(slice, _)| slice);
             let jobs = one_request(slices.clone());
             let end = next + jobs.len();
@@ -155,6 +156,10 @@ impl Sandbox {
             let ended = self.converse(&Request::Run { jobs, rules: rules.clone(), upcoming }, library, |reply| {
                 if let Reply::Stepped(stepped) = reply {
                     let (slice, progress) = &mut round[next];
+                    // A child that dies charges nothing until the next has got further, so that it reaches the suspect.
+                    let time = std::mem::replace(&mut charged_until, allowance::now()).elapsed();
+                    let allowance = &mut rules.options.allowance;
+                    *allowance = allowance.map(|left| left.less(time, stepped.outcome.usage.load));
                     progress.accept(slice, stepped.outcome);
                     stepped.strikes.into_iter().for_each(|(sweep, weight)| rules.strikes.add(sweep, weight));
                     (next, losses) = (next + 1, 0);

@@ -1,7 +1,7 @@
 //! A job on its way through the sandbox, a slice at a time. Slices bound the child's memory and
 //! the work that is lost when it dies.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use picket_trading::{BarNumber, ChunkId, Command};
@@ -14,9 +14,8 @@ const SLICE_EVALUATIONS: u64 = 8_192;
 
 pub struct Progress<'a> {
     job: &'a Job,
-    /// The inputs that no finished slice has covered, apart from `bars_done` bars of the first.
-    rest: &'a [Input],
-    bars_done: u64,
+    /// The inputs that no finished slice has covered.
+    rest: VecDeque<Input>,
     convictions: Vec<LastWords>,
     outcome: Outcome,
 }
@@ -25,8 +24,9 @@ pub struct Slice {
     pub job: Job,
     /// At most this many.
     pub evaluations: u64,
-    inputs_done: usize,
-    bars_done: u64,
+    /// It covers so many inputs, apart from these last bars.
+    inputs: usize,
+    left: Option<Input>,
 }
 
 impl Slice {
@@ -41,7 +41,7 @@ fn verdict(words: &LastWords) -> Verdict {
 
 impl<'a> Progress<'a> {
     pub fn new(job: &'a Job) -> Self {
-        Self { job, rest: &job.inputs, bars_done: 0, convictions: Vec::new(), outcome: Outcome::default() }
+        Self { job, rest: job.inputs.iter().cloned().collect(), convictions: Vec::new(), outcome: Outcome::default() }
     }
 
     pub fn is_done(&self) -> bool {
@@ -52,33 +52,28 @@ impl<'a> Progress<'a> {
     pub fn slice(&self) -> Slice {
         let state = self.outcome.state.as_ref().or(self.job.state.as_ref());
         let verdicts = self.job.verdicts.iter().cloned().chain(self.convictions.iter().map(verdict)).collect();
-        let job = Job { state: state.cloned(), inputs: Vec::new(), verdicts, ..*self.job };
-        let mut slice = Slice { job, evaluations: 0, inputs_done: 0, bars_done: self.bars_done };
+        let job =
+            Job { state: state.cloned(), inputs: Vec::new(), verdicts, halted: self.job.halted.clone(), ..*self.job };
+        let mut slice = Slice { job, evaluations: 0, inputs: 0, left: None };
         let mut members = state.map_or(0, ChunkState::size);
-        for input in self.rest {
-            match input {
-                Input::Command { command, .. } => {
-                    if let Command::Start(start) = command {
-                        members = start.members.len();
-                    }
-                    slice.evaluations += members as u64;
-                    slice.job.inputs.push(input.clone());
+        for input in &self.rest {
+            slice.inputs += 1;
+            let &Input::Bars(Range { start, end: last }) = input else {
+                if let Input::Command { command: Command::Start(start), .. } = input {
+                    members = start.members.len();
                 }
-                Input::Bars(bars) => {
-                    let each = members.clamp(1, ChunkId::MAX_MEMBERS) as u64;
-                    let start = bars.start + slice.bars_done;
-                    let end =
-                        bars.end.min(start + SLICE_EVALUATIONS.saturating_sub(slice.evaluations) / each).max(start);
-                    slice.job.inputs.extend((start < end).then_some(Input::Bars(start..end)));
-                    slice.evaluations += (end - start) * each;
-                    if end < bars.end {
-                        slice.bars_done = end - bars.start;
-                        break;
-                    }
-                }
+                slice.evaluations += members as u64;
+                slice.job.inputs.push(input.clone());
+                continue;
+            };
+            let each = members.clamp(1, ChunkId::MAX_MEMBERS) as u64;
+            let end = last.min(start + SLICE_EVALUATIONS.saturating_sub(slice.evaluations) / each).max(start);
+            slice.job.inputs.extend((start < end).then_some(Input::Bars(start..end)));
+            slice.evaluations += (end - start) * each;
+            if end < last {
+                slice.left = Some(Input::Bars(end..last));
+                break;
             }
-            slice.inputs_done += 1;
-            slice.bars_done = 0;
         }
         slice
     }
@@ -89,8 +84,8 @@ impl<'a> Progress<'a> {
     }
 
     pub fn accept(&mut self, slice: &Slice, mut part: Outcome) {
-        self.rest = &self.rest[slice.inputs_done..];
-        self.bars_done = slice.bars_done;
+        self.rest.drain(..slice.inputs);
+        part.rest.into_iter().chain(slice.left.clone()).rev().for_each(|input| self.rest.push_front(input));
         for words in self.convictions.drain(..) {
             let issued = verdict(&words);
             if let Some(obeyed) =
@@ -103,6 +98,7 @@ impl<'a> Progress<'a> {
         let whole = &mut self.outcome;
         whole.state = part.state.or(whole.state.take());
         whole.evaluations += part.evaluations;
+        whole.usage.add(part.usage);
         join(&mut whole.intents, part.intents);
         join(&mut whole.reports, part.reports);
         join(&mut whole.quarantines, part.quarantines);
@@ -118,7 +114,7 @@ impl<'a> Progress<'a> {
     pub fn finish(mut self) -> Outcome {
         self.drop_old_logs();
         self.outcome.state.take_if(|state| Some(&*state) == self.job.state.as_ref());
-        self.outcome
+        Outcome { rest: self.rest.into(), ..self.outcome }
     }
 
     fn drop_old_logs(&mut self) {

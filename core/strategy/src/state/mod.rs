@@ -2,7 +2,7 @@
 
 mod format1;
 
-use picket_trading::{Account, AccountId, OrderNumber};
+use picket_trading::{Account, AccountId, OrderNumber, SweepId};
 use serde::{Deserialize, Serialize};
 
 use crate::Shortage;
@@ -66,6 +66,12 @@ impl ChunkState {
     /// The number of its strategies, without decoding them.
     pub(crate) fn size(&self) -> usize {
         postcard::take_from_bytes(&self.0).map_or(0, |(count, _)| count)
+    }
+
+    /// Its sweep and its accounts. It reads the whole state, so it finds any damage.
+    pub fn roll(&self) -> Result<(SweepId, Vec<AccountId>), StateError> {
+        let chunk = self.decode()?;
+        Ok((chunk.sweep, chunk.strategies.iter().map(|strategy| strategy.id).collect()))
     }
 
     pub fn members(&self) -> Result<Vec<Standing>, StateError> {

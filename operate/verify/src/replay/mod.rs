@@ -10,19 +10,21 @@ use picket_api::Check;
 use picket_platform::db::{Db, Session};
 use picket_platform::hop::{Hop, Horizon};
 use picket_runner::{Error, Runner};
-use picket_strategy::{RunOptions, Strikes};
-use picket_trading::ChunkId;
+use picket_strategy::{Allowance, RunOptions, Strikes};
+use picket_trading::{ChunkId, Load};
 
 use self::comparison::Comparison;
+use self::rerun::Rerun;
 use crate::faults::Faults;
 use crate::records::InFlight;
 
-/// These two bound the memory: so many chunks are rerun together, and their orders are compared
-/// and dropped after so many script calls.
+/// These bound the memory: so many chunks are rerun together, and their orders are compared and
+/// dropped after so many script calls, or so many changes.
 const CHUNKS_AT_ONCE: u64 = 128;
 const EVALUATIONS_AT_ONCE: u64 = 500_000;
+const ALLOWANCE: Allowance = Allowance { load: Load::rows(100_000), ..Allowance::UNLIMITED };
 
-const OPTIONS: RunOptions = RunOptions { reports: true, trace: false, judge: false };
+const OPTIONS: RunOptions = RunOptions { reports: true, trace: false, judge: false, allowance: Some(ALLOWANCE) };
 
 /// Also returns the number of script calls.
 pub(crate) async fn run(
@@ -43,12 +45,13 @@ pub(crate) async fn run(
         rejoined += reruns.iter().map(|rerun| rerun.members - rerun.comparable.len()).sum::<usize>();
         based += reruns.iter().filter(|rerun| rerun.state.is_some()).map(|rerun| rerun.comparable.len()).sum::<usize>();
         while !reruns.is_empty() {
-            let bars = EVALUATIONS_AT_ONCE
-                / reruns.iter().map(|rerun| (rerun.members * rerun.symbols) as u64).sum::<u64>().max(1);
+            // In step with each other, they share bars and indicators.
+            reruns.sort_by_key(Rerun::next_bar);
+            let bars = EVALUATIONS_AT_ONCE / reruns.iter().map(|rerun| rerun.members as u64).sum::<u64>().max(1);
             let jobs: Vec<_> = reruns.iter_mut().map(|rerun| rerun.next_job(bars)).collect();
             let (results, _) = runner.run(jobs, OPTIONS, Strikes::default()).await?;
-            for (rerun, (_, outcome)) in reruns.iter_mut().zip(results) {
-                rerun.state = outcome.state.or(rerun.state.take());
+            for (rerun, (_, mut outcome)) in reruns.iter_mut().zip(results) {
+                rerun.go_on(&mut outcome);
                 evaluations += outcome.evaluations;
                 comparison.take(outcome.reports);
             }

@@ -1,26 +1,23 @@
 //! One chunk's input since its start or its base, handed out a stretch of bars at a time.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use picket_platform::db::Session;
 use picket_platform::hop::Horizon;
 use picket_platform::{Error, Result, row};
-use picket_proto::{Body, ChunkCommand};
-use picket_runner::{inputs, verdicts};
-use picket_strategy::{ChunkState, Job, Verdict};
-use picket_trading::{AccountId, BarNumber, ChunkId, Command, OrderNumber, StreamId};
+use picket_proto::ChunkCommand;
+use picket_runner::{Backlog, SentCommands, StoredCommand, sent_commands, verdicts};
+use picket_strategy::{ChunkState, Job, Outcome, Verdict};
+use picket_trading::{AccountId, BarNumber, ChunkId, Command, OrderNumber, StreamId, Waypoint};
 
 pub(super) struct Rerun {
     chunk: ChunkId,
     stream: StreamId,
-    bars: Range<BarNumber>,
-    commands: VecDeque<ChunkCommand>,
+    backlog: Backlog,
     verdicts: Vec<Verdict>,
     pub state: Option<ChunkState>,
     pub members: usize,
-    /// Each may have an order in every moment.
-    pub symbols: usize,
     /// Not a member that has rejoined: the gateway refused some of its orders, which a rerun cannot know.
     /// Each comes with its last order from before the rerun.
     pub comparable: BTreeMap<AccountId, OrderNumber>,
@@ -28,87 +25,96 @@ pub(super) struct Rerun {
 
 impl Rerun {
     pub fn next_job(&mut self, bars: u64) -> Job {
-        let stretch = self.bars.start..self.bars.end.min(self.bars.start + bars.max(1));
-        self.bars.start = stretch.end;
-        let due = self.commands.partition_point(|command| command.from_bar <= stretch.end);
-        let commands: Vec<_> = self.commands.drain(..due).collect();
-        Job {
-            chunk: self.chunk,
-            stream: self.stream,
-            state: self.state.clone(),
-            verdicts: self.verdicts.iter().filter(|verdict| stretch.contains(&verdict.bar)).cloned().collect(),
-            inputs: inputs(stretch, &commands),
-        }
+        let (first, inputs) = (self.backlog.next.bar, self.backlog.take_bars(bars.max(1)));
+        let due = self.verdicts.iter().filter(|verdict| (first..=self.backlog.next.bar).contains(&verdict.bar));
+        let Self { chunk, stream, .. } = *self;
+        Job { chunk, stream, state: self.state.clone(), inputs, verdicts: due.cloned().collect(), halted: Vec::new() }
+    }
+
+    pub fn go_on(&mut self, outcome: &mut Outcome) {
+        self.state = outcome.state.take().or(self.state.take());
+        self.backlog.give_back(std::mem::take(&mut outcome.rest));
+    }
+
+    pub fn next_bar(&self) -> BarNumber {
+        self.backlog.next.bar
     }
 
     pub fn is_done(&self) -> bool {
-        self.bars.is_empty()
+        self.backlog.is_empty()
     }
 }
 
 row! {
-    /// A command or a base: something that a chunk had in a batch, before a bar.
-    struct Milestone {
-        chunk: ChunkId,
-        stream: StreamId,
+    struct Base {
+        chunk_id: ChunkId,
         batch: u64,
-        from_bar: BarNumber,
+        next: Waypoint,
+        /// Of those up to its batch, it has not had the last so many.
+        commands: u32,
         format: u16,
-        bytes: Vec<u8>,
+        state: Vec<u8>,
     }
 }
 
 /// Those of `chunks` whose start or base lies within the horizon.
 pub(super) async fn read(snapshot: &mut Session, chunks: Range<ChunkId>, horizon: &Horizon) -> Result<Vec<Rerun>> {
-    const COMMANDS: &str = "
-        SELECT chunk_id AS chunk, stream_id AS stream, batch, from_bar, format, command AS bytes FROM qd_commands
-        WHERE chunk_id >= $1 AND chunk_id < $2 AND batch IS NOT NULL ORDER BY chunk_id, batch, from_bar, id";
-    const BASES: &str = "
-        SELECT chunk_id AS chunk, (SELECT stream_id FROM qd_commands WHERE chunk_id = b.chunk_id LIMIT 1) AS stream,
-               batch, next_bar AS from_bar, format, state AS bytes
-        FROM qd_bases b WHERE chunk_id >= $1 AND chunk_id < $2";
-    const SIZES: &str = "
-        SELECT stream_id, size FROM qd_universes
-        WHERE stream_id IN (SELECT stream_id FROM qd_commands WHERE chunk_id >= $1 AND chunk_id < $2)";
-    let sizes: BTreeMap<StreamId, u32> = snapshot.map(SIZES, &[&chunks.start, &chunks.end]).await?;
-    let begin = |chunk: ChunkId, stream, first, state, comparable: BTreeMap<_, _>| {
-        let (bars, members) = (first..*horizon.bars.get(&(chunk.shard(), stream))?, comparable.len());
-        let symbols = sizes.get(&stream).map_or(1, |size| *size as usize);
-        let (commands, verdicts) = Default::default();
-        Some((chunk, Rerun { chunk, stream, bars, commands, verdicts, state, members, symbols, comparable }))
+    const STREAMS: &str = "SELECT DISTINCT chunk_id, stream_id FROM qd_commands WHERE chunk_id >= $1 AND chunk_id < $2";
+    const BASES: &str = "SELECT * FROM qd_bases WHERE chunk_id >= $1 AND chunk_id < $2";
+    let streams: BTreeMap<ChunkId, StreamId> = snapshot.map(STREAMS, &[&chunks.start, &chunks.end]).await?;
+    let bases = snapshot.query::<Base>(BASES, &[&chunks.start, &chunks.end]).await?;
+    let mut bases: BTreeMap<_, _> = bases.into_iter().map(|base| (base.chunk_id, base)).collect();
+    let sent = |chunk: &ChunkId| SentCommands { chunk: *chunk, batch: horizon.batches[&chunk.shard()], last: None };
+    let commands = sent_commands(snapshot, &Vec::from_iter(streams.keys().map(sent))).await?;
+    let mut verdicts = verdicts(snapshot, &streams.keys().map(|chunk| (*chunk, BarNumber::FIRST)).collect()).await?;
+
+    let mut reruns = Vec::new();
+    for own in commands.chunk_by(|one, next| one.chunk == next.chunk) {
+        let chunk = own[0].chunk;
+        let rerun = begin(chunk, streams[&chunk], own, bases.remove(&chunk), horizon)?;
+        reruns.extend(rerun.map(|rerun| Rerun { verdicts: verdicts.remove(&chunk).unwrap_or_default(), ..rerun }));
+    }
+    Ok(reruns)
+}
+
+fn begin(
+    chunk: ChunkId,
+    stream: StreamId,
+    sent: &[StoredCommand],
+    base: Option<Base>,
+    horizon: &Horizon,
+) -> Result<Option<Rerun>> {
+    let (end, left) = match horizon.arrears.get(&chunk) {
+        Some(arrear) => (arrear.next, arrear.commands as usize),
+        None => (Waypoint::before(horizon.bars[&(chunk.shard(), stream)]), 0),
     };
-    let (mut reruns, mut based_after) = (BTreeMap::new(), BTreeMap::new());
-    let bases = snapshot.query(BASES, &[&chunks.start, &chunks.end]).await?;
-    for Milestone { chunk, stream, batch, from_bar, format, bytes } in bases {
-        based_after.insert(chunk, batch);
-        if batch <= horizon.batches[&chunk.shard()] {
+    let mut commands = &sent[..sent.len().saturating_sub(left)];
+    let (next, state, mut comparable): (_, _, BTreeMap<_, _>) = match (base, commands.first()) {
+        (Some(base), _) if base.batch <= horizon.batches[&chunk.shard()] => {
+            let had =
+                sent.partition_point(|command| command.batch <= base.batch).saturating_sub(base.commands as usize);
+            commands = commands.get(had..).unwrap_or_default();
             let unreadable = |error| Error::Inconsistent(format!("the base of chunk {chunk} cannot be read: {error}"));
-            let state = ChunkState::read(format, bytes).map_err(unreadable)?;
-            let orders =
-                state.members().map_err(unreadable)?.into_iter().map(|it| (it.account, it.last_order)).collect();
-            reruns.extend(begin(chunk, stream, from_bar, Some(state), orders));
+            let state = ChunkState::read(base.format, base.state).map_err(unreadable)?;
+            let orders = state.members().map_err(unreadable)?.into_iter().map(|it| (it.account, it.last_order));
+            (base.next, Some(state), orders.collect())
         }
+        (None, Some(first)) => {
+            let ChunkCommand { from_bar, command: Command::Start(start), .. } = first.decode()? else {
+                return Err(Error::Inconsistent(format!("chunk {chunk} was never started")));
+            };
+            let orders = start.members.iter().map(|member| (member.account, OrderNumber(0)));
+            (Waypoint::before(from_bar), None, orders.collect())
+        }
+        _ => return Ok(None),
+    };
+    let (mut backlog, members) = (Backlog::new(next, end), comparable.len());
+    for stored in commands {
+        let command = stored.decode()?;
+        if let Command::Rejoin(account, _) = &command.command {
+            comparable.remove(account);
+        }
+        backlog.push(command);
     }
-    let rows = snapshot.query(COMMANDS, &[&chunks.start, &chunks.end]).await?;
-    for Milestone { chunk, stream, batch, from_bar, format, bytes } in rows {
-        if batch > horizon.batches[&chunk.shard()] || Some(&batch) <= based_after.get(&chunk) {
-            continue;
-        }
-        let command = Command::decode_format(format.into(), &bytes)?;
-        if let Command::Start(start) = &command {
-            let orders = start.members.iter().map(|member| (member.account, OrderNumber(0))).collect();
-            reruns.extend(begin(chunk, stream, from_bar, None, orders));
-        }
-        let rerun =
-            reruns.get_mut(&chunk).ok_or_else(|| Error::Inconsistent(format!("chunk {chunk} was never started")))?;
-        if let Command::Rejoin(account, _) = &command {
-            rerun.comparable.remove(account);
-        }
-        rerun.commands.push_back(ChunkCommand { chunk, from_bar, command });
-    }
-    let mut verdicts = verdicts(snapshot, &reruns.keys().map(|chunk| (*chunk, BarNumber::FIRST)).collect()).await?;
-    Ok(reruns
-        .into_values()
-        .map(|rerun| Rerun { verdicts: verdicts.remove(&rerun.chunk).unwrap_or_default(), ..rerun })
-        .collect())
+    Ok(Some(Rerun { chunk, stream, backlog, verdicts: Vec::new(), state, members, comparable }))
 }
