@@ -8,13 +8,14 @@ use openssl::ssl::{SslConnector, SslFiletype, SslMethod, SslVerifyMode};
 use openssl::x509::store::X509StoreBuilder;
 use postgres_openssl::MakeTlsConnector;
 use tokio_postgres::Config;
-use tokio_postgres::config::SslMode;
+use tokio_postgres::config::{SslMode, TargetSessionAttrs};
 
 use crate::{Error, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const KEEPALIVE_IDLE: Duration = Duration::from_secs(30);
-const TLS_KEYS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
+/// The driver knows only some of these or of their values, so they are taken out and applied here.
+const OWN_KEYS: [&str; 5] = ["sslmode", "sslrootcert", "sslcert", "sslkey", "target_session_attrs"];
 
 fn invalid(why: impl std::fmt::Display) -> Error {
     Error::Setting(format!("DATABASE_URL: {why}"))
@@ -28,13 +29,13 @@ pub(super) fn parse(url: &str, role: &str) -> Result<(Config, MakeTlsConnector)>
     if url.matches('@').count() > 1 {
         return Err(invalid("write an `@` in a name or password as %40"));
     }
-    // The driver knows only some of the TLS options, so they are taken out and applied here.
     let host_at = url.find('@').unwrap_or(0);
     let (base, query) =
         url[host_at..].find('?').map_or((url, ""), |at| (&url[..host_at + at], &url[host_at + at + 1..]));
-    let is_tls = |pair: &&str| pair.split_once('=').is_some_and(|(key, _)| TLS_KEYS.contains(&key));
-    let (tls, others): (Vec<_>, Vec<_>) = query.split('&').partition(is_tls);
-    let tls = url::form_urlencoded::parse(tls.join("&").replace('+', "%2B").as_bytes()).into_owned().collect();
+    let is_own = |pair: &&str| pair.split_once('=').is_some_and(|(key, _)| OWN_KEYS.contains(&key));
+    let (own, others): (Vec<_>, Vec<_>) = query.split('&').partition(is_own);
+    let own: BTreeMap<_, _> =
+        url::form_urlencoded::parse(own.join("&").replace('+', "%2B").as_bytes()).into_owned().collect();
 
     let mut config: Config =
         format!("{base}?{}", others.join("&")).parse().map_err(|error| invalid(Error::Database(error)))?;
@@ -42,7 +43,11 @@ pub(super) fn parse(url: &str, role: &str) -> Result<(Config, MakeTlsConnector)>
     if config.get_connect_timeout().is_none() {
         config.connect_timeout(CONNECT_TIMEOUT);
     }
-    let connector = secure(&mut config, &tls)?;
+    if own.get("target_session_attrs").is_some_and(|wanted| !matches!(&**wanted, "any" | "primary" | "read-write")) {
+        return Err(invalid("every role writes, so target_session_attrs must be read-write, or left out"));
+    }
+    config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+    let connector = secure(&mut config, &own)?;
     Ok((config, connector))
 }
 

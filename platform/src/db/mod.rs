@@ -8,6 +8,7 @@
 
 mod column;
 mod connection;
+mod failover;
 mod numeric;
 mod row;
 mod session;
@@ -51,6 +52,7 @@ impl Db {
         let pool = |size| {
             Pool::builder(Manager::new(config.clone(), tls.clone()))
                 .max_size(size)
+                .pre_recycle(failover::still_writable())
                 .build()
                 .expect("the pool has no time-outs to set up")
         };

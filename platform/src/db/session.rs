@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use deadpool_postgres::Object;
 use tokio_postgres::Client;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 
 use super::{Column, Db, FromRow, Row, SqlParam};
@@ -16,13 +17,15 @@ pub struct Session {
     in_transaction: bool,
     /// A statement was sent and no reply came, so the connection cannot be used again.
     unanswered: bool,
+    /// Its server takes no writes any more, so the pool must not get it back.
+    demoted: bool,
 }
 
 type Returned<T> = std::result::Result<T, tokio_postgres::Error>;
 
 impl Session {
     pub(super) fn new(db: Db, client: Object) -> Self {
-        Self { db, client: Some(client), in_transaction: false, unanswered: false }
+        Self { db, client: Some(client), in_transaction: false, unanswered: false, demoted: false }
     }
 
     pub(super) async fn begin(mut self, isolation: &str) -> Result<Self> {
@@ -117,6 +120,11 @@ impl Session {
             return Err(Error::Timeout(self.db.timeout));
         };
         self.unanswered = false;
+        if answer.as_ref().is_err_and(|error| error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION)) {
+            // The idle connections lead to the same server. New ones look for the primary.
+            self.demoted = true;
+            self.db.pool.retain(|_, _| false);
+        }
         Ok(answer?)
     }
 }
@@ -140,17 +148,18 @@ impl Drop for Session {
     fn drop(&mut self) {
         let Some(client) = self.client.take() else { return };
         let runtime = tokio::runtime::Handle::try_current();
-        if let (true, false, Ok(runtime)) = (self.in_transaction, self.unanswered, runtime) {
+        let is_spent = self.unanswered || self.demoted;
+        if let (true, false, Ok(runtime)) = (self.in_transaction, is_spent, runtime) {
             // Closes the connection unless the rollback is seen to succeed.
-            let mut rollback =
-                Self { db: self.db.clone(), client: Some(client), in_transaction: false, unanswered: true };
+            let mut rollback = Self::new(self.db.clone(), client);
+            rollback.unanswered = true;
             runtime.spawn(async move {
                 let answer =
                     tokio::time::timeout(rollback.db.timeout, rollback.client().batch_execute("ROLLBACK")).await;
                 rollback.unanswered = !matches!(answer, Ok(Ok(())));
                 drop(rollback);
             });
-        } else if self.in_transaction || self.unanswered {
+        } else if self.in_transaction || is_spent {
             drop(Object::take(client));
         }
     }

@@ -81,6 +81,58 @@ async fn sslmode_and_certificates_mean_what_they_mean_in_libpq() {
     }
 }
 
+/// As a managed server does to its old primary: open sessions stay, and can only read.
+async fn demote(stack: &TestStack) {
+    let sql = stack.sql().await;
+    for statement in ["ALTER SYSTEM SET default_transaction_read_only = on", "SELECT pg_reload_conf()"] {
+        sql.batch_execute(statement).await.unwrap();
+    }
+    let is_on = "SELECT count(*) FROM pg_settings WHERE name = 'transaction_read_only' AND setting = 'on'";
+    eventually("it is read-only", async || stack.count(is_on).await == 1).await;
+}
+
+#[tokio::test]
+async fn after_a_failover_writers_and_readers_move_to_the_server_that_takes_writes() {
+    const PORT: &str = "SELECT inet_server_port()";
+    const WRITE: &str = "UPDATE qd_installation SET id = id RETURNING inet_server_port()";
+    let (old, new) = (TestStack::bare().await, TestStack::bare().await);
+    let [old_port, new_port] = [&old, &new].map(|stack| Url::parse(stack.database_url()).unwrap().port().unwrap());
+    let url = old.database_url().replace(&format!(":{old_port}/"), &format!(":{old_port},127.0.0.1:{new_port}/"));
+    let [writer, reader] =
+        ["?target_session_attrs=primary", ""].map(|options| super::connect(&format!("{url}{options}")));
+    for db in [&writer, &reader] {
+        for mut session in futures::future::try_join_all((0..4).map(|_| db.session())).await.unwrap() {
+            assert_eq!(session.one::<i32>(PORT, &[]).await.unwrap(), i32::from(old_port));
+        }
+    }
+
+    demote(&old).await;
+    let write = async || writer.begin().await?.one::<i32>(WRITE, &[]).await;
+    // One failure is enough, however many connections the pool had.
+    let moved = match write().await {
+        Ok(port) => port,
+        Err(_) => write().await.unwrap(),
+    };
+    assert_eq!(moved, i32::from(new_port));
+    eventually("reads move too", async || reader.one::<i32>(PORT, &[]).await.unwrap() == moved).await;
+}
+
+#[tokio::test]
+async fn a_user_needs_no_right_but_to_own_the_database() {
+    let stack = TestStack::bare().await;
+    let sql = stack.sql().await;
+    for statement in ["CREATE USER plain PASSWORD 'plain'", "CREATE DATABASE own", "GRANT ALL ON DATABASE own TO plain"]
+    {
+        sql.batch_execute(statement).await.unwrap();
+    }
+    let port = Url::parse(stack.database_url()).unwrap().port().unwrap();
+    let env = [("DATABASE_URL".into(), format!("postgres://plain:plain@127.0.0.1:{port}/own"))].into();
+    let refusal = picket_with(&env, &["migrate"]).await.failure();
+    assert!(refusal.contains("permission denied for schema public"), "{refusal}");
+    sql.batch_execute("ALTER DATABASE own OWNER TO plain").await.unwrap();
+    assert_eq!(picket_with(&env, &["migrate", "--json"]).await.json()["applied"], picket_platform::schema::VERSION);
+}
+
 fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
@@ -215,6 +267,7 @@ async fn a_mistyped_setting_is_named_and_its_secret_is_not() {
         ("DATABASE_URL", "picket:hunter2@127.0.0.1:1/none"),
         ("DATABASE_URL", "postgres://picket:hunter2@127.0.0.1:port/none"),
         ("DATABASE_URL", "postgres://picket:a@b?hunter2=c@127.0.0.1:1/none"),
+        ("DATABASE_URL", "postgres://picket:hunter2@127.0.0.1:1/none?target_session_attrs=standby"),
         ("KAFKA_SASL_PASWORD", "hunter2"),
         ("KAFKA_SECURITY_PROTOCOL", "hunter2"),
     ] {
