@@ -12,7 +12,7 @@ if redis.call('EXISTS', KEYS[1] .. 'current') == 0 or size ~= size_of(board)
   or redis.call('HLEN', live .. 'members') ~= size_of('') then
   return false
 end
-if #ARGV == 3 then return { size, tonumber(ARGV[2]), redis.call('ZRANGE', key, ARGV[2], ARGV[3], 'REV') } end
+if #ARGV == 3 then return { size, tonumber(ARGV[2]), redis.call('ZREVRANGE', key, ARGV[2], ARGV[3]) } end
 local member = redis.call('HGET', live .. 'members', ARGV[2])
 local place = member and redis.call('ZREVRANK', key, member)
 return { size, place or 0, place and { member } or {} }
