@@ -6,12 +6,16 @@ use std::time::Duration;
 use picket_platform::db::Db;
 use picket_platform::{Error, Result};
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, Client, ErrorKind, FromRedisValue, RedisError, RedisResult, ScriptInvocation};
+use redis::{
+    AsyncConnectionConfig, Client, ErrorKind, FromRedisValue, InfoDict, RedisError, RedisResult, ScriptInvocation,
+};
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 /// After a failure, calls fail at once for this long, so that few of them wait for a time-out.
 const REST: Duration = Duration::from_secs(1);
+/// The scripts use `UNLINK`, from 4, and are replicated by their effects, from 5.
+const OLDEST_VERSION: u32 = 5;
 
 pub(super) struct Link {
     db: Db,
@@ -60,12 +64,21 @@ impl Link {
             }
             State::Away { until, .. } => *until = Instant::now() + self.timeout,
         }
-        let timeout = Some(self.timeout);
-        let config = AsyncConnectionConfig::new().set_connection_timeout(timeout).set_response_timeout(timeout);
-        let connected = self.client.get_multiplexed_async_connection_with_config(&config).await;
-        let connection = connected.inspect_err(|error| self.fail(error))?;
+        let connection = self.connect().await.inspect_err(|error| self.fail(error))?;
         *self.state() = State::Connected(connection.clone());
         Ok(connection)
+    }
+
+    async fn connect(&self) -> RedisResult<MultiplexedConnection> {
+        let timeout = Some(self.timeout);
+        let config = AsyncConnectionConfig::new().set_connection_timeout(timeout).set_response_timeout(timeout);
+        let mut connection = self.client.get_multiplexed_async_connection_with_config(&config).await?;
+        match redis::cmd("INFO").query_async(&mut connection).await.map(|info| unfitness(&info)) {
+            Ok(Some(why)) => Err((ErrorKind::InvalidClientConfig, "REDIS_URL names an unfit server", why).into()),
+            Err(error) if error.is_io_error() => Err(error),
+            // An ACL may forbid the question and still allow the work.
+            _ => Ok(connection),
+        }
     }
 
     fn fail(&self, cause: &RedisError) {
@@ -74,5 +87,26 @@ impl Link {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().expect("no holder panics")
+    }
+}
+
+fn unfitness(info: &InfoDict) -> Option<String> {
+    if info.get("cluster_enabled") == Some(1) {
+        return Some("it is part of a Redis Cluster, and Picket needs a single server".into());
+    }
+    let version: String = info.get("redis_version")?;
+    let major: u32 = version.split('.').next()?.parse().ok()?;
+    (major < OLDEST_VERSION).then(|| format!("it is Redis {version}, and Picket needs {OLDEST_VERSION} or later"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_old_version_is_unfit() {
+        let judge = |version| unfitness(&InfoDict::new(&format!("redis_version:{version}\r\ncluster_enabled:0\r\n")));
+        assert_eq!(judge("4.0.14").unwrap(), "it is Redis 4.0.14, and Picket needs 5 or later");
+        assert_eq!(["5.0.3", "6.0.16", "10.0.0"].map(judge), [None, None, None]);
     }
 }

@@ -114,6 +114,39 @@ async fn a_term_from_the_future_does_not_lock_the_writer_out() {
 }
 
 #[tokio::test]
+async fn a_cluster_is_named_as_the_cause_and_the_board_is_read_from_postgres() {
+    let dir = tempfile::tempdir().unwrap();
+    let socket = dir.path().join("redis.sock");
+    let mut redis = Command::new("redis-server");
+    // The bus between a cluster's nodes needs a port, and clients do not.
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
+    redis.args(["--bind", "127.0.0.1", "--port", "0", "--cluster-enabled", "yes", "--cluster-port", &port]);
+    let _redis = redis
+        .arg("--unixsocket")
+        .arg(&socket)
+        .current_dir(&dir)
+        .stdout(Stdio::null())
+        .kill_on_drop(true)
+        .spawn()
+        .unwrap();
+
+    let url = format!("redis+unix://{}", socket.display());
+    let exchange = Exchange::with(|options| options.no_roles().with(RoleKind::Ledger).env("REDIS_URL", &url)).await;
+    exchange.traders("t", 3, Some("cup")).await;
+    eventually("it says why", async || exchange.process("ledger").log().contains("part of a Redis Cluster")).await;
+    assert_reads_are_right(&exchange).await;
+}
+
+#[tokio::test]
+async fn a_user_who_may_not_ask_for_the_version_still_keeps_the_board() {
+    let (exchange, _) = with_a_holder().await;
+    let () = exchange.redis(&["ACL", "SETUSER", "default", "-info"]).await;
+    exchange.process("ledger").restart().await.unwrap();
+    exchange.price("A", "107").await;
+    assert_eq!(exchange.ranked_in_redis(None).await[0].net_pnl, money("7"));
+}
+
+#[tokio::test]
 async fn rediss_works_and_checks_the_certificate() {
     let dir = tempfile::tempdir().unwrap();
     let run = |program: &str, arguments: &str| {
