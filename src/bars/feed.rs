@@ -36,12 +36,13 @@ fn symbol(text: &str) -> Result<String, &'static str> {
 
 pub async fn run(args: Args, output: Output) -> Result<()> {
     let Args { symbols, timeframe, history, stream_url, rest_url } = args;
+    let warn = |text: String| eprintln!("{}", printable(&text));
     let tell = |news: News<'_>| match news {
         // Nobody reading the log is no reason to stop the bars.
         News::Stored { symbol, bars } => _ = writeln!(std::io::stdout(), "{}", line(symbol, timeframe, bars, output)),
-        News::Reconnecting { cause, pause } => {
-            eprintln!("{}; reconnecting in {} s", printable(&format!("{cause:#}")), pause.as_secs());
-        }
+        News::Skipped { symbol, time, cause } => warn(format!("left out the {symbol} kline of {time}: {cause:#}")),
+        News::GivenUp { symbol, cause } => warn(format!("no longer following {symbol}: {cause:#}")),
+        News::Reconnecting { cause, pause } => warn(format!("{cause:#}; reconnecting in {} s", pause.as_secs())),
     };
     let mut terminate = signal(SignalKind::terminate())?;
     tokio::select! {

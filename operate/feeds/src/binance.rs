@@ -4,19 +4,24 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures::StreamExt;
-use picket_trading::{Bar, Price, Quantity, Time, Timeframe};
-use reqwest::{StatusCode, header};
+use futures::stream::{self, BoxStream, SelectAll};
+use picket_trading::{Bar, Time, Timeframe};
+use reqwest::StatusCode;
+use reqwest::header::{self, HeaderMap};
 use serde::Deserialize;
+use serde_json::Value;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
-use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::{self, Message};
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 use url::Url;
 
 pub const INTERVALS: [&str; 15] =
     ["1s", "1m", "3m", "5m", "15m", "30m", "1h", "2h", "4h", "6h", "8h", "12h", "1d", "3d", "1w"];
-/// Binance's limit for one connection.
+/// Their catching up stays within Binance's limit of requests for a minute.
 pub const MAX_SYMBOLS: usize = 1_024;
+/// Of the stream names in one address. Binance refuses an address of about 8,000 bytes.
+const NAMES_BYTES: usize = 4_000;
 const PAGE_SIZE: &str = "1000";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 /// Binance pings every 20 seconds, so a connection that is quiet for this long is dead.
@@ -28,7 +33,7 @@ const DEFAULT_RETRY_SECONDS: u64 = 60;
 #[error("Binance refused {symbol} with {status}: {reason}")]
 pub struct Rebuff {
     symbol: String,
-    status: StatusCode,
+    pub status: StatusCode,
     reason: String,
 }
 
@@ -39,26 +44,35 @@ pub struct Binance {
     interval: String,
 }
 
-pub struct KlineStream(WebSocketStream<MaybeTlsStream<TcpStream>>);
-
-#[derive(Deserialize)]
-struct Kline {
-    #[serde(rename = "s")]
-    symbol: String,
-    #[serde(rename = "x")]
-    closed: bool,
-    t: i64,
-    o: Price,
-    h: Price,
-    l: Price,
-    c: Price,
-    v: Quantity,
+pub struct Kline {
+    pub time: Time,
+    /// Or why its values make none, as with a price of zero.
+    pub bar: Result<Bar>,
 }
 
-type KlineRow = (i64, Price, Price, Price, Price, Quantity);
+/// The klines of several connections, each with its symbol, as they close. An error means that one is lost.
+pub type ClosedKlines = SelectAll<BoxStream<'static, Result<(String, Kline)>>>;
 
-fn bar((millis, open, high, low, close, volume): KlineRow) -> Bar {
-    Bar::new(Time::from_micros(millis.saturating_mul(1_000)), [open, high, low, close], volume)
+type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
+
+impl Kline {
+    /// `values` are the open, high, low, close and volume.
+    fn new(millis: &Value, values: [&Value; 5]) -> Result<Self> {
+        let time =
+            Time::from_micros(millis.as_i64().context("Binance sent a kline without a time")?.saturating_mul(1_000));
+        let bar = || {
+            let [open, high, low, close, volume] = values;
+            let price = Deserialize::deserialize;
+            let bar = Bar::new(
+                time,
+                [price(open)?, price(high)?, price(low)?, price(close)?],
+                Deserialize::deserialize(volume)?,
+            );
+            bar.check()?;
+            Ok(bar)
+        };
+        Ok(Self { time, bar: bar() })
+    }
 }
 
 fn endpoint(base: &Url, path: &str) -> Url {
@@ -67,24 +81,61 @@ fn endpoint(base: &Url, path: &str) -> Url {
     url
 }
 
+/// 429 is the rate limit, 418 the ban that follows an ignored 429, and 403 the limit of Binance's firewall.
+fn asks_for_a_pause(status: StatusCode, headers: &HeaderMap) -> bool {
+    matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::IM_A_TEAPOT | StatusCode::FORBIDDEN)
+        || !status.is_success() && headers.contains_key(header::RETRY_AFTER)
+}
+
+async fn pause(status: StatusCode, headers: &HeaderMap) {
+    let seconds = headers.get(header::RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
+    let seconds = seconds.unwrap_or(DEFAULT_RETRY_SECONDS).max(1);
+    eprintln!("Binance answered {status}; pausing for {seconds} s");
+    tokio::time::sleep(Duration::from_secs(seconds)).await;
+}
+
 impl Binance {
     pub fn new(stream_url: Url, rest_url: Url, timeframe: Timeframe) -> Result<Self> {
         let http = reqwest::Client::builder().timeout(REQUEST_TIMEOUT).build()?;
         Ok(Self { http, stream_url, rest_url, interval: timeframe.to_string() })
     }
 
-    pub async fn subscribe(&self, symbols: impl Iterator<Item = &String>) -> Result<KlineStream> {
-        let names: Vec<_> =
-            symbols.map(|symbol| format!("{}@kline_{}", symbol.to_lowercase(), self.interval)).collect();
+    /// Opens as many connections as the symbols' names need.
+    pub async fn subscribe(&self, symbols: impl Iterator<Item = &String>) -> Result<ClosedKlines> {
+        let mut lists: Vec<String> = Vec::new();
+        for symbol in symbols {
+            let symbol: String = url::form_urlencoded::byte_serialize(symbol.to_lowercase().as_bytes()).collect();
+            let name = format!("{symbol}@kline_{}", self.interval);
+            match lists.last_mut().filter(|list| list.len() + name.len() < NAMES_BYTES) {
+                Some(list) => list.extend(["/", &name]),
+                None => lists.push(name),
+            }
+        }
+        let mut klines = ClosedKlines::new();
+        for list in lists {
+            let socket = self.connect(&list).await.with_context(|| format!("cannot connect to {}", self.stream_url))?;
+            klines.push(
+                stream::unfold(socket, async |mut socket| Some((closed_kline(&mut socket).await, socket))).boxed(),
+            );
+        }
+        Ok(klines)
+    }
+
+    async fn connect(&self, names: &str) -> Result<Socket> {
         let mut url = endpoint(&self.stream_url, "stream");
-        url.set_query(Some(&format!("streams={}", names.join("/"))));
-        let connect =
-            async { anyhow::Ok(timeout(REQUEST_TIMEOUT, tokio_tungstenite::connect_async(url.as_str())).await??) };
-        Ok(KlineStream(connect.await.with_context(|| format!("cannot connect to {}", self.stream_url))?.0))
+        url.set_query(Some(&format!("streams={names}")));
+        loop {
+            match timeout(REQUEST_TIMEOUT, tokio_tungstenite::connect_async(url.as_str())).await? {
+                Err(tungstenite::Error::Http(answer)) if asks_for_a_pause(answer.status(), answer.headers()) => {
+                    pause(answer.status(), answer.headers()).await;
+                }
+                outcome => return Ok(outcome?.0),
+            }
+        }
     }
 
     /// One page, oldest first, from `start` or else up to now. The newest kline may still be open.
-    pub async fn page(&self, symbol: &str, start: Option<Time>) -> Result<Vec<Bar>> {
+    pub async fn page(&self, symbol: &str, start: Option<Time>) -> Result<Vec<Kline>> {
         let mut url = endpoint(&self.rest_url, "api/v3/klines");
         url.query_pairs_mut()
             .extend_pairs([("symbol", symbol), ("interval", &self.interval), ("limit", PAGE_SIZE)])
@@ -92,38 +143,29 @@ impl Binance {
         loop {
             let response = self.http.get(url.clone()).send().await?;
             let status = response.status();
-            // 418 is the ban that follows an ignored 429.
-            if matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::IM_A_TEAPOT) {
-                let seconds =
-                    response.headers().get(header::RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
-                let seconds = seconds.unwrap_or(DEFAULT_RETRY_SECONDS).max(1);
-                eprintln!("Binance asks for a pause of {seconds} s");
-                tokio::time::sleep(Duration::from_secs(seconds)).await;
+            if asks_for_a_pause(status, response.headers()) {
+                pause(status, response.headers()).await;
             } else if status.is_client_error() && status != StatusCode::REQUEST_TIMEOUT {
-                let body: serde_json::Value = response.json().await.unwrap_or_default();
+                let body: Value = response.json().await.unwrap_or_default();
                 let reason = body["msg"].as_str().unwrap_or("no reason given").into();
                 bail!(Rebuff { symbol: symbol.into(), status, reason });
             } else {
-                let rows: Vec<Vec<serde_json::Value>> = response.error_for_status()?.json().await?;
-                let parse = |row: Vec<_>| serde_json::from_value(row.into_iter().take(6).collect()).map(bar);
-                return rows.into_iter().map(|row| parse(row).context("Binance sent an unreadable kline")).collect();
+                let rows: Vec<Value> = response.error_for_status()?.json().await?;
+                return rows.iter().map(|row| Kline::new(&row[0], [1, 2, 3, 4, 5].map(|at| &row[at]))).collect();
             }
         }
     }
 }
 
-impl KlineStream {
-    /// The next kline that has closed, with its symbol. Reading also answers the server's pings.
-    pub async fn closed_bar(&mut self) -> Result<(String, Bar)> {
-        loop {
-            let message = timeout(MAX_SILENCE, self.0.next()).await.context("the stream fell silent")?;
-            let Message::Text(text) = message.context("Binance closed the stream")?? else { continue };
-            let mut event: serde_json::Value = serde_json::from_str(&text)?;
-            let Some(kline) = event.pointer_mut("/data/k") else { continue };
-            let Kline { symbol, closed, t, o, h, l, c, v } = serde_json::from_value(kline.take())?;
-            if closed {
-                return Ok((symbol, bar((t, o, h, l, c, v))));
-            }
+/// Reading also answers the server's pings.
+async fn closed_kline(socket: &mut Socket) -> Result<(String, Kline)> {
+    loop {
+        let message = timeout(MAX_SILENCE, socket.next()).await.context("the stream fell silent")?;
+        let Message::Text(text) = message.context("Binance closed the stream")?? else { continue };
+        let event: Value = serde_json::from_str(&text)?;
+        let kline = &event["data"]["k"];
+        if let (Some(symbol), Some(true)) = (kline["s"].as_str(), kline["x"].as_bool()) {
+            return Ok((symbol.into(), Kline::new(&kline["t"], ["o", "h", "l", "c", "v"].map(|key| &kline[key]))?));
         }
     }
 }

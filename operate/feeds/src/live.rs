@@ -6,14 +6,16 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use backon::{ConstantBuilder, Retryable};
+use futures::StreamExt;
 use picket_api::{NewBar, Problem, Sender};
 use picket_client::Client;
 use picket_trading::{Bar, Time, Timeframe};
+use reqwest::StatusCode;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 use url::Url;
 
-use super::binance::{Binance, INTERVALS, MAX_SYMBOLS, Rebuff};
+use super::binance::{Binance, INTERVALS, Kline, MAX_SYMBOLS, Rebuff};
 use super::upload::{self, Streams};
 
 const MIN_PAUSE: Duration = Duration::from_secs(1);
@@ -35,8 +37,25 @@ pub struct LiveFeed {
 
 /// What a feed tells of as it goes.
 pub enum News<'a> {
-    Stored { symbol: &'a str, bars: &'a [Bar] },
-    Reconnecting { cause: &'a anyhow::Error, pause: Duration },
+    Stored {
+        symbol: &'a str,
+        bars: &'a [Bar],
+    },
+    /// A kline that is no possible bar. Its stream has a gap there.
+    Skipped {
+        symbol: &'a str,
+        time: Time,
+        cause: &'a anyhow::Error,
+    },
+    /// The other symbols go on.
+    GivenUp {
+        symbol: &'a str,
+        cause: &'a anyhow::Error,
+    },
+    Reconnecting {
+        cause: &'a anyhow::Error,
+        pause: Duration,
+    },
 }
 
 impl LiveFeed {
@@ -76,7 +95,7 @@ impl<'a> Follower<'a> {
                 Some(last) => last + timeframe,
                 // The exchange's own clock says which bar is forming now.
                 None => {
-                    let forming = binance.page(&symbol, None).await?.last().map(|bar| bar.time);
+                    let forming = binance.page(&symbol, None).await?.last().map(|kline| kline.time);
                     let forming = forming.unwrap_or_else(|| jiff::Timestamp::now().into());
                     let past = timeframe.micros().saturating_mul(history.into());
                     Time::from_micros(forming.micros().saturating_sub(past).max(0))
@@ -110,23 +129,28 @@ impl<'a> Follower<'a> {
         let (sender, mut waiting) = mpsc::channel(MAX_WAITING_BARS);
         // Reads on during a long catch-up, because Binance drops a client that misses its pings.
         let listen = async {
-            loop {
-                let event = subscription.closed_bar().await;
+            while let Some(event) = subscription.next().await {
                 let broken = event.is_err();
                 if sender.send(event).await.is_err() || broken {
-                    return std::future::pending().await;
+                    break;
                 }
             }
+            std::future::pending().await
         };
         let deliver = async {
             for symbol in self.next.keys().cloned().collect::<Vec<_>>() {
-                self.catch_up(&symbol, None).await?;
+                let outcome = self.catch_up(&symbol, None).await;
+                self.contain(&symbol, outcome)?;
             }
             loop {
-                let (symbol, bar) = waiting.recv().await.expect("the sender outlives this loop")?;
-                if self.next.get(&symbol).is_some_and(|next| bar.time >= *next) {
-                    self.catch_up(&symbol, Some(bar.time)).await?;
-                    self.store(&symbol, &[bar]).await?;
+                let (symbol, kline) = waiting.recv().await.expect("the sender outlives this loop")?;
+                if self.next.get(&symbol).is_some_and(|next| kline.time >= *next) {
+                    let outcome = async {
+                        self.catch_up(&symbol, Some(kline.time)).await?;
+                        self.store(&symbol, vec![kline]).await
+                    }
+                    .await;
+                    self.contain(&symbol, outcome)?;
                 }
             }
         };
@@ -136,33 +160,62 @@ impl<'a> Follower<'a> {
         }
     }
 
+    /// A refusal that concerns one symbol ends only that one, unless it is the last.
+    fn contain(&mut self, symbol: &str, outcome: Result<()>) -> Result<()> {
+        match outcome {
+            Err(cause) if concerns_one_symbol(&cause) && self.next.len() > 1 => {
+                self.next.remove(symbol);
+                (self.tell)(News::GivenUp { symbol, cause: &cause });
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
     /// Stores the missing bars that opened before `until`, or else all that have closed. A kline is
     /// known to have closed only when a later one exists; no clock is trusted with that.
     async fn catch_up(&mut self, symbol: &str, until: Option<Time>) -> Result<()> {
         while until.is_none_or(|until| self.next[symbol] < until) {
-            let mut bars = self.binance.page(symbol, Some(self.next[symbol])).await?;
-            let newest = bars.pop().map(|bar| bar.time);
-            bars.retain(|bar| bar.time >= self.next[symbol] && until.is_none_or(|until| bar.time < until));
-            if bars.is_empty() {
+            let mut klines = self.binance.page(symbol, Some(self.next[symbol])).await?;
+            let newest = klines.pop().map(|kline| kline.time);
+            klines.retain(|kline| kline.time >= self.next[symbol] && until.is_none_or(|until| kline.time < until));
+            if klines.is_empty() {
                 // Otherwise the exchange itself has a gap here, as after its maintenance.
                 ensure!(newest >= until, "Binance's REST API is behind its stream for {symbol}");
                 break;
             }
-            self.store(symbol, &bars).await?;
+            self.store(symbol, klines).await?;
         }
         Ok(())
     }
 
-    async fn store(&mut self, symbol: &str, bars: &[Bar]) -> Result<()> {
-        let (timeframe, last) = (self.timeframe, bars[bars.len() - 1]);
-        let attempts = MAX_CLOCK_SKEW.div_duration_f64(SKEW_RETRY) as usize;
-        let new: Vec<_> = bars.iter().map(|bar| NewBar::of(symbol, timeframe, bar.time.into(), bar)).collect();
-        (|| upload::post(&self.client, &new, Sender::Feed))
-            .retry(ConstantBuilder::new().with_delay(SKEW_RETRY).with_max_times(attempts))
-            .when(|error| error.downcast_ref::<Problem>().is_some_and(|problem| problem.code == "bar_not_closed"))
-            .await?;
-        self.next.insert(symbol.into(), last.time + timeframe);
-        (self.tell)(News::Stored { symbol, bars });
+    async fn store(&mut self, symbol: &str, klines: Vec<Kline>) -> Result<()> {
+        let (timeframe, last) = (self.timeframe, klines[klines.len() - 1].time);
+        let usable =
+            |Kline { time, bar }| bar.inspect_err(|cause| (self.tell)(News::Skipped { symbol, time, cause })).ok();
+        let bars: Vec<_> = klines.into_iter().filter_map(usable).collect();
+        if !bars.is_empty() {
+            let attempts = MAX_CLOCK_SKEW.div_duration_f64(SKEW_RETRY) as usize;
+            let new: Vec<_> = bars.iter().map(|bar| NewBar::of(symbol, timeframe, bar.time.into(), bar)).collect();
+            (|| upload::post(&self.client, &new, Sender::Feed))
+                .retry(ConstantBuilder::new().with_delay(SKEW_RETRY).with_max_times(attempts))
+                .when(|error| error.downcast_ref().is_some_and(is_early))
+                .await?;
+            (self.tell)(News::Stored { symbol, bars: &bars });
+        }
+        self.next.insert(symbol.into(), last + timeframe);
         Ok(())
     }
+}
+
+fn is_early(problem: &Problem) -> bool {
+    problem.code == "bar_not_closed"
+}
+
+/// Such as a symbol that Binance has delisted, or a stream in which another source has stored other bars.
+fn concerns_one_symbol(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Rebuff>().is_some_and(|rebuff| rebuff.status == StatusCode::BAD_REQUEST)
+        || error
+            .downcast_ref::<Problem>()
+            .is_some_and(|problem| matches!(problem.status, 409 | 422) && !is_early(problem))
 }
