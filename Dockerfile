@@ -14,6 +14,8 @@ RUN apt-get update \
     # A new volume takes its owner from the folder that it covers.
     && for secret in postgres redis operator grafana; do install -d -o picket "/run/picket/$secret"; done
 COPY deploy/image/ /usr/local/bin/
+# They come with the checkout's modes and line ends.
+RUN sed -i 's/\r$//' /usr/local/bin/* && chmod 755 /usr/local/bin /usr/local/bin/*
 COPY --from=build /out/bin/picket /usr/local/libexec/picket
 ENV PICKET_OPS_ADDR=0.0.0.0:9100 PICKET_API_ADDR=0.0.0.0:8080
 EXPOSE 8080 9100

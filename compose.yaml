@@ -38,14 +38,23 @@ x-role: &role
     kafka: {condition: service_healthy}
   healthcheck: {test: [CMD, picket-ready], interval: 5s, timeout: 4s, retries: 3, start_period: 60s}
 
-x-client: &client
+# Only its owner may be able to read the checkout. `as-owner` becomes that user, and init passes signals on to it.
+x-reads-checkout: &reads-checkout
   <<: *picket
+  user: "0:0"
+  cap_add: [SETUID, SETGID, KILL]
+
+x-client: &client
+  <<: *reads-checkout
   environment: {PICKET_URL: "http://api:8080"}
   working_dir: /work
   volumes: ["operator-secret:/run/picket/operator:ro", ".:/work:ro"]
 
 x-after-secrets: &after-secrets
   secrets: {condition: service_completed_successfully}
+
+x-after-settings: &after-settings
+  monitoring-settings: {condition: service_completed_successfully}
 
 services:
   secrets:
@@ -59,9 +68,16 @@ services:
       - operator-secret:/run/picket/operator
       - grafana-secret:/run/picket/grafana
 
+  monitoring-settings:
+    <<: *reads-checkout
+    entrypoint: [picket-copy-settings, /deploy, /settings]
+    network_mode: none
+    volumes: ["./deploy:/deploy:ro", "prometheus-settings:/settings/prometheus", "grafana-settings:/settings/grafana"]
+    depends_on: *after-secrets
+
   postgres:
     <<: *server
-    image: postgres:17.6-bookworm
+    image: postgres:17.12-bookworm
     # Each of Picket's processes opens up to 13 connections. The tables that it writes most turn over in seconds.
     command: >-
       postgres -c max_connections=600 -c shared_buffers=512MB -c work_mem=32MB -c max_wal_size=2GB
@@ -107,7 +123,7 @@ services:
 
   redis:
     <<: *server
-    image: redis:8.2.2-alpine
+    image: redis:8.2.11-alpine
     user: redis
     # Nothing is saved: the ledger rebuilds the leaderboard. The password stays off the command line.
     command:
@@ -124,7 +140,8 @@ services:
     <<: *server
     image: prom/prometheus:v3.5.0
     command: [--config.file=/etc/picket/prometheus.yml, --storage.tsdb.path=/prometheus]
-    volumes: ["prometheus:/prometheus", "./deploy/prometheus:/etc/picket:ro"]
+    volumes: ["prometheus:/prometheus", "prometheus-settings:/etc/picket:ro"]
+    depends_on: *after-settings
     healthcheck:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
       interval: 5s
@@ -139,8 +156,8 @@ services:
       GF_PATHS_PROVISIONING: /etc/picket/provisioning
       GF_ANALYTICS_REPORTING_ENABLED: "false"
     ports: ["127.0.0.1:${PICKET_GRAFANA_PORT:-3000}:3000"]
-    volumes: ["grafana:/var/lib/grafana", "grafana-secret:/run/picket/grafana:ro", "./deploy/grafana:/etc/picket:ro"]
-    depends_on: *after-secrets
+    volumes: ["grafana:/var/lib/grafana", "grafana-secret:/run/picket/grafana:ro", "grafana-settings:/etc/picket:ro"]
+    depends_on: *after-settings
     healthcheck:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
       interval: 5s
@@ -212,7 +229,7 @@ services:
   demo:
     <<: *client
     profiles: [demo]
-    entrypoint: [deploy/demo]
+    entrypoint: [as-owner, /work, picket-demo]
     environment:
       PICKET_URL: http://api:8080
       PICKET_DEMO_RATE: ${PICKET_DEMO_RATE:-20}
@@ -222,6 +239,7 @@ services:
   cli:
     <<: *client
     profiles: [tools]
+    entrypoint: [as-owner, /work, picket]
 
   drill:
     <<: *picket
@@ -241,6 +259,8 @@ volumes:
   kafka:
   prometheus:
   grafana:
+  prometheus-settings:
+  grafana-settings:
   postgres-secret:
   redis-secret:
   operator-secret:
