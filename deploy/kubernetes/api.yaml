@@ -8,7 +8,7 @@ spec:
     matchLabels: {app.kubernetes.io/component: api}
   template:
     metadata:
-      labels: {app.kubernetes.io/component: api}
+      labels: {app.kubernetes.io/component: api, role: api}
     spec:
       containers:
         - name: picket
@@ -19,6 +19,9 @@ spec:
             - {name: PICKET_TOKEN, valueFrom: {secretKeyRef: {name: picket, key: PICKET_TOKEN}}}
           ports:
             - {name: http, containerPort: 8080}
+          # Nodes and load balancers learn only a little later that a pod is leaving, and send it requests until then.
+          lifecycle:
+            preStop: {sleep: {seconds: 10}}
           resources:
             requests: {cpu: 250m, memory: 256Mi}
 ---

@@ -8,12 +8,15 @@ spec:
     matchLabels: {app.kubernetes.io/component: dispatcher}
   template:
     metadata:
-      labels: {app.kubernetes.io/component: dispatcher}
+      labels: {app.kubernetes.io/component: dispatcher, role: dispatcher}
     spec:
       containers:
         - name: picket
           image: picket
           args: [dispatcher]
+          env:
+            - {name: REDIS_URL, value: ""}
+            - {name: PICKET_TOKEN, value: ""}
           resources:
             requests: {cpu: 250m, memory: 256Mi}
 ---

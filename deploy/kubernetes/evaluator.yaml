@@ -7,12 +7,15 @@ spec:
     matchLabels: {app.kubernetes.io/component: evaluator}
   template:
     metadata:
-      labels: {app.kubernetes.io/component: evaluator}
+      labels: {app.kubernetes.io/component: evaluator, role: evaluator}
     spec:
       containers:
         - name: picket
           image: picket
           args: [evaluator]
+          env:
+            - {name: REDIS_URL, value: ""}
+            - {name: PICKET_TOKEN, value: ""}
           resources:
             requests: {cpu: "1", memory: 512Mi}
 ---

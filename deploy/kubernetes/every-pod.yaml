@@ -16,9 +16,17 @@ spec:
         - name: picket
           envFrom:
             - configMapRef: {name: settings}
+            # Any setting may be a secret. A pod that does not need REDIS_URL or PICKET_TOKEN blanks it.
+            - secretRef: {name: picket}
+          # Named, so that no pod starts without it.
           env:
             - {name: DATABASE_URL, valueFrom: {secretKeyRef: {name: picket, key: DATABASE_URL}}}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: files, mountPath: /etc/picket, readOnly: true}
+      volumes:
+        # Certificates and keys, for the settings that name a file.
+        - {name: files, secret: {secretName: picket-files, optional: true}}

@@ -6,10 +6,12 @@ metadata:
 spec:
   template:
     metadata:
+      # Prometheus's usual pod discovery copies a pod's labels, and the alerts expect `job` and `role`.
+      labels: {job: picket}
       annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9100"}
     spec:
-      # A role exits within 10 s of SIGTERM.
-      terminationGracePeriodSeconds: 15
+      # A role exits within 10 s of SIGTERM, which reaches the API after its preStop.
+      terminationGracePeriodSeconds: 25
       containers:
         - name: picket
           ports:

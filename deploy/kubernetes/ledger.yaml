@@ -8,7 +8,7 @@ spec:
     matchLabels: {app.kubernetes.io/component: ledger}
   template:
     metadata:
-      labels: {app.kubernetes.io/component: ledger}
+      labels: {app.kubernetes.io/component: ledger, role: ledger}
     spec:
       containers:
         - name: picket
@@ -16,6 +16,7 @@ spec:
           args: [ledger]
           env:
             - {name: REDIS_URL, valueFrom: {secretKeyRef: {name: picket, key: REDIS_URL}}}
+            - {name: PICKET_TOKEN, value: ""}
           resources:
             requests: {cpu: 250m, memory: 256Mi}
 ---

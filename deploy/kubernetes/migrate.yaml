@@ -15,5 +15,8 @@ spec:
         - name: picket
           image: picket
           args: [migrate]
+          env:
+            - {name: REDIS_URL, value: ""}
+            - {name: PICKET_TOKEN, value: ""}
           resources:
             requests: {cpu: 100m, memory: 64Mi}

@@ -8,12 +8,15 @@ spec:
     matchLabels: {app.kubernetes.io/component: order-gateway}
   template:
     metadata:
-      labels: {app.kubernetes.io/component: order-gateway}
+      labels: {app.kubernetes.io/component: order-gateway, role: order-gateway}
     spec:
       containers:
         - name: picket
           image: picket
           args: [order-gateway]
+          env:
+            - {name: REDIS_URL, value: ""}
+            - {name: PICKET_TOKEN, value: ""}
           resources:
             requests: {cpu: 500m, memory: 512Mi}
 ---
