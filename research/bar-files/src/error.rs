@@ -4,7 +4,7 @@ use std::io;
 
 use picket_trading::{MAX_SYMBOLS, Timeframe};
 
-use crate::{Finding, MAX_TEXT_BYTES};
+use crate::{Finding, MAX_LINE_BYTES, MAX_TEXT_BYTES};
 
 const MAX_FAULTS_IN_ERROR: usize = 50;
 const MAX_NAMES_IN_LIST: usize = 10;
@@ -12,9 +12,11 @@ const MAX_NAMES_IN_LIST: usize = 10;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Io(#[from] io::Error),
+    Io(io::Error),
     #[error("it holds more than {} GiB of text; split it", MAX_TEXT_BYTES >> 30)]
     TooLarge,
+    #[error("line {line} is longer than {} MiB, which no row of bars is", MAX_LINE_BYTES >> 20)]
+    LongLine { line: u64 },
     #[error("it is a workbook; save it as CSV")]
     Workbook,
     #[error("the archive holds several files, such as {first:?} and {other:?}; unpack it and name one")]
@@ -57,6 +59,13 @@ pub enum Error {
     UnknownSymbols(Vec<String>),
     #[error("{} has {} bars, but {} has {} bars; all symbols must have one timeframe", .0.0, .0.1, .1.0, .1.1)]
     MixedTimeframes((String, Timeframe), (String, Timeframe)),
+}
+
+/// A reader reports a limit inside an I/O error.
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(Self::Io)
+    }
 }
 
 impl Error {

@@ -1,13 +1,14 @@
 //! Reads bar files as exchanges, brokers and spreadsheets write them.
 //!
-//! `packing` and `tables` make delimited text of any file. `layout`, `header` and `wide` find the separator
-//! and the columns, and `conventions` how dates and numbers are written. `number`, `time` and `row` read
+//! `packing` and `tables` make delimited text of any file, within `bounds`. `layout`, `header` and `wide` find the
+//! separator and the columns, and `conventions` how dates and numbers are written. `number`, `time` and `row` read
 //! the cells, and `gathering` sorts them into `rows` by symbol. `spacing` finds the timeframe, and `sequence` orders and
 //! judges each symbol's bars, with `actions` and `adjusted` for splits and dividends and `others` for the
 //! remaining columns. `sources`, `folder` and `join` read several files as one.
 
 mod actions;
 mod adjusted;
+mod bounds;
 mod contents;
 mod conventions;
 mod error;
@@ -29,6 +30,7 @@ mod tables;
 mod time;
 mod wide;
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::io::Read;
 use std::str::FromStr;
@@ -45,6 +47,8 @@ pub use self::time::DateOrder;
 
 /// After unpacking. Ten million rows of a Binance archive take about 1.5 GiB.
 pub const MAX_TEXT_BYTES: u64 = 2 << 30;
+/// Of a line, or a candle in JSON. A row with 5,000 symbols side by side takes about 1 MiB.
+pub const MAX_LINE_BYTES: usize = 4 << 20;
 
 /// Each of these settles something that a file may leave open.
 #[derive(Debug, Clone, Default)]
@@ -89,11 +93,10 @@ pub fn series(bytes: &[u8]) -> Result<Series, Error> {
 }
 
 pub fn read(input: impl Read, options: &ReadOptions) -> Result<Contents, Error> {
-    read_picked(input, options, None)
+    read_picked(Cow::Owned(packing::of_stream(input, options)?), options, None)
 }
 
-fn read_picked(input: impl Read, options: &ReadOptions, picks: Picks<'_>) -> Result<Contents, Error> {
-    let text = packing::text(input, options)?;
+fn read_picked(text: Cow<packing::Text>, options: &ReadOptions, picks: Picks<'_>) -> Result<Contents, Error> {
     let layout = layout::find(&text, options.columns.as_ref());
     let layout = layout.map_err(|error| if text.is_garbled { Error::Garbled(error.into()) } else { error })?;
     let reader = row::RowReader::new(&text.text, &layout, options)?;

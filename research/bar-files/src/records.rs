@@ -52,7 +52,7 @@ impl<'a> Records<'a> {
 }
 
 /// The loops have no branches, so that they take many bytes at a time.
-fn line_ends(text: &[u8]) -> u64 {
+pub fn line_ends(text: &[u8]) -> u64 {
     let ends = text.iter().fold(0u32, |ends, byte| ends.wrapping_add(matches!(byte, b'\r' | b'\n').into()));
     let is_pair = |(one, next): (&u8, &u8)| u32::from((*one == b'\r') & (*next == b'\n'));
     let pairs = if ends > 1 { text.iter().zip(&text[1..]).map(is_pair).fold(0, u32::wrapping_add) } else { 0 };

@@ -1,5 +1,6 @@
 //! Reads files and folders as one set of symbols.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::num::NonZero;
@@ -61,7 +62,7 @@ struct Part<'a> {
     /// Its source's symbol.
     wanted: Option<&'a str>,
     /// Standard input is kept, since it may have to be read again.
-    piped: Option<Vec<u8>>,
+    piped: Option<packing::Text>,
 }
 
 /// The symbols come in the order of `picked`, or else in that of the sources, and by name within each.
@@ -70,7 +71,7 @@ pub fn read_sources(sources: &[Source], picked: Option<&[String]>, options: &Rea
     let is_picked = |symbol: &str| picks.as_ref().is_none_or(|picks| picks.contains(symbol));
     let mut parts = Vec::new();
     for (at, source) in sources.iter().enumerate().filter(|(_, it)| it.symbol.as_deref().is_none_or(is_picked)) {
-        parts.extend(parts_of(at, source, sources.len() > 1).map_err(|error| in_file(&source.path, error))?);
+        parts.extend(parts_of(at, source, sources.len() > 1, options).map_err(|error| in_file(&source.path, error))?);
     }
     let (others, parts): (Vec<_>, Vec<_>) = parts.iter().partition(|part| part.holds == Holds::Other);
     let (likely, unlikely): (Vec<_>, Vec<_>) = parts.into_iter().partition(|part| {
@@ -122,13 +123,18 @@ pub fn read_sources(sources: &[Source], picked: Option<&[String]>, options: &Rea
     if all.rows == 0 && all.missing.is_empty() { Err(Error::Empty) } else { Ok(all) }
 }
 
-fn parts_of(at: usize, source: &Source, has_company: bool) -> Result<Vec<Part<'_>>, Error> {
+fn parts_of<'a>(
+    at: usize,
+    source: &'a Source,
+    has_company: bool,
+    options: &ReadOptions,
+) -> Result<Vec<Part<'a>>, Error> {
     let is_in_folder = source.path != Path::new("-") && source.path.is_dir();
     let wanted = source.symbol.as_deref();
     let part = |(path, holds)| Part { source: at, path, is_in_folder, holds, wanted, piped: None };
     if !is_in_folder {
         let is_kept = has_company && source.path == Path::new("-");
-        let piped = is_kept.then(|| packing::bounded(io::stdin().lock())).transpose()?;
+        let piped = is_kept.then(|| packing::of_stream(io::stdin().lock(), options)).transpose()?;
         return Ok(vec![Part { piped, ..part((source.path.clone(), Holds::Bars)) }]);
     }
     let files = folder::files(&source.path)?;
@@ -141,7 +147,7 @@ fn parts_of(at: usize, source: &Source, has_company: bool) -> Result<Vec<Part<'_
 fn shows_no_bars(error: &Error) -> bool {
     match error {
         Error::Garbled(error) => shows_no_bars(error),
-        _ => matches!(error, Error::Empty | Error::UnknownShape | Error::Unreadable { .. }),
+        _ => matches!(error, Error::Empty | Error::UnknownShape | Error::LongLine { .. } | Error::Unreadable { .. }),
     }
 }
 
@@ -151,11 +157,12 @@ impl Part<'_> {
         let own = self.wanted.map(|wanted| HashSet::from([wanted]));
         let picks = own.as_ref().or(picks);
         let is_piped = self.path == Path::new("-");
-        let mut file = match &self.piped {
-            Some(bytes) => read_picked(&bytes[..], options, picks),
-            None if is_piped => read_picked(io::stdin().lock(), options, picks),
-            None => read_picked(File::open(&self.path)?, options, picks),
-        }?;
+        let text = match &self.piped {
+            Some(text) => Cow::Borrowed(text),
+            None if is_piped => Cow::Owned(packing::of_stream(io::stdin().lock(), options)?),
+            None => Cow::Owned(packing::of_file(File::open(&self.path)?, options)?),
+        };
+        let mut file = read_picked(text, options, picks)?;
         if file.holds_several {
             return Ok(file);
         }

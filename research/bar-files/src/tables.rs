@@ -1,6 +1,6 @@
 //! Parquet, Feather and JSON as CSV, so that one reader judges the columns and the cells of all.
 
-use std::io::Cursor;
+use std::io::{BufReader, Cursor, Read};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampMicrosecondType;
@@ -11,9 +11,10 @@ use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZoneDatabase;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use picket_trading::{Time, WrittenTime};
+use serde::de::{Deserializer, SeqAccess, Visitor};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
+use crate::bounds::RowMeter;
 use crate::packing::Text;
 use crate::{Error, MAX_TEXT_BYTES};
 
@@ -82,22 +83,55 @@ fn cells(column: &ArrayRef) -> Result<Vec<String>, ArrowError> {
 }
 
 /// An array of candles, which are arrays, or objects with the keys of the first.
-pub fn json(text: &str) -> Result<Text, Error> {
-    let unreadable = |error| Error::unreadable("a JSON array of candles", error);
-    let cell = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-    let (mut csv, mut keys) = (Csv::new(), Vec::new());
-    for candle in serde_json::from_str::<Vec<&RawValue>>(text).map_err(unreadable)? {
-        match serde_json::from_str(candle.get()).map_err(unreadable)? {
+pub fn json(input: impl Read) -> Result<Text, Error> {
+    let meter = RowMeter::default();
+    let mut candles = Candles { csv: Csv::new(), keys: Vec::new(), meter: &meter };
+    let mut parser = serde_json::Deserializer::from_reader(BufReader::new(meter.watch(input)));
+    match parser.deserialize_seq(&mut candles).and_then(|()| parser.end()) {
+        Ok(()) => {
+            Ok(Text { text: candles.csv.finish(), first_line: candles.keys.is_empty().into(), is_garbled: false })
+        }
+        Err(error) if error.is_io() => Err(std::io::Error::from(error).into()),
+        Err(error) => Err(Error::unreadable("a JSON array of candles", error)),
+    }
+}
+
+/// Takes one candle at a time, so that the JSON is never held whole.
+struct Candles<'a> {
+    csv: Csv,
+    keys: Vec<String>,
+    meter: &'a RowMeter,
+}
+
+impl Candles<'_> {
+    fn write(&mut self, candle: Value) -> Result<(), Error> {
+        let cell = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        match candle {
             Value::Object(fields) => {
-                if keys.is_empty() {
-                    keys.extend(fields.keys().cloned());
-                    csv.row(&keys)?;
+                if self.keys.is_empty() {
+                    self.keys.extend(fields.keys().cloned());
+                    self.csv.row(&self.keys)?;
                 }
-                csv.row(keys.iter().map(|key| fields.get(key).map(cell).unwrap_or_default()))?;
+                self.csv.row(self.keys.iter().map(|key| fields.get(key).map(cell).unwrap_or_default()))
             }
-            Value::Array(values) => csv.row(values.iter().map(cell))?,
-            other => csv.row([cell(&other)])?,
+            Value::Array(values) => self.csv.row(values.iter().map(cell)),
+            other => self.csv.row([cell(&other)]),
         }
     }
-    Ok(Text { text: csv.finish(), first_line: keys.is_empty().into(), is_garbled: false })
+}
+
+impl<'de> Visitor<'de> for &mut Candles<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("an array")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut array: A) -> Result<(), A::Error> {
+        while let Some(candle) = array.next_element()? {
+            self.write(candle).map_err(serde::de::Error::custom)?;
+            self.meter.end_row();
+        }
+        Ok(())
+    }
 }

@@ -5,6 +5,7 @@ mod columns;
 mod dates;
 mod feed;
 mod files;
+mod limits;
 mod market_data;
 mod packing;
 mod replay;
