@@ -14,6 +14,8 @@ use serde::de::DeserializeOwned;
 use url::Url;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Shorter than the API's own limit, so that no request is sent on a connection that is just being closed.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Where `picket up` keeps its data unless told otherwise.
 pub fn default_dir() -> Result<PathBuf> {
@@ -42,7 +44,10 @@ impl Client {
         let base = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let base = base.context("PICKET_URL must look like http://127.0.0.1:8080")?;
         Ok(Self {
-            http: reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).build()?,
+            http: reqwest::Client::builder()
+                .connect_timeout(CONNECT_TIMEOUT)
+                .pool_idle_timeout(IDLE_TIMEOUT)
+                .build()?,
             base,
             token,
             timeout: None,
