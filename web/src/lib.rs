@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod connections;
 mod console;
 mod directory;
 mod http_error;
@@ -18,7 +19,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use axum::middleware;
-use axum::serve::ListenerExt;
 use picket_api::Steered;
 use picket_dispatcher::steering::{self, Steer};
 use picket_dispatcher::{Refusal, bars};
@@ -28,6 +28,7 @@ use picket_platform::{Error, Result, Role, setting};
 use tokio::net::TcpListener;
 
 use self::access::Doorkeeper;
+use self::connections::Connections;
 use self::console::throughput::Throughput;
 use self::limits::Slots;
 
@@ -57,6 +58,7 @@ impl Server {
 pub async fn run(role: Role, program: PathBuf) -> Result<()> {
     let listening = role.require("not listening yet");
     let address = setting("PICKET_API_ADDR")?.unwrap_or(SocketAddr::from(([127, 0, 0, 1], 8080)));
+    let connections = Connections::from_env()?;
     let app = Arc::new(Server {
         doorkeeper: Doorkeeper::from_env(role.db.clone())?,
         desk: Desk::start(role.db.clone()),
@@ -76,11 +78,8 @@ pub async fn run(role: Role, program: PathBuf) -> Result<()> {
     let listener = TcpListener::bind(address).await.map_err(refused)?;
     tracing::info!(address = %listener.local_addr().map_err(refused)?, "API open");
     listening.set(true);
-    let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-    let serve = axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>())
-        .with_graceful_shutdown(role.shutdown.clone().cancelled_owned());
-    let (served, ..) =
-        tokio::join!(serve.into_future(), app.doorkeeper.forget_idle_callers(&role), app.throughput.sample(&role));
+    let serve = connections.serve(listener, routes, &role.shutdown);
+    tokio::join!(serve, app.doorkeeper.forget_idle_callers(&role), app.throughput.sample(&role));
     role.kafka.flush().await;
-    served.map_err(refused)
+    Ok(())
 }

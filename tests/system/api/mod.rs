@@ -2,6 +2,7 @@
 
 pub mod caller;
 mod commands;
+mod connections;
 mod document;
 pub mod events;
 mod exits;
