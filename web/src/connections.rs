@@ -7,8 +7,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::Router;
+use axum::body::{Body, HttpBody};
 use axum::extract::ConnectInfo;
 use axum::serve::Listener;
+use futures::StreamExt;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -28,7 +30,7 @@ const IDLE_MS: u32 = 30_000;
 const HEADER_BYTES: usize = 64 << 10;
 /// Open files that are left for PostgreSQL, Kafka, Redis and the sandboxes.
 const OTHER_FILES: u64 = 256;
-/// A connection that has just been opened keeps its place this long, since its request may be on the way.
+/// How long a connection that must make room has to finish sending its request.
 const GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
@@ -67,7 +69,7 @@ impl Connections {
                     std::mem::replace(&mut dismissal, shutdown.child_token()).cancel();
                 }
                 let place = places.clone().acquire_owned().await.expect("it is never closed");
-                let attend = self.attend(stream, peer, routes.clone(), dismissal.clone());
+                let attend = self.attend(stream, peer, routes.clone(), dismissal.clone(), shutdown.clone());
                 tokio::spawn(async move {
                     attend.await;
                     drop(place);
@@ -80,13 +82,22 @@ impl Connections {
     }
 
     /// After `dismissal` it finishes the request in hand, if there is one, and closes.
-    async fn attend(self, stream: TcpStream, peer: SocketAddr, routes: Router, dismissal: CancellationToken) {
+    async fn attend(
+        self,
+        stream: TcpStream,
+        peer: SocketAddr,
+        routes: Router,
+        dismissal: CancellationToken,
+        shutdown: CancellationToken,
+    ) {
         _ = stream.set_nodelay(true);
         // The kernel ends a connection whose client has vanished, or takes no more of an answer.
         _ = SockRef::from(&stream).set_tcp_user_timeout(Some(self.idle));
         let (routes, has_asked) = (TowerToHyperService::new(routes), AtomicBool::new(false));
-        let service = service_fn(|mut request: hyper::Request<_>| {
+        let unread_bodies = Arc::new(());
+        let service = service_fn(|request: hyper::Request<_>| {
             has_asked.store(true, Ordering::Relaxed);
+            let mut request = request.map(|body| counted(Body::new(body), unread_bodies.clone()));
             request.extensions_mut().insert(ConnectInfo(peer));
             routes.call(request)
         });
@@ -96,11 +107,13 @@ impl Connections {
             .max_header_size(HEADER_BYTES)
             .serve_connection(TokioIo::new(stream), service);
         let mut connection = std::pin::pin!(connection);
-        let grace = tokio::time::sleep(GRACE);
+        // A stop waits for an upload, but nobody who needs a place does.
+        let is_unheard =
+            || !has_asked.load(Ordering::Relaxed) || Arc::strong_count(&unread_bodies) > 1 && !shutdown.is_cancelled();
         let dismissed = async {
             dismissal.cancelled().await;
-            if !has_asked.load(Ordering::Relaxed) {
-                grace.await;
+            if is_unheard() {
+                tokio::time::sleep(GRACE).await;
             }
         };
         tokio::select! {
@@ -108,9 +121,18 @@ impl Connections {
             _ = &mut connection => return,
             () = dismissed => {}
         }
-        if has_asked.load(Ordering::Relaxed) {
+        if !is_unheard() {
             connection.as_mut().graceful_shutdown();
             _ = connection.await;
         }
+    }
+}
+
+/// The same body, which holds `count` until its handler has read or dropped it.
+fn counted(body: Body, count: Arc<()>) -> Body {
+    if body.is_end_stream() {
+        body
+    } else {
+        Body::from_stream(body.into_data_stream().inspect(move |_| _ = count.as_ref()))
     }
 }

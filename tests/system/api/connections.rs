@@ -8,6 +8,7 @@ use super::events::Events;
 use crate::support::*;
 
 const UNFINISHED: &str = "GET /api/v1/leaderboard HTTP/1.1\r\nHost: picket\r\n";
+const UNFINISHED_BODY: &str = "POST /sign-in HTTP/1.1\r\nHost: picket\r\nContent-Length: 100\r\n\r\ntoken=";
 /// Longer than a test waits for anything.
 const AN_HOUR_MS: &str = "3600000";
 
@@ -98,8 +99,8 @@ async fn at_the_limit_connections_that_do_nothing_make_room() {
     }
 
     let mut crowd = Vec::new();
-    for _ in 0..3 * MOST {
-        crowd.push(Connection::sending(&stack, UNFINISHED).await);
+    for stalled in [UNFINISHED, UNFINISHED_BODY].repeat(3 * MOST / 2) {
+        crowd.push(Connection::sending(&stack, stalled).await);
     }
     assert!(Connection::sending(&stack, "").await.ask().await.starts_with("HTTP/1.1 200"));
     for connection in crowd.drain(..2 * MOST).chain([kept_alive]) {
@@ -108,6 +109,9 @@ async fn at_the_limit_connections_that_do_nothing_make_room() {
     still_delivers().await;
     assert!(stack.metric("picket_http_connections_full_total", &[]).await > 0.0);
 
+    drop(crowd);
+    let _unfinished = Connection::sending(&stack, UNFINISHED).await;
+    Connection::sending(&stack, "").await.ask().await;
     let api = stack.process("api");
     assert!(api.stop().await.unwrap().success());
     assert!(!api.log().contains("without a clean stop"), "unfinished headers held up the stop");
