@@ -10,6 +10,11 @@ async fn succeed(program: &str, arguments: &[&str]) {
     assert!(output.status.success(), "{program}: {}", String::from_utf8_lossy(&output.stderr));
 }
 
+async fn restore(url: &str, dump: &str) {
+    succeed("pg_restore", &["--clean", "--if-exists", "--no-owner", "--single-transaction", "--dbname", url, dump])
+        .await;
+}
+
 #[tokio::test]
 async fn a_restored_database_carries_on_to_the_same_digest_although_kafka_and_redis_are_ahead() {
     let run = Workload::with(|options| options.workers(1)).await;
@@ -33,8 +38,7 @@ async fn a_restored_database_carries_on_to_the_same_digest_although_kafka_and_re
     }
     let later = run.count("SELECT count(*) FROM qd_bars").await;
     futures::future::join_all(run.roles().iter().map(Process::stop)).await;
-    succeed("pg_restore", &["--clean", "--if-exists", "--no-owner", "--single-transaction", "--dbname", url, &dump])
-        .await;
+    restore(url, &dump).await;
     assert!(run.count("SELECT count(*) FROM qd_bars").await < later);
 
     run.roles().iter().for_each(Process::start);
@@ -47,4 +51,29 @@ async fn a_restored_database_carries_on_to_the_same_digest_although_kafka_and_re
     run.settle().await;
     assert_eq!(run.json(&["leaderboard"]).await, board, "the leaderboard kept scores from after the backup");
     run.finish().await;
+}
+
+#[tokio::test]
+async fn the_manuals_steps_keep_a_revoked_token_revoked() {
+    let stack = TestStack::with(|options| options.no_roles().with(RoleKind::Api)).await;
+    let (dump, url) = (stack.file("picket.dump", ""), stack.database_url());
+    let mut shells = Vec::new();
+    for name in ["kept", "revoked"] {
+        let token = stack.json(&["account", "create", name]).await["token"].as_str().unwrap().to_owned();
+        shells.push([("PICKET_URL".into(), stack.url().into()), ("PICKET_TOKEN".into(), token)].into());
+    }
+    succeed("pg_dump", &["--format=custom", "--file", &dump, url]).await;
+    stack.json(&["account", "revoke", "revoked"]).await;
+
+    stack.process("api").stop().await;
+    succeed("psql", &[url, "-c", "CREATE TABLE live_tokens AS SELECT hash FROM qd_tokens"]).await;
+    restore(url, &dump).await;
+    succeed(
+        "psql",
+        &[url, "-c", "DELETE FROM qd_tokens WHERE hash NOT IN (TABLE live_tokens); DROP TABLE live_tokens"],
+    )
+    .await;
+    stack.process("api").restart().await.unwrap();
+    picket_with(&shells[0], &["account", "show"]).await.success();
+    assert!(picket_with(&shells[1], &["account", "show"]).await.failure().contains("revoked"));
 }
