@@ -3,10 +3,11 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::future::join_all;
 use picket_client::default_dir;
-use picket_stack::{ApiPort, Options, Process, Stack};
+use picket_stack::{ApiPort, Environment, Options, Process, Stack};
+use picket_web::ACCOUNT_TOKEN_PREFIX;
 use serde::Serialize;
 
 use super::Interrupts;
@@ -15,16 +16,28 @@ use crate::output::{Output, table};
 pub const DEFAULT_PORT: u16 = 8080;
 /// One for each partition of the batch topic. More would stand idle.
 const MAX_WORKERS: i64 = 32;
-/// These describe one client or one process, so they are not passed on from the shell.
-const NOT_SHARED: [&str; 4] = ["PICKET_URL", "PICKET_TOKEN", "PICKET_API_ADDR", "PICKET_OPS_ADDR"];
+/// These describe one process, so the stack chooses them.
+const ADDRESSES: [&str; 2] = ["PICKET_API_ADDR", "PICKET_OPS_ADDR"];
 const SERVICES: [(&str, &str); 3] =
     [("postgres", "DATABASE_URL"), ("redis", "REDIS_URL"), ("broker", "KAFKA_BOOTSTRAP_SERVERS")];
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct DirArg {
     /// Where data, secrets and logs are kept [default: ~/.local/share/picket]
     #[arg(long)]
     dir: Option<PathBuf>,
+}
+
+impl DirArg {
+    pub fn path(self) -> Result<PathBuf> {
+        self.dir.map_or_else(default_dir, Ok)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    dir: DirArg,
     /// Evaluator processes
     #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(0..=MAX_WORKERS))]
     workers: u8,
@@ -35,20 +48,54 @@ pub struct Args {
 
 pub async fn run(args: Args, output: Output) -> Result<()> {
     let mut interrupts = Interrupts::catch()?;
-    let dir = args.dir.map_or_else(default_dir, Ok)?;
+    let dir = args.dir.path()?;
     let mut options = Options::new(dir, std::env::current_exe()?).workers(args.workers.into()).restarting();
     options.api_port = api_port(args.port);
-    options.env = std::env::vars_os()
-        .filter_map(|(variable, value)| Some((variable.into_string().ok()?, value.into_string().ok()?)))
-        .filter(|(variable, value)| {
-            picket_stack::is_setting(variable) && !NOT_SHARED.contains(&&**variable) && !value.is_empty()
-        })
-        .collect();
+    options.env = settings()?;
     eprintln!("Starting Picket in {}", options.dir.display());
     let Some(stack) = interrupts.unless(Stack::start(options)).await.transpose()? else { return Ok(()) };
+    if stack.has_new_token() {
+        eprintln!(
+            "The operator's token is now the one in PICKET_TOKEN. It is kept, and any earlier one no longer works."
+        );
+    } else if std::env::var("PICKET_TOKEN").is_ok_and(|token| !token.is_empty() && token != stack.token()) {
+        eprintln!("PICKET_TOKEN is not this stack's token. To make it that, start again without PICKET_URL.");
+    }
+    if let Some((stored, newest)) = stack.newer_postgres() {
+        eprintln!(
+            "The database needs PostgreSQL {stored}. Before you remove that, `picket upgrade-postgres` moves it to {newest}."
+        );
+    }
     output.show(&Summary::of(&stack), |summary| format!("{}\n\n{}", summary.table(), directions(&stack)))?;
     serve(&stack, &mut interrupts).await;
     Ok(())
+}
+
+/// What the shell sets for the roles.
+fn settings() -> Result<Environment> {
+    let mut settings: Environment = std::env::vars_os()
+        .filter_map(|(variable, value)| Some((variable.into_string().ok()?, value.into_string().ok()?)))
+        .filter(|(variable, value)| picket_stack::is_setting(variable) && !value.is_empty())
+        .collect();
+    for variable in ADDRESSES.into_iter().filter(|variable| settings.remove(*variable).is_some()) {
+        eprintln!("{variable} is not used: the stack listens on loopback, and --port chooses the API's port.");
+    }
+    // Together they point clients at some stack, and the token may be another's or an outdated one.
+    if settings.remove("PICKET_URL").is_some() {
+        settings.remove("PICKET_TOKEN");
+    }
+    if let Some(token) = settings.get("PICKET_TOKEN") {
+        ensure!(
+            !token.starts_with(ACCOUNT_TOKEN_PREFIX),
+            "PICKET_TOKEN holds an account's token, which must not become the operator's; unset it"
+        );
+        // Shells read the `env` file.
+        ensure!(
+            token.chars().all(|c| c.is_ascii_alphanumeric() || "-_.+/=:@%,".contains(c)),
+            "PICKET_TOKEN may hold only letters, digits and - _ . + / = : @ % ,"
+        );
+    }
+    Ok(settings)
 }
 
 pub fn api_port(chosen: Option<u16>) -> ApiPort {

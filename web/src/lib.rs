@@ -31,6 +31,7 @@ use self::access::Doorkeeper;
 use self::connections::Connections;
 use self::console::throughput::Throughput;
 use self::limits::Slots;
+pub use self::tokens::{ACCOUNT_TOKEN_PREFIX, Grants};
 
 /// What every request shares.
 struct Server {

@@ -5,12 +5,14 @@ use std::collections::HashMap;
 use picket_order_gateway::events::Feed;
 use picket_platform::db::{Db, Session, column};
 use picket_platform::{Result, row};
-use picket_trading::AccountId;
+use picket_trading::{AccountId, Time};
 use sha2::{Digest, Sha256};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::http_error::{Answer, HttpError};
 
+/// Tells an account's token from the operator's.
+pub const ACCOUNT_TOKEN_PREFIX: &str = "picket_";
 const QUEUED_LOOKUPS: usize = 16_384;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -43,13 +45,67 @@ pub async fn issue(session: &mut Session, account: AccountId) -> Result<String> 
     const ISSUE: &str = "
         INSERT INTO qd_tokens (hash, account_id) VALUES ($1, $2)
         ON CONFLICT (account_id) DO UPDATE SET hash = excluded.hash, issued_at = now()";
-    let token = format!("picket_{}", hex::encode(rand::random::<[u8; 24]>()));
+    let token = format!("{ACCOUNT_TOKEN_PREFIX}{}", hex::encode(rand::random::<[u8; 24]>()));
     session.execute(ISSUE, &[&TokenHash::of(&token).0.as_slice(), &account]).await?;
     Ok(token)
 }
 
 pub async fn revoke(db: &Db, account: AccountId) -> Result<()> {
     db.execute("DELETE FROM qd_tokens WHERE account_id = $1", &[&account]).await.map(drop)
+}
+
+row! {
+    struct Grant {
+        installation: String,
+        account: AccountId,
+        name: String,
+        hash: Vec<u8>,
+        issued_at: Time,
+    }
+}
+
+/// The tokens that work in one database. By default there are none.
+#[derive(Default)]
+pub struct Grants(HashMap<AccountId, Grant>);
+
+impl Grants {
+    pub async fn read(db: &Db) -> Result<Self> {
+        const GRANTS: &str = "
+            SELECT i.id AS installation, t.account_id AS account, a.name, t.hash, t.issued_at
+            FROM qd_tokens t JOIN qd_accounts a ON a.id = t.account_id, qd_installation i";
+        Ok(Self(db.query::<Grant>(GRANTS, &[]).await?.into_iter().map(|grant| (grant.account, grant)).collect()))
+    }
+
+    /// What a token from a backup has become: itself, or the one that it was rotated to.
+    fn successor(&self, old: &Grant) -> Option<&Grant> {
+        let is_same = |new: &&Grant| (&new.installation, &new.name) == (&old.installation, &old.name);
+        self.0.get(&old.account).filter(is_same).filter(|new| new.issued_at >= old.issued_at)
+    }
+
+    /// The accounts whose token in `restored` is not among these.
+    pub fn unconfirmed(&self, restored: &Self) -> Vec<String> {
+        restored.names(|old| self.successor(old).is_none_or(|new| new.hash != old.hash))
+    }
+
+    /// Lets no token work in a restored database that is not among these. Names the accounts that are left without one.
+    pub async fn impose_on(&self, db: &Db) -> Result<Vec<String>> {
+        const CARRY: &str = "INSERT INTO qd_tokens (account_id, hash, issued_at) SELECT * FROM unnest($1, $2, $3)";
+        let restored = Self::read(db).await?;
+        let kept: Vec<_> = restored.0.values().filter_map(|old| self.successor(old)).collect();
+        let (accounts, hashes) = (column(&kept, |new| new.account), column(&kept, |new| &new.hash[..]));
+        let mut tx = db.begin().await?;
+        tx.script("DELETE FROM qd_tokens").await?;
+        tx.execute(CARRY, &[&accounts, &hashes, &column(&kept, |new| new.issued_at)]).await?;
+        tx.commit().await?;
+        Ok(restored.names(|old| self.successor(old).is_none()))
+    }
+
+    fn names(&self, is_wanted: impl Fn(&Grant) -> bool) -> Vec<String> {
+        let mut names: Vec<_> =
+            self.0.values().filter(|grant| is_wanted(grant)).map(|grant| grant.name.clone()).collect();
+        names.sort();
+        names
+    }
 }
 
 type Lookup = (TokenHash, oneshot::Sender<Answer<Option<Holder>>>);

@@ -73,13 +73,15 @@ impl Folder {
 
     /// Generates them on first use.
     pub fn secrets(&self) -> Result<Secrets> {
-        let path = self.path.join(SECRETS);
-        if !path.exists() {
+        if !self.path.join(SECRETS).exists() {
             let [postgres, redis, operator] = rand::random::<[[u8; 24]; 3]>().map(hex::encode);
-            self.write(SECRETS, &serde_json::to_string(&Secrets { postgres, redis, operator })?)?;
+            self.save_secrets(&Secrets { postgres, redis, operator })?;
         }
-        let read = || anyhow::Ok(serde_json::from_slice(&fs::read(&path)?)?);
-        read().with_context(|| format!("cannot read {}", path.display()))
+        read_secrets(&self.path)
+    }
+
+    pub fn save_secrets(&self, secrets: &Secrets) -> Result<()> {
+        self.write(SECRETS, &serde_json::to_string(secrets)?).map(drop)
     }
 
     /// The ports of the last run. Using them again keeps an `env` file valid that was read back then.
@@ -111,6 +113,17 @@ impl Folder {
         write().with_context(|| format!("cannot write {}", path.display()))?;
         Ok(path)
     }
+}
+
+pub fn read_secrets(dir: &Path) -> Result<Secrets> {
+    let path = dir.join(SECRETS);
+    ensure!(path.try_exists().unwrap_or(true), "{} is not a stack's folder; name one with --dir", dir.display());
+    let read = || anyhow::Ok(serde_json::from_slice(&fs::read(&path)?)?);
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub fn is_in_use(dir: &Path) -> Result<bool> {
+    Ok(dir.exists() && lock(dir, LOCK_PATIENCE)?.is_none())
 }
 
 /// Opens a folder and locks it. `None` if someone else holds the lock for longer than `patience`.

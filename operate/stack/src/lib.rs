@@ -10,15 +10,17 @@ mod port;
 mod postgres;
 mod process;
 pub mod procfs;
+mod programs;
 mod proxy;
 mod redis;
+pub mod vault;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use nix::sys::signal::Signal;
 use picket_client::Client;
@@ -30,6 +32,7 @@ pub use self::options::{ApiPort, Launch, Options, RoleKind, Timing};
 use self::port::Port;
 use self::process::{Probe, Spec};
 pub use self::process::{Process, die_with_this_thread};
+pub use self::programs::{Major, Programs};
 pub use self::proxy::{Proxy, Trap, TrapEffect, TrapPoint};
 
 pub type Environment = BTreeMap<String, String>;
@@ -75,7 +78,7 @@ impl Stack {
             ApiPort::Any => Port::preferably(last.api)?,
         };
         let ports =
-            [Port::preferably(last.postgres)?, Port::preferably(last.redis)?, Port::preferably(last.broker)?, api];
+            [Port::preferably(last.postgres)?, Port::preferably(last.redis)?, Port::for_this_user(last.broker)?, api];
         let [postgres, redis, broker, api] = ports.each_ref().map(Port::number);
         let numbers = Ports { postgres, redis, broker, api };
         folder.save_ports(numbers)?;
@@ -88,8 +91,24 @@ impl Stack {
             stack.migrate().await?;
         }
         try_join_all(stack.options.roles.iter().map(|launch| stack.add(launch.clone()))).await?;
+        // Only now, since the API has accepted it. Otherwise the next start would bring the old one back.
+        if stack.has_new_token() {
+            stack.folder.save_secrets(&Secrets { operator: stack.token().into(), ..secrets })?;
+        }
         stack.folder.save_env(&stack.env)?;
         Ok(stack)
+    }
+
+    /// Whether this start replaced the operator's token with the one in its settings.
+    pub fn has_new_token(&self) -> bool {
+        self.options.env.contains_key("PICKET_TOKEN")
+    }
+
+    /// The private database's major version and the newest that is installed, if that is a later one.
+    pub fn newer_postgres(&self) -> Option<(Major, Major)> {
+        self.member("postgres", |_| Some(()))?;
+        let (stored, newest) = (postgres::stored_version(&self.folder).ok()??, Programs::newest().ok()?.version);
+        (stored < newest).then_some((stored, newest))
     }
 
     async fn start_services(&self, secrets: &Secrets) -> Result<()> {
@@ -338,14 +357,4 @@ fn picket(name: &str, program: &Path, arguments: Vec<String>, env: Environment, 
         Ok(command)
     });
     Spec { name: name.into(), command, probe, stop: Signal::SIGTERM, abort: Signal::SIGKILL }
-}
-
-/// The first folder on `PATH`, or else in `elsewhere`, that holds `program`.
-fn locate(program: &str, elsewhere: Vec<PathBuf>, package: &str) -> Result<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut candidates = std::env::split_paths(&path).chain(elsewhere).map(|folder| folder.join(program));
-    let found = candidates.find(|candidate| candidate.is_file()).ok_or_else(|| {
-        anyhow!("{program} was not found; on Debian or Ubuntu, install it with `sudo apt-get install {package}`")
-    })?;
-    std::path::absolute(found).context("the current folder cannot be read")
 }

@@ -26,9 +26,18 @@ impl Port {
     }
 
     pub fn exactly(number: u16) -> Result<Self> {
+        Self::reserve(number, TcpSocket::set_reuseaddr)
+    }
+
+    /// For a child that sets `SO_REUSEPORT`, which shares a port only within a user. No other can listen while it is down.
+    pub fn for_this_user(preferred: u16) -> Result<Self> {
+        Self::reserve(preferred, TcpSocket::set_reuseport).or_else(|_| Self::reserve(0, TcpSocket::set_reuseport))
+    }
+
+    fn reserve(number: u16, share: fn(&TcpSocket, bool) -> std::io::Result<()>) -> Result<Self> {
         let reserve = || {
             let socket = TcpSocket::new_v4()?;
-            socket.set_reuseaddr(true)?;
+            share(&socket, true)?;
             socket.bind((Ipv4Addr::LOCALHOST, number).into())?;
             let address = socket.local_addr()?;
             let name = net::SocketAddr::from_abstract_name(format!("picket-port-{}", address.port()))?;

@@ -1,6 +1,6 @@
 //! A private PostgreSQL, run from the system's programs.
 
-use std::fs::{self, DirBuilder};
+use std::fs::{self, DirBuilder, File};
 use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, chown};
@@ -16,8 +16,13 @@ use nix::unistd::{Uid, User};
 
 use super::folder::{self, Folder, Secrets};
 use super::process::{Probe, Process, Spec};
+use super::programs::{Major, Programs};
 
 pub const FOLDER: &str = "postgres";
+/// The databases in that folder: the stack's, one that is being made, and one that is about to be the stack's.
+const DATA: &str = "data";
+const DRAFT: &str = "new";
+const FINISHED: &str = "finished";
 /// How long the processes of an earlier server may take to exit.
 const EXIT_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -55,28 +60,83 @@ pub async fn connect(url: &str) -> Result<tokio_postgres::Client> {
     Ok(client)
 }
 
+/// The major version that wrote the folder's database, if it has one.
+pub fn stored_version(folder: &Folder) -> Result<Option<Major>> {
+    let home = folder.path().join(FOLDER);
+    put_in_place(&home)?;
+    let file = home.join(DATA).join("PG_VERSION");
+    let read = || anyhow::Ok(fs::read_to_string(&file)?.trim().parse()?);
+    file.with_file_name("")
+        .exists()
+        .then(|| read().with_context(|| format!("cannot read {}", file.display())))
+        .transpose()
+}
+
+/// Makes a finished database the stack's, and says where the one before it went. Cut short, the next call completes it.
+fn put_in_place(home: &Path) -> Result<Option<PathBuf>> {
+    let (finished, data) = (home.join(FINISHED), home.join(DATA));
+    if !finished.exists() {
+        return Ok(None);
+    }
+    let now = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
+    let aside = data.exists().then(|| home.join(format!("replaced-{now}")));
+    aside.iter().try_for_each(|aside| fs::rename(&data, aside))?;
+    fs::rename(finished, data)?;
+    File::open(home)?.sync_all()?;
+    Ok(aside)
+}
+
 #[derive(Clone)]
 pub struct Cluster {
-    programs: PathBuf,
+    programs: Programs,
     home: PathBuf,
+    /// Its folder in `home`.
+    name: &'static str,
     /// The user and group to become. PostgreSQL refuses to run as root.
     owner: Option<(u32, u32)>,
     password: String,
 }
 
 impl Cluster {
-    /// Runs `initdb` on first use.
+    /// The stack's database. Runs `initdb` on first use.
     pub async fn open(folder: &Folder, secrets: &Secrets) -> Result<Self> {
+        let programs = match stored_version(folder)? {
+            Some(version) => Programs::for_data_of(version)?,
+            None => {
+                let draft = Self::draft(folder, secrets, Programs::usual()?).await?;
+                draft.adopt()?;
+                draft.programs
+            }
+        };
+        Self::at(folder, secrets, programs, DATA)
+    }
+
+    /// An empty database beside the stack's, which counts for nothing until it is adopted.
+    pub async fn draft(folder: &Folder, secrets: &Secrets, programs: Programs) -> Result<Self> {
+        let draft = Self::at(folder, secrets, programs, DRAFT)?;
+        draft.initialise(folder).await?;
+        Ok(draft)
+    }
+
+    /// Makes a stopped draft the stack's database, and says where the one before it went.
+    pub fn adopt(&self) -> Result<Option<PathBuf>> {
+        fs::rename(self.home.join(DRAFT), self.home.join(FINISHED))?;
+        put_in_place(&self.home)
+    }
+
+    pub fn discard_draft(&self) {
+        let _ = fs::remove_dir_all(self.home.join(DRAFT));
+    }
+
+    pub fn programs(&self) -> &Programs {
+        &self.programs
+    }
+
+    fn at(folder: &Folder, secrets: &Secrets, programs: Programs, name: &'static str) -> Result<Self> {
         let home = folder.path().join(FOLDER);
-        let version = fs::read_to_string(home.join("data/PG_VERSION")).ok();
-        let programs = programs(version.as_deref().map(str::trim))?;
         DirBuilder::new().recursive(true).mode(0o700).create(&home)?;
         let owner = Uid::effective().is_root().then(|| unprivileged_owner(&home)).transpose()?;
-        let cluster = Self { programs, home, owner, password: secrets.postgres.clone() };
-        if version.is_none() {
-            cluster.initialise(folder).await?;
-        }
-        Ok(cluster)
+        Ok(Self { programs, home, name, owner, password: secrets.postgres.clone() })
     }
 
     async fn initialise(&self, folder: &Folder) -> Result<()> {
@@ -86,18 +146,17 @@ impl Cluster {
         let cluster = self.clone();
         let command = Box::new(move || {
             let (mut command, home) = cluster.command("initdb")?;
-            // What an interrupted first start left behind.
-            let _ = fs::remove_dir_all(cluster.home.join("new"));
+            // What an interrupted run left behind.
+            cluster.discard_draft();
             command.args(["--username=picket", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"]);
-            command.args([format!("--pgdata={home}/new"), format!("--pwfile={home}/password")]);
+            command.args([format!("--pgdata={home}/{DRAFT}"), format!("--pwfile={home}/password")]);
             Ok(command)
         });
         let (stop, abort) = (Signal::SIGTERM, Signal::SIGKILL);
         Process::new(Spec { name: "initdb".into(), command, probe: Probe::None, stop, abort }, folder.log("initdb"))
             .run()
             .await?;
-        fs::remove_file(password)?;
-        Ok(fs::rename(self.home.join("new"), self.home.join("data"))?)
+        Ok(fs::remove_file(password)?)
     }
 
     pub fn spec(self, address: SocketAddr) -> Spec {
@@ -109,8 +168,8 @@ impl Cluster {
         let command = Box::new(move || {
             let (mut command, home) = self.command("postgres")?;
             // No earlier server is alive, though another process may have its id by now.
-            let _ = fs::remove_file(self.home.join("data/postmaster.pid"));
-            command.args(["-D", &format!("{home}/data"), "-p", &address.port().to_string()]);
+            let _ = fs::remove_file(self.home.join(self.name).join("postmaster.pid"));
+            command.args(["-D", &format!("{home}/{}", self.name), "-p", &address.port().to_string()]);
             command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
             Ok(command)
         });
@@ -125,7 +184,7 @@ impl Cluster {
     fn command(&self, program: &str) -> Result<(Command, String)> {
         let home = folder::lock(&self.home, EXIT_PATIENCE)?.context("an earlier PostgreSQL is still running")?;
         let path = format!("/proc/self/fd/{}", home.as_raw_fd());
-        let mut command = Command::new(self.programs.join(program));
+        let mut command = Command::new(self.programs.path(program));
         command.env_clear().current_dir("/").stdin(Stdio::null());
         if let Some((user, group)) = self.owner {
             command.uid(user).gid(group);
@@ -137,19 +196,6 @@ impl Cluster {
         }
         Ok((command, path))
     }
-}
-
-/// Prefers the major version that wrote the data, and then the newest.
-fn programs(version: Option<&str>) -> Result<PathBuf> {
-    let packaged = |version: &str| {
-        [format!("/usr/lib/postgresql/{version}/bin"), format!("/usr/pgsql-{version}/bin")].map(PathBuf::from)
-    };
-    if let Some(folder) = version.into_iter().flat_map(packaged).find(|folder| folder.join("postgres").is_file()) {
-        return Ok(folder);
-    }
-    let newest_first = (13..40).rev().flat_map(|version| packaged(&version.to_string())).collect();
-    let initdb = super::locate("initdb", newest_first, "postgresql").context("PostgreSQL is missing")?;
-    Ok(initdb.canonicalize()?.with_file_name(""))
 }
 
 /// The owner of `home`. If that is root, it is first handed to a user without privileges.

@@ -1,8 +1,10 @@
 use std::time::Duration;
 
+use nix::unistd::{Uid, User};
 use rdkafka::Message;
 use rdkafka::consumer::{Consumer, StreamConsumer};
 use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
+use tokio::process::Command;
 
 use super::services_only;
 use crate::support::{PATIENCE, TestStack, eventually, in_time};
@@ -80,4 +82,52 @@ async fn members_and_producers_carry_on_after_it_comes_back_empty() {
         .await;
         stack.wipe_kafka().await.unwrap();
     }
+}
+
+/// Whether the broker answers a request for its versions from a process of `user`, which connects to `host`.
+async fn answers(stack: &TestStack, host: &str, user: Uid) -> bool {
+    const ASK: &str = r"exec 3<>/dev/tcp/$0/$1 || exit 9; printf '\0\0\0\12\0\22\0\0\0\0\0\1\0\0' >&3; head -c 4 <&3";
+    let port = stack.env()["KAFKA_BOOTSTRAP_SERVERS"].rsplit_once(':').unwrap().1;
+    let mut client = Command::new("bash");
+    let output = in_time("it answers or hangs up", client.args(["-c", ASK, host, port]).uid(user.as_raw()).output())
+        .await
+        .unwrap();
+    assert_ne!(output.status.code(), Some(9), "{output:?}");
+    !output.stdout.is_empty()
+}
+
+/// Only root can act as another user.
+#[tokio::test]
+async fn it_has_one_port_and_serves_no_other_user_there() {
+    let stack = services_only().await;
+    let broker = stack.process("broker");
+    for host in ["127.0.0.1", "::ffff:127.0.0.1"] {
+        assert!(answers(&stack, host, Uid::effective()).await);
+        if Uid::effective().is_root() {
+            let nobody = User::from_name("nobody").unwrap().unwrap().uid;
+            assert!(!answers(&stack, host, nobody).await);
+            assert!(broker.log().contains(&format!("refused a connection from the user with id {nobody}")));
+        }
+    }
+
+    let files = std::fs::read_dir(format!("/proc/{}/fd", broker.pid().unwrap())).unwrap();
+    let files: Vec<_> = files.filter_map(|file| std::fs::read_link(file.ok()?.path()).ok()).collect();
+    let table = std::fs::read_to_string("/proc/net/tcp").unwrap();
+    let rows = table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>());
+    let listening = rows.filter(|row| row[3] == "0A" && files.contains(&format!("socket:[{}]", row[9]).into()));
+    let mut ports: Vec<_> = listening.map(|row| u16::from_str_radix(&row[1][9..], 16).unwrap()).collect();
+    ports.dedup();
+    assert_eq!(
+        ports.iter().map(|port| format!("127.0.0.1:{port}")).collect::<Vec<_>>(),
+        [&*stack.env()["KAFKA_BOOTSTRAP_SERVERS"]]
+    );
+}
+
+#[tokio::test]
+async fn nobody_takes_its_port_while_it_is_down() {
+    let stack = services_only().await;
+    send(&stack, "leaves a closed connection behind").await;
+    stack.process("broker").kill().await;
+    let refusal = std::net::TcpListener::bind(&stack.env()["KAFKA_BOOTSTRAP_SERVERS"]).unwrap_err();
+    assert_eq!(refusal.kind(), std::io::ErrorKind::AddrInUse);
 }

@@ -1,5 +1,6 @@
 //! The local stack, `up`, `demo` and `drill`.
 
+mod backup;
 mod broker;
 mod demo;
 mod drill;

@@ -16,24 +16,24 @@ use crate::support::*;
 const BUYER: &str = "def on_bar(ctx):\n    order(1)\n";
 
 /// A running `picket up`.
-struct Up {
+pub struct Up {
     child: tokio::process::Child,
     summary: Value,
-    env: Environment,
+    pub env: Environment,
 }
 
-fn up(program: &Path, dir: &Path, env: &Environment) -> Command {
+pub fn up(program: &Path, dir: &Path, env: &Environment) -> Command {
     let mut command = picket_stack::command(program, env);
     command.args(["up", "--json", "--workers", "1", "--dir"]).arg(dir);
     command
 }
 
 impl Up {
-    async fn on(dir: &Path) -> Self {
+    pub async fn on(dir: &Path) -> Self {
         Self::start(up(Path::new(PICKET), dir, &Environment::new()), dir).await
     }
 
-    async fn start(mut command: Command, dir: &Path) -> Self {
+    pub async fn start(mut command: Command, dir: &Path) -> Self {
         picket_stack::die_with_this_thread(&mut command, Signal::SIGKILL);
         command.stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = tokio::process::Command::from(command).kill_on_drop(true).spawn().unwrap();
@@ -51,12 +51,20 @@ impl Up {
         self.summary["processes"].as_array().unwrap().iter().map(|process| process["name"].as_str().unwrap()).collect()
     }
 
-    async fn json(&self, arguments: &[&str]) -> Value {
+    pub async fn json(&self, arguments: &[&str]) -> Value {
         picket_with(&self.env, &[arguments, &["--json"]].concat()).await.json()
     }
 
+    /// Whether the API knows the token, as the operator's or as an account's.
+    pub async fn accepts(&self, token: &str) -> bool {
+        let request = reqwest::Client::new().get(format!("{}/api/v1/streams", self.env["PICKET_URL"]));
+        let status = request.bearer_auth(token).send().await.unwrap().status().as_u16();
+        assert!(matches!(status, 200 | 401 | 403), "{status}");
+        status != 401
+    }
+
     /// Feeds `bars` bars to a strategy that buys on each, and returns how many fills it has.
-    async fn trade(&self, bars: usize) -> usize {
+    pub async fn trade(&self, bars: usize) -> usize {
         let files = tempfile::tempdir().unwrap();
         let [script, prices] = ["buyer.star", "bars.csv"].map(|name| format!("{}/{name}", files.path().display()));
         fs::write(&script, BUYER).unwrap();
@@ -69,7 +77,7 @@ impl Up {
     }
 
     /// Signals its process group, as a terminal does, and returns the processes that it had.
-    async fn end(mut self, signal: Signal) -> (ExitStatus, Vec<u32>) {
+    pub async fn end(mut self, signal: Signal) -> (ExitStatus, Vec<u32>) {
         let pid = self.child.id().unwrap();
         let family = procfs::descendants(pid);
         killpg(Pid::from_raw(pid.cast_signed()), signal).unwrap();
@@ -77,7 +85,7 @@ impl Up {
     }
 }
 
-fn entries(dir: &Path) -> Vec<PathBuf> {
+pub fn entries(dir: &Path) -> Vec<PathBuf> {
     fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
 
@@ -103,6 +111,34 @@ async fn it_carries_on_after_kill_9_and_after_ctrl_c() {
     assert!(family.len() > 8 && !family.into_iter().any(procfs::is_alive));
     assert!(!dir.path().join("env").exists());
     assert_eq!(Up::on(dir.path()).await.trade(15).await, 14);
+}
+
+#[tokio::test]
+async fn a_token_in_the_environment_replaces_the_operators_for_good() {
+    const NEW: &str = "a-new-token-of-some-length";
+    let _turn = Turn::take().await;
+    let dir = prepared_dir().await;
+    let with = |token: &str| Environment::from([("PICKET_TOKEN".into(), token.into())]);
+    let first = Up::on(dir.path()).await;
+    let (old, traders) = (first.env["PICKET_TOKEN"].clone(), first.json(&["account", "create", "alice"]).await);
+    let loaded = first.env.clone();
+    first.end(Signal::SIGINT).await;
+
+    let second = Up::start(up(Path::new(PICKET), dir.path(), &with(NEW)), dir.path()).await;
+    assert!(second.accepts(NEW).await && !second.accepts(&old).await);
+    second.end(Signal::SIGINT).await;
+
+    for (token, cause) in [
+        ("new", "at least 16"),
+        ("a token that a shell would split", "only letters"),
+        (traders["token"].as_str().unwrap(), "an account's token"),
+    ] {
+        let refusal = picket_with(&with(token), &["up", "--dir", dir.path().to_str().unwrap()]).await.failure();
+        assert!(refusal.contains("PICKET_TOKEN") && refusal.contains(cause), "{refusal}");
+    }
+    // This shell still has the settings that it loaded from the first run.
+    let third = Up::start(up(Path::new(PICKET), dir.path(), &loaded), dir.path()).await;
+    assert!(third.accepts(NEW).await && !third.accepts(&old).await);
 }
 
 #[tokio::test]
@@ -158,6 +194,9 @@ async fn it_uses_the_services_that_the_environment_names() {
     assert_eq!(up.names(), ["dispatcher", "order-gateway", "ledger", "api", "worker-1"]);
     assert_eq!(up.trade(5).await, 4);
     assert_eq!(outside.count("SELECT count(*) FROM qd_bars").await, 5);
+    let path = dir.path().to_str().unwrap();
+    let refusal = picket(&["backup", &format!("{path}/dump"), "--dir", path]).await.failure();
+    assert!(refusal.contains("outside the stack's folder"), "{refusal}");
     up.end(Signal::SIGINT).await;
 }
 

@@ -6,7 +6,6 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -16,6 +15,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::sync::{mpsc, watch};
 
+use super::door::Door;
 use super::frame;
 
 const REQUESTS_IN_FLIGHT: usize = 1024;
@@ -25,7 +25,7 @@ const LONGEST_HOLD: Duration = Duration::from_millis(500);
 pub type Requests = BTreeMap<Topic, u64>;
 
 pub struct Relay {
-    mock: SocketAddr,
+    mock: Arc<Door>,
     /// Counts the produce requests that the mock has answered, over all connections.
     produced: watch::Sender<Requests>,
     losing: AtomicBool,
@@ -45,7 +45,7 @@ enum Handling {
 }
 
 impl Relay {
-    pub fn new(mock: SocketAddr) -> Self {
+    pub fn new(mock: Arc<Door>) -> Self {
         Self { mock, produced: watch::Sender::new(Topic::ALL.map(|topic| (topic, 0)).into()), losing: false.into() }
     }
 
@@ -58,9 +58,8 @@ impl Relay {
     }
 
     pub async fn carry(self: Arc<Self>, mut client: TcpStream) -> io::Result<()> {
-        let mut mock = TcpStream::connect(self.mock).await?;
+        let mut mock = self.mock.connect().await?;
         client.set_nodelay(true)?;
-        mock.set_nodelay(true)?;
         let (from_client, mut to_client) = client.split();
         let (from_mock, mut to_mock) = mock.split();
         // The mock answers every request, in order.
@@ -170,10 +169,10 @@ mod tests {
     async fn an_empty_fetch_is_held_until_its_own_topic_is_produced_to() {
         let (mock, topic) = (Mock::start().unwrap(), format!("{}{}", "prefix.".repeat(20), Topic::Intents.name()));
         mock.create_topic(&topic, 1).unwrap();
-        let relay = Relay::new(mock.address());
+        let relay = Relay::new(mock.door());
         let mut request = fetch(&topic);
         let plan = relay.plan(&mut request);
-        let mut stream = TcpStream::connect(mock.address()).await.unwrap();
+        let mut stream = mock.door().connect().await.unwrap();
         stream.write_u32(request.len() as u32).await.unwrap();
         stream.write_all(&request).await.unwrap();
         let answer = frame::read(&mut stream).await.unwrap();
