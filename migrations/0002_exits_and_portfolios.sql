@@ -284,9 +284,11 @@ WHERE c.hop = 'batches' AND c.lane = '' AND c.applied > 0 AND i.arrears IS NOT N
 -- Strategies that are to make no more calls, though their `Stop` is only for `until_bar`.
 CREATE TABLE qd_halts (
     chunk_id bigint,
-    until_bar bigint,
     account_id bigint,
-    PRIMARY KEY (chunk_id, until_bar, account_id)
+    until_bar bigint NOT NULL,
+    -- For a recomputation, the bar on which it took effect the first time.
+    from_bar bigint NOT NULL DEFAULT 0,
+    PRIMARY KEY (chunk_id, account_id)
 );
 
 -- Each worker's costliest strategies, as rates over the last seconds.
@@ -310,3 +312,78 @@ CREATE UNLOGGED TABLE qd_shard_faults (
 
 CREATE VIEW qd_stuck_shards AS
 SELECT f.* FROM qd_shard_faults f JOIN qd_hop_cursors c USING (hop, shard, applied) WHERE c.lane = '';
+
+-- Where the symbols' cursors stood when a book could not be read. It has yet to meet the bars since.
+CREATE TABLE qd_missed_bars (
+    account_id bigint,
+    symbol_id integer,
+    closed_at timestamptz NOT NULL,
+    price qd_price NOT NULL,
+    since timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (account_id, symbol_id)
+);
+
+-- Archiving, deleting and mending -------------------------------------------------------------------
+
+-- Rises when stored history changes, so that whoever keeps a copy reads it again.
+ALTER TABLE qd_feed ADD rewrites bigint NOT NULL DEFAULT 0;
+
+-- It counts those that are not archived, and goes once the others have left their chunks.
+ALTER TABLE qd_subscriptions DROP CONSTRAINT qd_subscriptions_strategies_check, ADD CHECK (strategies >= 0);
+-- It has been sent its `Archive`.
+ALTER TABLE qd_strategies ADD dismissed boolean NOT NULL DEFAULT false;
+-- It has left its chunk, and meets no bar from this one on.
+ALTER TABLE qd_strategy_books ADD retired_bar bigint;
+CREATE INDEX qd_accounts_archived ON qd_accounts (name) WHERE archived;
+
+-- What `closed_until` was before the first moment.
+ALTER TABLE qd_universes ADD began_after timestamptz;
+
+-- Each time that a symbol joined a universe or left it, so that its moments can be lined up again.
+CREATE TABLE qd_listing_changes (
+    id bigint GENERATED ALWAYS AS IDENTITY,
+    universe_id integer,
+    place integer NOT NULL,
+    from_moment bigint NOT NULL,
+    removed boolean NOT NULL,
+    PRIMARY KEY (universe_id, id)
+);
+
+-- What an account's pruned entries came to, as in `qd_positions`. They are its first ones, without a gap.
+CREATE TABLE qd_carried (
+    account_id bigint,
+    symbol_id integer,
+    trades bigint NOT NULL,
+    adjustments bigint NOT NULL,
+    quantity qd_quantity NOT NULL,
+    cost qd_money NOT NULL,
+    realised qd_money NOT NULL,
+    charges qd_money NOT NULL,
+    income qd_money NOT NULL,
+    -- Of the last of those entries, and the highest order that one of them filled.
+    as_of timestamptz NOT NULL,
+    last_order bigint NOT NULL,
+    PRIMARY KEY (account_id, symbol_id)
+);
+
+CREATE TABLE qd_pruned_orders (
+    account_id bigint PRIMARY KEY,
+    orders bigint NOT NULL,
+    last_order bigint NOT NULL,
+    -- A trader's events are gone up to these.
+    last_event bigint NOT NULL,
+    last_place bigint NOT NULL
+);
+
+-- Who mended or deleted what, when and why.
+CREATE TABLE qd_acts (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    at timestamptz NOT NULL,
+    operator text NOT NULL,
+    reason text NOT NULL,
+    kind text NOT NULL,
+    subject text NOT NULL,
+    -- As the API shows them.
+    extent json NOT NULL,
+    changes json NOT NULL
+);

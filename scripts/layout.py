@@ -16,7 +16,7 @@ SHARED = {"platform", "runner", "proto", "api/types", "core"}
 # For each folder, those whose crates it may use. A new folder at the top needs a line here.
 MAY_USE: dict[str, set[str]] = {
     ".": {"web", "operate", "research", "api"} | FLOW | SHARED,
-    "web": {"operate/cutover", "operate/verify", "research/report"} | FLOW | SHARED,
+    "web": {"operate/cutover", "operate/upkeep", "operate/verify", "research/report"} | FLOW | SHARED,
     "operate": {"operate", "research", "api"} | FLOW | SHARED,
     **dict.fromkeys(FLOW, SHARED),
     "research": {"research", "core"},

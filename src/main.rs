@@ -11,6 +11,7 @@ mod remote;
 mod roles;
 mod strategy;
 mod sweep;
+mod upkeep;
 
 use std::process::ExitCode;
 
@@ -44,7 +45,7 @@ enum Command {
     #[command(flatten)]
     Local(local::Command),
     Backtest(backtest::Args),
-    /// Check, replay and follow bars
+    /// Check, replay, follow and mend bars
     #[command(subcommand)]
     Bars(bars::Command),
     /// Write, start and steer strategies
@@ -52,6 +53,8 @@ enum Command {
     Strategy(StrategyCommand),
     #[command(flatten)]
     Remote(remote::Command),
+    #[command(flatten)]
+    Upkeep(upkeep::Command),
     #[command(flatten)]
     Cutover(cutover::Command),
     #[command(flatten)]
@@ -119,6 +122,7 @@ async fn run(command: Command, output: Output) -> Result<()> {
         Command::Strategy(StrategyCommand::Authoring(command)) => authoring::run(command, output),
         Command::Strategy(StrategyCommand::Fleet(command)) => strategy::run(command, output).await,
         Command::Remote(command) => remote::run(command, output).await,
+        Command::Upkeep(command) => upkeep::run(command, output).await,
         Command::Cutover(command) => cutover::run(command, output).await,
         Command::Role(command) => roles::run(command, output).await,
         Command::Completions { shell } => {

@@ -94,6 +94,25 @@ pub(crate) async fn read(tx: &mut Session, ids: &[u64]) -> Result<Vec<Submitted>
     Ok(tx.query(READ, &[&ids]).await?.into_iter().map(decode).collect())
 }
 
+/// Changes the stored commands of these chunks.
+pub(crate) async fn amend(tx: &mut Session, chunks: &[ChunkId], mut change: impl FnMut(&mut Command)) -> Result<()> {
+    const AMEND: &str = "UPDATE qd_commands c SET format = $1, command = n.command FROM unnest($2, $3) n (id, command) WHERE c.id = n.id";
+    row! { struct Stored { id: u64, format: u16, command: Vec<u8> } }
+    let (mut ids, mut amended) = (Vec::new(), Vec::new());
+    for Stored { id, format, command } in
+        tx.query("SELECT * FROM qd_commands WHERE chunk_id = ANY($1)", &[&chunks]).await?
+    {
+        let before = Command::decode_format(format.into(), &command)?;
+        let mut after = before.clone();
+        change(&mut after);
+        if after != before {
+            ids.push(id);
+            amended.push(after.encode());
+        }
+    }
+    tx.execute(AMEND, &[&COMMAND_FORMAT, &ids, &amended]).await.map(drop)
+}
+
 #[derive(Clone, Default)]
 struct Amendment {
     mode: Option<StrategyStatus>,
@@ -123,7 +142,7 @@ async fn reflect(tx: &mut Session, commands: &[ChunkCommand]) -> Result<()> {
             );
         };
         match command {
-            Command::Start(_) => {}
+            Command::Start(_) | Command::Archive { .. } => {}
             Command::Pause(accounts) => all(accounts, StrategyStatus::Paused, None),
             Command::Resume(accounts) => all(accounts, StrategyStatus::Running, revived_bar),
             Command::Rejoin(account, _) => all(&[*account], StrategyStatus::Running, revived_bar),

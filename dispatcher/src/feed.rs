@@ -20,6 +20,12 @@ pub(crate) async fn change(tx: &mut Session) -> Result<Feed> {
     tx.one(CHANGE, &[]).await
 }
 
+/// [`change`], for one that alters what was stored before.
+pub(crate) async fn rewrite(tx: &mut Session) -> Result<Feed> {
+    tx.execute("UPDATE qd_feed SET rewrites = rewrites + 1", &[]).await?;
+    change(tx).await
+}
+
 /// Holds off changes until commit, and returns the revision.
 pub(crate) async fn hold(tx: &mut Session) -> Result<u64> {
     tx.one("SELECT revision FROM qd_feed FOR NO KEY UPDATE", &[]).await
@@ -37,25 +43,30 @@ row! {
     }
 }
 
-/// Finds distinct streams, in the order asked, and makes those that are new. The caller holds the feed's lock.
-pub(crate) async fn streams(tx: &mut Session, wanted: &[(&str, Timeframe)]) -> Result<Vec<Stream>> {
+/// Those that exist, in the order asked.
+pub(crate) async fn find(session: &mut Session, wanted: &[(&str, Timeframe)]) -> Result<Vec<Stream>> {
     const FIND: &str = "
         SELECT s.id, s.symbol_id AS symbol, s.timeframe, s.length AS next_bar, s.format_1_until
         FROM unnest($1, $2) WITH ORDINALITY w (symbol, timeframe, place)
         JOIN qd_symbols y ON y.name = w.symbol JOIN qd_streams s ON s.symbol_id = y.id AND s.timeframe = w.timeframe
         ORDER BY w.place";
+    session.query(FIND, &[&column(wanted, |(symbol, _)| *symbol), &column(wanted, |(_, timeframe)| *timeframe)]).await
+}
+
+/// Finds distinct streams, in the order asked, and makes those that are new. The caller holds the feed's lock.
+pub(crate) async fn streams(tx: &mut Session, wanted: &[(&str, Timeframe)]) -> Result<Vec<Stream>> {
     const NEW_SYMBOLS: &str =
         "INSERT INTO qd_symbols (name) SELECT unnest($1) EXCEPT SELECT name FROM qd_symbols ORDER BY 1";
     const NEW_STREAMS: &str = "
         INSERT INTO qd_streams (symbol_id, timeframe)
         SELECT y.id, w.timeframe FROM unnest($1, $2) w (symbol, timeframe) JOIN qd_symbols y ON y.name = w.symbol
         EXCEPT SELECT symbol_id, timeframe FROM qd_streams ORDER BY 1, 2";
-    let (symbols, timeframes) = (column(wanted, |(symbol, _)| *symbol), column(wanted, |(_, timeframe)| *timeframe));
-    let found: Vec<Stream> = tx.query(FIND, &[&symbols, &timeframes]).await?;
+    let found = find(tx, wanted).await?;
     if found.len() == wanted.len() {
         return Ok(found);
     }
+    let (symbols, timeframes) = (column(wanted, |(symbol, _)| *symbol), column(wanted, |(_, timeframe)| *timeframe));
     tx.execute(NEW_SYMBOLS, &[&symbols]).await?;
     tx.execute(NEW_STREAMS, &[&symbols, &timeframes]).await?;
-    tx.query(FIND, &[&symbols, &timeframes]).await
+    find(tx, wanted).await
 }

@@ -2,13 +2,16 @@
 //!
 //! The API stores input through this crate too, then wakes the dispatcher's process.
 
+mod archive;
 pub mod bars;
 mod commands;
 mod cutter;
+pub mod erasure;
 mod feed;
 mod gauges;
 mod intake;
 mod refusal;
+pub mod restart;
 pub mod roster;
 pub mod steering;
 pub mod universes;
@@ -59,7 +62,13 @@ pub async fn run(role: Role) -> Result<()> {
         };
         Ok(())
     });
+    let mut is_first = true;
     let watch = role.repeat("watch", GAUGE_INTERVAL, async || {
+        if is_first {
+            archive::dismiss_earlier(&role.db).await?;
+            is_first = false;
+        }
+        archive::tidy(&role.db).await?;
         steering::pause_disputed(&role.db).await?;
         gauges::refresh(&role.db).await
     });

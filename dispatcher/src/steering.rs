@@ -9,7 +9,7 @@ use picket_trading::{Account, AccountId, BarNumber, ChunkId, Command, Member, Pa
 
 use crate::commands::{self, Due};
 use crate::roster::store_script;
-use crate::{Refusal, feed};
+use crate::{Refusal, archive, feed};
 
 row! {
     /// One strategy that a name stands for.
@@ -80,7 +80,7 @@ pub async fn steer(db: &Db, name: &str, steer: Steer) -> Result<Steered, Refusal
         Steer::Resume => [rejoins(&mut tx, &targets).await?, by_chunk(&targets, Command::Resume)].concat(),
         Steer::Stop { flatten, now } => {
             if now {
-                halt(&mut tx, &targets, next_bar).await?;
+                halt(&mut tx, &column(&targets, |target| target.account)).await?;
             }
             [rejoins(&mut tx, &targets).await?, by_chunk(&targets, |accounts| Command::Stop { accounts, flatten })]
                 .concat()
@@ -108,11 +108,7 @@ pub async fn steer(db: &Db, name: &str, steer: Steer) -> Result<Steered, Refusal
             if let Some(running) = targets.iter().find(|target| !target.stopped) {
                 return conflict("not_stopped", format!("{:?} must be stopped before it is archived", running.name));
             }
-            tx.execute(
-                "UPDATE qd_accounts SET archived = true, revision = $1 WHERE id = ANY($2)",
-                &[&revision, &column(&targets, |target| target.account)],
-            )
-            .await?;
+            archive::archive(&mut tx, revision, &column(&targets, |target| target.account), false).await?;
             Vec::new()
         }
     };
@@ -150,10 +146,13 @@ fn by_chunk(targets: &[Target], mut command: impl FnMut(Vec<AccountId>) -> Comma
 }
 
 /// A worker reads these before each turn, and stores the bar on which it obeyed as a verdict.
-async fn halt(tx: &mut Session, targets: &[Target], until: BarNumber) -> picket_platform::Result<u64> {
-    const HALT: &str = "INSERT INTO qd_halts (until_bar, chunk_id, account_id) SELECT $1, * FROM unnest($2, $3) ON CONFLICT DO NOTHING";
-    let (chunks, accounts) = (column(targets, |target| target.chunk), column(targets, |target| target.account));
-    tx.execute(HALT, &[&until, &chunks, &accounts]).await
+pub(crate) async fn halt(tx: &mut Session, accounts: &[AccountId]) -> picket_platform::Result<u64> {
+    const HALT: &str = "
+        INSERT INTO qd_halts (chunk_id, until_bar, account_id)
+        SELECT s.chunk_id, t.length, s.account_id
+        FROM qd_strategies s JOIN qd_sweeps w ON w.id = s.sweep_id JOIN qd_streams t ON t.id = w.stream_id
+        WHERE s.account_id = ANY($1) ON CONFLICT DO NOTHING";
+    tx.execute(HALT, &[&accounts]).await
 }
 
 /// Restarts disputed strategies from their books, which the gateway has frozen.

@@ -31,7 +31,7 @@ impl Checkpoint {
         debug_assert_eq!(message.number, self.cursor + 1, "a batch runs on the state before it");
         if self.offered < message.number {
             (self.offered, self.had_arrears) = (message.number, self.chunks.waiting().next().is_some());
-            self.chunks.offer(message.body()?)?;
+            self.chunks.offer(message.body()?);
         }
         Ok(())
     }
@@ -93,7 +93,9 @@ async fn restore_arrears(
     }
     for stored in sent_commands(snapshot, &wanted).await? {
         let Arrear { stream_id, end_bar, .. } = arrears[&stored.chunk];
-        amend(restored, stored.chunk, |chunks| chunks.receive(stream_id, end_bar, stored.decode()?));
+        amend(restored, stored.chunk, |chunks| {
+            stored.decode().map(|command| chunks.receive(stream_id, end_bar, command))
+        });
     }
     Ok(())
 }
@@ -130,10 +132,18 @@ pub(crate) struct NewState {
     pub state: ChunkState,
 }
 
+/// A chunk that every strategy has left is removed.
 pub(crate) async fn write(tx: &mut Session, lane: &Lane, changes: &[&NewState]) -> Result<()> {
     const WRITE: &str = "
         INSERT INTO qd_checkpoints (lane, format, shard, chunk_id, stream_id, state) SELECT $1, $2, * FROM unnest($3, $4, $5, $6)
         ON CONFLICT (lane, shard, chunk_id) DO UPDATE SET format = excluded.format, state = excluded.state";
+    const REMOVE: &str =
+        "DELETE FROM qd_checkpoints WHERE lane = $1 AND (shard, chunk_id) IN (SELECT id % 128, id FROM unnest($2) id)";
+    let (emptied, changes): (Vec<&NewState>, Vec<_>) = changes.iter().partition(|change| change.state.size() == 0);
+    let changes = &changes;
+    if !emptied.is_empty() {
+        tx.execute(REMOVE, &[&lane.key(), &column(emptied, |change| change.chunk)]).await?;
+    }
     if changes.is_empty() {
         return Ok(());
     }

@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::time::Duration;
 
 use picket_platform::arrears::Arrear;
-use picket_platform::{Error, Result};
 use picket_proto::{Batch, ChunkCommand};
 use picket_runner::Backlog;
 use picket_strategy::{ChunkState, StateError};
@@ -46,6 +45,10 @@ impl Chunks {
         self.0.insert(id, chunk);
     }
 
+    pub fn remove(&mut self, id: ChunkId) {
+        self.0.remove(&id);
+    }
+
     pub fn get_mut(&mut self, id: ChunkId) -> Option<&mut Chunk> {
         self.0.get_mut(&id)
     }
@@ -55,7 +58,7 @@ impl Chunks {
     }
 
     /// Adds a batch to the backlogs.
-    pub fn offer(&mut self, batch: Batch) -> Result<()> {
+    pub fn offer(&mut self, batch: Batch) {
         let fed = batch.stretches.iter().filter(|stretch| !stretch.bars.is_empty());
         let fed: BTreeMap<_, _> = fed.map(|stretch| (stretch.stream, stretch.bars.clone())).collect();
         for chunk in self.0.values_mut() {
@@ -67,25 +70,20 @@ impl Chunks {
             }
         }
         for stretch in batch.stretches {
-            stretch
-                .commands
-                .into_iter()
-                .try_for_each(|command| self.receive(stretch.stream, stretch.bars.end, command))?;
+            stretch.commands.into_iter().for_each(|command| self.receive(stretch.stream, stretch.bars.end, command));
         }
-        Ok(())
     }
 
     /// Adds a command to its chunk's backlog. The stream's bars have been sent up to `end`.
-    pub fn receive(&mut self, stream: StreamId, end: BarNumber, command: ChunkCommand) -> Result<()> {
+    pub fn receive(&mut self, stream: StreamId, end: BarNumber, command: ChunkCommand) {
         if let Command::Start(start) = &command.command {
             let accounts: Vec<_> = start.members.iter().map(|member| member.account).collect();
             self.0.insert(command.chunk, Chunk::new(stream, start.sweep, &accounts));
         }
-        let unknown = || Error::Inconsistent(format!("chunk {} was never started", command.chunk));
-        let chunk = self.0.get_mut(&command.chunk).ok_or_else(unknown)?;
+        // All of its strategies may have left.
+        let Some(chunk) = self.0.get_mut(&command.chunk) else { return };
         let [next, end] = [command.from_bar, end].map(Waypoint::before);
         chunk.backlog.get_or_insert_with(|| Backlog::new(next, end)).push(command);
-        Ok(())
     }
 
     pub fn arrears(&self) -> impl Iterator<Item = Arrear> {

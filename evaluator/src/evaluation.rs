@@ -70,7 +70,7 @@ impl Evaluated {
         self.evaluations += outcome.evaluations;
         self.load += outcome.usage.load;
         if let Some(state) = outcome.state {
-            chunk.state = Some(state.clone());
+            (chunk.size, chunk.state) = (state.size() as u32, Some(state.clone()));
             self.changes.push(NewState { stream: job.stream, chunk: job.chunk, state });
         }
         let backlog = chunk.backlog.as_mut().expect("the job came from it");
@@ -78,6 +78,7 @@ impl Evaluated {
         let to = backlog.next;
         chunk.backlog.take_if(|backlog| backlog.is_empty());
 
+        let opens = job.state.is_none() && chunk.state.is_some();
         // A job that begins or ends inside a bar has given its accounts different bars.
         let (first, end) = (chunk.accounts.start, chunk.accounts.end);
         let mut cuts = [first, from.account.clamp(first, end), to.account.clamp(first, end), end];
@@ -85,8 +86,8 @@ impl Evaluated {
         for [first, end] in cuts.array_windows().copied().filter(|[first, end]| first < end) {
             let (accounts, bars) = (first..end, from.bar_of(first)..to.bar_of(first));
             let intents: Vec<_> = outcome.intents.extract_if(.., |intent| accounts.contains(&intent.account)).collect();
-            if !bars.is_empty() || !intents.is_empty() {
-                self.intents.stretches.push(IntentStretch { stream: job.stream, accounts, bars, intents });
+            if opens || !bars.is_empty() || !intents.is_empty() {
+                self.intents.stretches.push(IntentStretch { stream: job.stream, accounts, opens, bars, intents });
             }
         }
         debug_assert!(outcome.intents.is_empty(), "a chunk's intents are those of its accounts");

@@ -94,15 +94,15 @@ async fn write_logs<'a>(tx: &mut Session, logs: impl Iterator<Item = &'a LogLine
 pub(crate) async fn halts(
     session: &mut Session,
     from: &BTreeMap<ChunkId, BarNumber>,
-) -> Result<BTreeMap<ChunkId, Vec<AccountId>>> {
+) -> Result<BTreeMap<ChunkId, Vec<(AccountId, BarNumber)>>> {
     const HALTS: &str = "
-        SELECT w.chunk, h.account FROM unnest($1, $2) w (chunk, bar),
-            LATERAL (SELECT account_id AS account FROM qd_halts WHERE chunk_id = w.chunk AND until_bar > w.bar OFFSET 0) h";
-    row! { struct Halt { chunk: ChunkId, account: AccountId } }
+        SELECT w.chunk, h.* FROM unnest($1, $2) w (chunk, bar),
+            LATERAL (SELECT account_id AS account, from_bar FROM qd_halts WHERE chunk_id = w.chunk AND until_bar > w.bar OFFSET 0) h";
+    row! { struct Halt { chunk: ChunkId, account: AccountId, from_bar: BarNumber } }
     let (chunks, bars) = (column(from.keys(), |chunk| *chunk), column(from.values(), |bar| *bar));
     let mut halts = BTreeMap::<ChunkId, Vec<_>>::new();
-    for Halt { chunk, account } in session.query(HALTS, &[&chunks, &bars]).await? {
-        halts.entry(chunk).or_default().push(account);
+    for Halt { chunk, account, from_bar } in session.query(HALTS, &[&chunks, &bars]).await? {
+        halts.entry(chunk).or_default().push((account, from_bar));
     }
     Ok(halts)
 }

@@ -9,6 +9,7 @@ mod checkpoint;
 mod chunks;
 mod congestion;
 mod costs;
+pub mod erasure;
 mod evaluation;
 mod heartbeat;
 mod inbox;
@@ -53,6 +54,8 @@ struct Evaluator {
     receiver: Receiver,
     shards: Shards,
     runner: Runner,
+    /// Of the history that the runner has cached.
+    rewrites: u64,
     schedule: Schedule,
     congestion: Congestion,
     costs: Costs,
@@ -82,6 +85,7 @@ pub async fn run(role: Role, fleet: Fleet, program: PathBuf) -> Result<(), Error
         heartbeat,
         receiver,
         runner,
+        rewrites: 0,
         schedule: Schedule::new(),
         congestion: Congestion::default(),
         costs: Costs::new(),
@@ -111,6 +115,9 @@ impl Evaluator {
         let wait = [self.shards.next_attempt(), seeding].into_iter().flatten().fold(IDLE_TURN, Duration::min);
         let ready = self.receiver.ready(wait).await?;
         self.shards.follow(&self.role.db, &mut self.receiver, self.heartbeat.renewal()).await?;
+        if std::mem::replace(&mut self.rewrites, self.shards.rewrites()) != self.rewrites {
+            self.runner.forget();
+        }
         let (mut leading, mut shadowing) = (Cursors::new(), Cursors::new());
         for shard in ready {
             match self.shards.get(shard).map(|held| (held.restoration.clone(), held.lease.role, held.checkpoint.cursor))

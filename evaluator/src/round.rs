@@ -164,6 +164,9 @@ impl Evaluator {
                 self.costs.add(&outcome.usage.costs);
             }
             evaluated.add(chunk, from, &job, outcome);
+            if chunk.size == 0 {
+                work.held.checkpoint.chunks.remove(job.chunk);
+            }
         }
         Ok((done.into_values().collect(), strikes))
     }

@@ -7,7 +7,7 @@ use picket_platform::db::Db;
 use picket_platform::hop::{Lane, Receiver};
 use picket_platform::lease::{self, Lease, LeaseRole};
 use picket_platform::worker::Worker;
-use picket_platform::{Result, crash};
+use picket_platform::{Result, crash, market};
 use picket_trading::Shard;
 
 use crate::checkpoint::{self, Checkpoint};
@@ -42,15 +42,21 @@ pub(crate) struct Shards {
     held: BTreeMap<Shard, Held>,
     /// Set while an assigned shard is not held.
     next_attempt: Option<Instant>,
+    rewrites: u64,
 }
 
 impl Shards {
     pub fn new(worker: &Worker) -> Self {
-        Self { worker: worker.clone(), held: BTreeMap::new(), next_attempt: None }
+        Self { worker: worker.clone(), held: BTreeMap::new(), next_attempt: None, rewrites: 0 }
     }
 
     pub fn get(&self, shard: Shard) -> Option<&Held> {
         self.held.get(&shard)
+    }
+
+    /// [`market::rewrites`], as of the last acquisition. Mending ends every lease, so no held one is older than that.
+    pub fn rewrites(&self) -> u64 {
+        self.rewrites
     }
 
     pub fn any_lease(&self) -> Option<Lease> {
@@ -123,6 +129,7 @@ impl Shards {
         if leases.is_empty() {
             return Ok(Vec::new());
         }
+        self.rewrites = market::rewrites(&mut tx).await?;
         crash::point("evaluator.acquiring");
         tx.commit().await?;
         crash::point("evaluator.acquired");

@@ -1,6 +1,7 @@
 //! The ledger books each trade once, keeps positions at average cost, and ranks the accounts.
 
 pub mod books;
+pub mod erasure;
 mod gauges;
 mod intake;
 pub mod leaderboard;

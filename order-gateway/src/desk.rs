@@ -34,8 +34,10 @@ pub enum DeskReply {
     UnknownSymbol,
     /// The idempotency key was used for another order.
     KeyReused,
-    /// No such order, or no such trader.
+    /// No such order.
     NotFound,
+    /// The trader's book is gone, cannot be read, or has yet to meet the bars that it missed for that.
+    NoBook,
 }
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -109,7 +111,7 @@ async fn serve(db: &Db, requests: &[(AccountId, Errand)]) -> Result<Vec<DeskRepl
         })
     };
     let mut tx = db.begin().await?;
-    let mut books = trader_books::lock(&mut tx, &column(requests, |(account, _)| *account)).await?;
+    let mut books = trader_books::lock(&mut tx, &column(requests, |(account, _)| *account)).await?.books;
     // Read after the lock: the time and the newest bar are what these requests arrived after.
     let (symbols, now) = symbols(&mut tx, &column(placed(), |(_, order, _)| order.symbol.as_str())).await?;
     let needed: Vec<_> =
@@ -125,7 +127,7 @@ async fn serve(db: &Db, requests: &[(AccountId, Errand)]) -> Result<Vec<DeskRepl
     let arrival = |mark: &Mark| Arrival { after: mark.closed_at, at: now };
     let mut entries = Vec::new();
     let mut decide = |account: AccountId, request: &Errand| {
-        let book = &mut books.get_mut(&account).ok_or(DeskReply::NotFound)?.account;
+        let book = &mut books.get_mut(&account).ok_or(DeskReply::NoBook)?.account;
         match request {
             Errand::Place { order, key } => {
                 let mark = symbols.get(&order.symbol).and_then(|symbol| marks.get(symbol));

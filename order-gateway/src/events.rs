@@ -24,7 +24,7 @@ pub enum AccountEvent {
     Portfolio(PortfolioChange),
 }
 
-/// Up to `limit` committed events after number `after`, by number.
+/// Up to `limit` committed events after number `after`, or after those that have been pruned, by number.
 pub async fn read(
     session: &mut Session,
     account: AccountId,
@@ -35,7 +35,9 @@ pub async fn read(
     const PORTFOLIO: &str = "
         SELECT *, (SELECT name FROM qd_symbols WHERE id = symbol_id) AS symbol
         FROM qd_portfolio_events WHERE account_id = $1 AND place > $2 AND place <= $2 + $3";
-    let id = if feed == Feed::Orders { "number" } else { "place" };
+    let (id, last) = if feed == Feed::Orders { ("number", "last_event") } else { ("place", "last_place") };
+    let pruned = format!("SELECT {last} FROM qd_pruned_orders WHERE account_id = $1");
+    let after = after.max(session.optional(&pruned, &[&account]).await?.unwrap_or(0));
     let sql =
         format!("SELECT {id} AS id, * FROM qd_account_events WHERE account_id = $1 AND {id} > $2 AND {id} <= $2 + $3");
     let rows = session.query_with(&sql, &[&account, &after, &limit], |row| Ok(row.clone())).await?;
@@ -44,7 +46,9 @@ pub async fn read(
 
     let mut events = BTreeMap::new();
     for row in &rows {
-        events.insert(row.get("id")?, AccountEvent::Order(Box::new(as_it_was(&orders[&order_id(row)?], row)?)));
+        // It may just have been pruned.
+        let Some(order) = orders.get(&order_id(row)?) else { continue };
+        events.insert(row.get("id")?, AccountEvent::Order(Box::new(as_it_was(order, row)?)));
     }
     if feed == Feed::OrdersAndPortfolio {
         let change = |row: &Row| {

@@ -5,8 +5,10 @@
 //! [`Desk`], which runs inside the API's process.
 
 mod desk;
+pub mod erasure;
 pub mod events;
 mod fence;
+mod missed_bars;
 pub mod orders;
 mod scenes;
 mod strategies;
@@ -27,6 +29,8 @@ pub use self::trader_books::open_book;
 
 /// How soon traders' orders meet a new bar: while bars keep coming, and after a lull.
 const MATCH_INTERVALS: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(500)];
+/// Between attempts on a trader's book that could not be read.
+const MISSED_INTERVAL: Duration = Duration::from_secs(5);
 
 pub async fn run(role: Role) -> Result<()> {
     let mut intake = Intake::start(&role)?;
@@ -37,6 +41,7 @@ pub async fn run(role: Role) -> Result<()> {
             tokio::time::sleep(lull.pause(trader_matching::catch_up(&role).await?)).await;
             Ok(())
         }),
+        role.repeat("missed bars", MISSED_INTERVAL, async || missed_bars::catch_up(&role).await),
     );
     tokio::join!(intake.close(), role.kafka.flush());
     Ok(())

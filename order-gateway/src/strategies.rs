@@ -81,10 +81,11 @@ impl Intake {
         let mut work = Vec::new();
         for run in messages.chunk_by(|a, b| a.shard == b.shard) {
             let shard = run[0].shard;
-            let books = self.books.remove(&shard).expect("its cursor came from them");
+            let mut books = self.books.remove(&shard).expect("its cursor came from them");
             debug_assert_eq!(run[0].number, books.cursor + 1, "intents meet the books that came before them");
             let bodies = run.iter().map(Message::body::<Intents>).collect::<Result<Vec<_>>>()?;
-            let stretches = bodies.into_iter().flat_map(|body| body.stretches).collect();
+            let stretches: Vec<_> = bodies.into_iter().flat_map(|body| body.stretches).collect();
+            stretches.iter().for_each(|stretch| books.reopen(stretch));
             work.push(Work { shard, books, messages: run.to_vec(), stretches, changes: Changes::default() });
         }
 
@@ -133,7 +134,8 @@ impl Intake {
         self.receiver.applied(&messages);
 
         orders::count(&entries);
-        for Work { shard, books, changes, .. } in work {
+        for Work { shard, mut books, changes, .. } in work {
+            books.drop_retired(&changes);
             for (account, Dispute { bar, detail }) in
                 changes.disputes.iter().filter_map(|(account, dispute)| Some((account, dispute.as_ref()?)))
             {

@@ -31,6 +31,8 @@ pub(crate) struct Changes {
     books: BTreeSet<(StreamId, AccountId)>,
     /// `None` ends a dispute.
     pub disputes: BTreeMap<AccountId, Option<Dispute>>,
+    /// Each with the first bar that it does not meet.
+    retired: BTreeMap<(StreamId, AccountId), BarNumber>,
 }
 
 pub(crate) struct Dispute {
@@ -43,9 +45,23 @@ impl ShardBooks {
         self.streams.get(&stream).is_some_and(|books| books.contains_key(&account))
     }
 
+    /// Drops the books of accounts that start again. It comes before anything else of the round.
+    pub fn reopen(&mut self, stretch: &IntentStretch) {
+        if let Some(books) = self.streams.get_mut(&stretch.stream).filter(|_| stretch.opens) {
+            books.extract_if(stretch.accounts.clone(), |_, _| true).for_each(|(id, _)| _ = self.disputed.remove(&id));
+        }
+    }
+
+    /// Call it after the commit.
+    pub fn drop_retired(&mut self, changes: &Changes) {
+        for (stream, account) in changes.retired.keys() {
+            self.streams.entry(*stream).or_default().remove(account);
+        }
+    }
+
     /// What a stretch needs, with the moment before it, at whose close its first intents were made. So it
     /// overlaps the span of the stretch before, and shares the symbols that are new in that one.
-    pub fn span(&self, IntentStretch { stream, accounts, bars, intents }: &IntentStretch) -> Span {
+    pub fn span(&self, IntentStretch { stream, accounts, bars, intents, .. }: &IntentStretch) -> Span {
         let books = self.streams.get(stream).into_iter().flat_map(|books| books.range(accounts.clone()));
         let mut symbols = BTreeSet::new();
         symbols.extend(books.flat_map(|(_, book)| book.each_symbol()));
@@ -75,15 +91,22 @@ impl ShardBooks {
         let mut reports = Vec::new();
         for (&account, book) in books.range_mut(stretch.accounts.clone()) {
             let own = intents.get(&account).map_or(&[][..], Vec::as_slice);
-            if own.is_empty() && !is_eventful && book.is_at_rest() {
+            if own.is_empty() && !is_eventful && book.is_at_rest()
+                || changes.retired.contains_key(&(stretch.stream, account))
+            {
                 continue;
             }
             // A bar can age, trigger or move an order, or change a loan, without a report. An intent always counts.
             let before = own.is_empty().then(|| book.clone());
             let mut own = own.iter().peekable();
             let mut disputed = self.disputed.contains(&account);
-            for number in BarNumber::each(&(stretch.bars.start..stretch.bars.end + 1)) {
+            'bars: for number in BarNumber::each(&(stretch.bars.start..stretch.bars.end + 1)) {
                 while let Some(intent) = own.next_if(|intent| intent.from_bar == number) {
+                    if intent.action == Action::Retire {
+                        changes.retired.insert((stretch.stream, account), number);
+                        changes.disputes.extend(std::mem::take(&mut disputed).then_some((account, None)));
+                        break 'bars;
+                    }
                     disputed = judge(book, disputed, intent, scene(number - 1), &mut reports, changes);
                 }
                 // A frozen book has no orders of its own, but what it holds still splits, pays and ends.
@@ -143,7 +166,7 @@ fn judge(
 pub(crate) async fn load(db: &Db, shards: &[Shard]) -> Result<BTreeMap<Shard, ShardBooks>> {
     const BOOKS: &str = "
         SELECT b.shard, b.stream_id AS stream, account_id AS account, d.account_id IS NOT NULL AS disputed, b.format, b.book
-        FROM qd_strategy_books b LEFT JOIN qd_disputes d USING (account_id) WHERE b.shard = ANY($1)";
+        FROM qd_strategy_books b LEFT JOIN qd_disputes d USING (account_id) WHERE b.shard = ANY($1) AND b.retired_bar IS NULL";
     row! { struct StoredBook { shard: Shard, stream: StreamId, account: AccountId, disputed: bool, book: Account } }
     let mut snapshot = db.snapshot().await?;
     let cursors = cursor::read(&mut snapshot, Hop::Intents).await?;
@@ -178,8 +201,9 @@ pub(crate) async fn open(
 
 pub(crate) async fn write(tx: &mut Session, shards: &[(Shard, &ShardBooks, &Changes)]) -> Result<()> {
     const BOOKS: &str = "
-        INSERT INTO qd_strategy_books (format, shard, stream_id, account_id, book) SELECT $1, * FROM unnest($2, $3, $4, $5)
-        ON CONFLICT (shard, account_id) DO UPDATE SET format = excluded.format, book = excluded.book";
+        INSERT INTO qd_strategy_books (format, shard, stream_id, account_id, book, retired_bar)
+        SELECT $1, * FROM unnest($2, $3, $4, $5, $6)
+        ON CONFLICT (shard, account_id) DO UPDATE SET format = excluded.format, book = excluded.book, retired_bar = excluded.retired_bar";
     const DISPUTES: &str = "
         WITH change AS (SELECT * FROM unnest($1, $2, $3) d (account_id, bar, detail)),
              ended AS (DELETE FROM qd_disputes WHERE account_id IN (SELECT account_id FROM change WHERE bar IS NULL))
@@ -190,10 +214,17 @@ pub(crate) async fn write(tx: &mut Session, shards: &[(Shard, &ShardBooks, &Chan
         stream: StreamId,
         account: AccountId,
         book: &'a Account,
+        retired: Option<BarNumber>,
     }
     let mut changed = Vec::new();
     for &(shard, books, changes) in shards {
-        let one = |&(stream, account)| Changed { shard, stream, account, book: &books.streams[&stream][&account] };
+        let one = |&(stream, account)| Changed {
+            shard,
+            stream,
+            account,
+            book: &books.streams[&stream][&account],
+            retired: changes.retired.get(&(stream, account)).copied(),
+        };
         changed.extend(changes.books.iter().map(one));
     }
     if !changed.is_empty() {
@@ -205,6 +236,7 @@ pub(crate) async fn write(tx: &mut Session, shards: &[(Shard, &ShardBooks, &Chan
                 &column(&changed, |c| c.stream),
                 &column(&changed, |c| c.account),
                 &column(&changed, |c| c.book.encode()),
+                &column(&changed, |c| c.retired),
             ],
         )
         .await?;

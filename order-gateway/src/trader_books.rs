@@ -31,24 +31,48 @@ pub async fn open_book(tx: &mut Session, account: AccountId, cash: Money, terms:
     .map(drop)
 }
 
-pub(crate) async fn lock(tx: &mut Session, accounts: &[AccountId]) -> Result<TraderBooks> {
-    lock_where(tx, "account_id = ANY($1)", &accounts).await
+/// A book that is behind the symbols' cursors is in neither.
+#[derive(Default)]
+pub(crate) struct Locked {
+    pub books: TraderBooks,
+    /// Each with the reason.
+    pub unreadable: BTreeMap<AccountId, String>,
+}
+
+pub(crate) async fn lock(tx: &mut Session, accounts: &[AccountId]) -> Result<Locked> {
+    lock_where(tx, "account_id = ANY($1) AND account_id NOT IN (SELECT account_id FROM qd_missed_bars)", &accounts)
+        .await
 }
 
 /// Locks the books that hold one of `symbols` or have orders in one.
-pub(crate) async fn lock_exposed(tx: &mut Session, symbols: &[SymbolId]) -> Result<TraderBooks> {
-    lock_where(tx, "symbols && $1", &symbols).await
+pub(crate) async fn lock_exposed(tx: &mut Session, symbols: &[SymbolId]) -> Result<Locked> {
+    lock_where(tx, "symbols && $1 AND account_id NOT IN (SELECT account_id FROM qd_missed_bars)", &symbols).await
 }
 
-async fn lock_where(tx: &mut Session, condition: &str, param: &dyn SqlParam) -> Result<TraderBooks> {
+/// Also one that is behind.
+pub(crate) async fn lock_any(tx: &mut Session, accounts: &[AccountId]) -> Result<Locked> {
+    lock_where(tx, "account_id = ANY($1)", &accounts).await
+}
+
+async fn lock_where(tx: &mut Session, condition: &str, param: &dyn SqlParam) -> Result<Locked> {
     let sql = format!(
         "SELECT account_id, last_event, last_place, format, book FROM qd_trader_books WHERE {condition} ORDER BY account_id FOR NO KEY UPDATE"
     );
-    let locked = |row: &Row| {
-        let book = fields!(row => TraderBook { account, stored: row.get("book")?, last_event, last_place });
-        Ok((row.get("account_id")?, book))
+    let mut locked = Locked::default();
+    let keep = |row: &Row| {
+        let id = row.get("account_id")?;
+        match row.get("account") {
+            Ok(account) => {
+                let book =
+                    fields!(row => TraderBook { account: account, stored: row.get("book")?, last_event, last_place });
+                locked.books.insert(id, book);
+            }
+            Err(error) => _ = locked.unreadable.insert(id, error.to_string()),
+        }
+        Ok(())
     };
-    Ok(tx.query_with(&sql, &[param], locked).await?.into_iter().collect())
+    tx.query_with(&sql, &[param], keep).await?;
+    Ok(locked)
 }
 
 /// Writes the books that changed, their orders, and the events.

@@ -11,10 +11,11 @@ use picket_platform::{Result, Role, crash, row};
 use picket_trading::{Price, Shard, SymbolId, Time};
 
 use crate::orders::{self, AccountChange};
-use crate::{trader_books, trades};
+use crate::trader_books::{self, Locked, TraderBooks};
+use crate::{missed_bars, trades};
 
 /// For each stream, in one transaction.
-const BARS_AT_ONCE: u64 = 256;
+pub(crate) const BARS_AT_ONCE: u64 = 256;
 
 row! {
     struct MatchCursor {
@@ -40,6 +41,11 @@ pub(crate) async fn follow(tx: &mut Session, marks: &[Mark]) -> Result<()> {
     .map(drop)
 }
 
+/// No cursor moves until commit.
+pub(crate) async fn hold(tx: &mut Session) -> Result<()> {
+    tx.execute("SELECT FROM qd_match_cursors ORDER BY symbol_id FOR NO KEY UPDATE", &[]).await.map(drop)
+}
+
 /// Returns whether there was anything new to look at.
 pub(crate) async fn catch_up(role: &Role) -> Result<bool> {
     // This runs all day, so it asks something cheaper to plan than the tape, and may be a false alarm.
@@ -61,7 +67,9 @@ async fn match_next(role: &Role) -> Result<bool> {
     let mut cursors: Vec<MatchCursor> = tx.query(LOCK, &[]).await?;
     let after = cursors.iter().map(|cursor| (cursor.symbol, cursor.closed_at)).collect();
     let (bars, all) = market::tape(&mut tx, &after, Some(BARS_AT_ONCE)).await?;
-    let mut books = trader_books::lock_exposed(&mut tx, &column(&bars, |bar| bar.symbol)).await?;
+    let Locked { mut books, unreadable } =
+        trader_books::lock_exposed(&mut tx, &column(&bars, |bar| bar.symbol)).await?;
+    missed_bars::leave_behind(&mut tx, &unreadable).await?;
     let mut backlog = outbox::backlog(&mut tx, Hop::Trades).await?;
     backlog.retain(|_, behind| *behind >= Hop::Trades.window());
     if !backlog.is_empty() {
@@ -75,33 +83,12 @@ async fn match_next(role: &Role) -> Result<bool> {
     // A symbol that a locked book has only just begun to trade has a cursor that is newer than our list.
     let mut prices: BTreeMap<SymbolId, Price> = tx.map("SELECT symbol_id, price FROM qd_match_cursors", &[]).await?;
 
-    let mut exposed = BTreeMap::<SymbolId, Vec<_>>::new();
-    for (id, book) in &books {
-        book.account.symbols().into_iter().for_each(|symbol| exposed.entry(symbol).or_default().push(*id));
-    }
-    let (mut by_shard, mut reports) = (BTreeMap::<Shard, Vec<AccountChange>>::new(), Vec::new());
-    for together in bars.chunk_by(|one, other| one.closed_at == other.closed_at) {
-        let mut concerned = BTreeMap::<_, Vec<_>>::new();
-        for closed in together.iter().map(TapeBar::closed) {
-            exposed
-                .get(&closed.symbol)
-                .into_iter()
-                .flatten()
-                .for_each(|id| concerned.entry(*id).or_default().push(closed));
-        }
-        for (account, own) in concerned {
-            let book = &mut books.get_mut(&account).expect("it is locked").account;
-            book.match_bars(&own, &|symbol| prices[&symbol], &mut reports);
-            let entries = reports.drain(..).map(|report| AccountChange { account, report, key: None });
-            by_shard.entry(Shard::of_trader(account)).or_default().extend(entries);
-        }
-        for TapeBar { symbol, closed_at, bar, .. } in together {
-            prices.insert(*symbol, bar.close);
-            let place = cursors.binary_search_by_key(symbol, |cursor| cursor.symbol);
-            let cursor = &mut cursors[place.expect("a bar comes of a cursor")];
-            debug_assert!(cursor.closed_at < *closed_at, "no bar is matched twice");
-            (cursor.closed_at, cursor.price) = (*closed_at, bar.close);
-        }
+    let by_shard = meet(&mut books, &bars, &mut prices);
+    for TapeBar { symbol, closed_at, bar, .. } in &bars {
+        let place = cursors.binary_search_by_key(symbol, |cursor| cursor.symbol);
+        let cursor = &mut cursors[place.expect("a bar comes of a cursor")];
+        debug_assert!(cursor.closed_at < *closed_at, "no bar is matched twice");
+        (cursor.closed_at, cursor.price) = (*closed_at, bar.close);
     }
 
     let outgoing = by_shard.iter().filter_map(|(shard, entries)| trades::message(*shard, &[], entries)).collect();
@@ -125,4 +112,35 @@ async fn match_next(role: &Role) -> Result<bool> {
     trades.publish(&role.kafka);
     orders::count(&entries);
     Ok(!all)
+}
+
+/// Takes the books through the bars. `prices` are from before them, and are brought up to date.
+pub(crate) fn meet(
+    books: &mut TraderBooks,
+    bars: &[TapeBar],
+    prices: &mut BTreeMap<SymbolId, Price>,
+) -> BTreeMap<Shard, Vec<AccountChange>> {
+    let mut exposed = BTreeMap::<SymbolId, Vec<_>>::new();
+    for (id, book) in &*books {
+        book.account.symbols().into_iter().for_each(|symbol| exposed.entry(symbol).or_default().push(*id));
+    }
+    let (mut by_shard, mut reports) = (BTreeMap::<Shard, Vec<AccountChange>>::new(), Vec::new());
+    for together in bars.chunk_by(|one, other| one.closed_at == other.closed_at) {
+        let mut concerned = BTreeMap::<_, Vec<_>>::new();
+        for closed in together.iter().map(TapeBar::closed) {
+            exposed
+                .get(&closed.symbol)
+                .into_iter()
+                .flatten()
+                .for_each(|id| concerned.entry(*id).or_default().push(closed));
+        }
+        for (account, own) in concerned {
+            let book = &mut books.get_mut(&account).expect("it is locked").account;
+            book.match_bars(&own, &|symbol| prices[&symbol], &mut reports);
+            let entries = reports.drain(..).map(|report| AccountChange { account, report, key: None });
+            by_shard.entry(Shard::of_trader(account)).or_default().extend(entries);
+        }
+        prices.extend(together.iter().map(|it| (it.symbol, it.bar.close)));
+    }
+    by_shard
 }

@@ -67,9 +67,7 @@ pub async fn acquire(tx: &mut Session, worker: &Worker, shards: &[Shard]) -> Res
         RETURNING shard, fencing_token AS token, role";
     lock(tx, &worker.fleet, shards).await?;
     let taken: Vec<Lease> = tx.query(TAKE, &[&worker.fleet.as_str(), &shards, &worker.id]).await?;
-    let authoritative =
-        column(taken.iter().filter(|lease| lease.role == LeaseRole::Authoritative), |lease| lease.shard);
-    stamp_unapplied_intents(tx, &authoritative).await?;
+    stamp_unapplied_intents(tx, &authoritative(&taken)).await?;
     Ok(taken)
 }
 
@@ -100,6 +98,21 @@ pub async fn release(db: &Db, fleet: &Fleet, held: &[Lease]) -> Result<()> {
         WHERE (shard, fleet) IN (SELECT shard, fleet FROM qd_strategy_shard_leases
                                  WHERE fleet = $1 AND fencing_token = ANY($2) ORDER BY shard FOR NO KEY UPDATE)";
     db.execute(RELEASE, &[&fleet.as_str(), &column(held, |lease| lease.token)]).await.map(drop)
+}
+
+/// Ends every lease, or those with this role. Each worker finds its token gone, and acquires and restores afresh.
+pub async fn end_all(tx: &mut Session, role: Option<LeaseRole>) -> Result<()> {
+    const END: &str = "
+        UPDATE qd_strategy_shard_leases SET owner = NULL, fencing_token = nextval('qd_fencing_tokens')
+        WHERE (shard, fleet) IN (SELECT shard, fleet FROM qd_strategy_shard_leases WHERE coalesce(role = $1, true)
+                                 ORDER BY shard, fleet FOR NO KEY UPDATE)
+        RETURNING shard, fencing_token AS token, role";
+    let ended: Vec<Lease> = tx.query(END, &[&role]).await?;
+    stamp_unapplied_intents(tx, &authoritative(&ended)).await
+}
+
+fn authoritative(leases: &[Lease]) -> Vec<Shard> {
+    column(leases.iter().filter(|lease| lease.role == LeaseRole::Authoritative), |lease| lease.shard)
 }
 
 /// The leases that name this worker, read without a lock.

@@ -1,4 +1,4 @@
-//! Reading stored bars, moments and prices. The dispatcher writes them, and they never change.
+//! Reading stored bars, moments and prices. The dispatcher writes them. Only mending changes one, and raises [`rewrites`].
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -9,6 +9,11 @@ use picket_trading::{
 
 use crate::db::{FromRow, Row, Session, column};
 use crate::{Error, Result, fields, row};
+
+/// While this is the same, whatever was read of a stream still holds.
+pub async fn rewrites(session: &mut Session) -> Result<u64> {
+    session.one("SELECT rewrites FROM qd_feed", &[]).await
+}
 
 row! {
     /// A symbol's latest price, and the stream that gives it.

@@ -46,6 +46,9 @@ fn write(command: &Command) -> wire::Command {
             Kind::Rejoin(wire::Rejoin { account: account.0, book: book.encode(), book_format: Account::FORMAT.into() })
         }
         Command::Stop { accounts, flatten } => Kind::Stop(wire::Stop { accounts: ids(accounts), flatten: *flatten }),
+        Command::Archive { accounts, at_once } => {
+            Kind::Archive(wire::Archive { accounts: ids(accounts), at_once: *at_once })
+        }
         Command::Update { script, members } => Kind::Update(wire::Update {
             script: script.0.to_vec(),
             members: members.iter().map(write_member).collect(),
@@ -84,6 +87,7 @@ pub(crate) fn read(command: wire::Command) -> Result<Command, DecodeError> {
             Box::new(Account::decode_format(rejoin.book_format, &rejoin.book)?),
         ),
         Kind::Stop(stop) => Command::Stop { accounts: ids(stop.accounts), flatten: stop.flatten },
+        Kind::Archive(archive) => Command::Archive { accounts: ids(archive.accounts), at_once: archive.at_once },
         Kind::Update(update) => {
             Command::Update { script: hash(update.script)?, members: all(update.members, read_member)? }
         }

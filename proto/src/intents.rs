@@ -23,6 +23,8 @@ pub struct IntentStretch {
     pub stream: StreamId,
     /// Only these of the stream's accounts have met the bars.
     pub accounts: Range<AccountId>,
+    /// They start here. A book that the gateway still holds for one is from before its bars were mended.
+    pub opens: bool,
     pub bars: Range<BarNumber>,
     /// Each account's are in the order in which it made them.
     pub intents: Vec<Intent>,
@@ -36,6 +38,7 @@ impl Body for Intents {
             stream: s.stream.0,
             first_account: s.accounts.start.0,
             end_account: s.accounts.end.0,
+            opens: s.opens,
             first_bar: s.bars.start.0,
             end_bar: s.bars.end.0,
             intents: s.intents.iter().map(write_intent).collect(),
@@ -50,7 +53,10 @@ impl Body for Intents {
 
 pub(crate) fn read(intents: wire::Intents) -> Result<Intents, DecodeError> {
     let stretches = all(intents.stretches, |s| {
-        if s.intents.iter().any(|intent| !(s.first_bar.max(1)..=s.end_bar).contains(&intent.from_bar)) {
+        // Any other action is taken at the close of the bar before.
+        let earliest =
+            |intent: &wire::Intent| s.first_bar.max(u64::from(intent.action != Some(WireAction::Retire(true))));
+        if s.intents.iter().any(|intent| !(earliest(intent)..=s.end_bar).contains(&intent.from_bar)) {
             return Err(DecodeError::Field("intent's bar"));
         }
         let accounts = s.first_account..s.end_account;
@@ -60,6 +66,7 @@ pub(crate) fn read(intents: wire::Intents) -> Result<Intents, DecodeError> {
         Ok(IntentStretch {
             stream: StreamId(s.stream),
             accounts: AccountId(accounts.start)..AccountId(accounts.end),
+            opens: s.opens,
             bars: BarNumber(s.first_bar)..BarNumber(s.end_bar),
             intents: all(s.intents, read_intent)?,
         })
@@ -91,6 +98,7 @@ fn write_intent(intent: &Intent) -> wire::Intent {
         Action::Cancel(order) => WireAction::Cancel(order.0),
         Action::CancelAll => WireAction::CancelAll(true),
         Action::Rejoin => WireAction::Rejoin(true),
+        Action::Retire => WireAction::Retire(true),
     };
     wire::Intent {
         account: intent.account.0,
@@ -125,6 +133,7 @@ fn read_intent(intent: wire::Intent) -> Result<Intent, DecodeError> {
         WireAction::Cancel(order) => Action::Cancel(OrderNumber(order)),
         WireAction::CancelAll(_) => Action::CancelAll,
         WireAction::Rejoin(_) => Action::Rejoin,
+        WireAction::Retire(_) => Action::Retire,
     };
     let believed = Belief { positions: crate::units(intent.believed_positions)?, cash: money(intent.believed_cash)? };
     Ok(Intent { account: AccountId(intent.account), from_bar: BarNumber(intent.from_bar), believed, action })

@@ -49,6 +49,11 @@ impl Runner {
         Self { sandbox: Arc::new(Mutex::new(Sandbox::new(program))), library: StoredLibrary::new(db) }
     }
 
+    /// Drops all that the sandbox has cached.
+    pub fn forget(&self) {
+        self.sandbox.lock().expect("no holder panics").stop();
+    }
+
     /// Returns each job with its outcome, and the strikes as they stand afterwards.
     pub async fn run(
         &self,

@@ -1,8 +1,9 @@
-//! `picket bars`: check a file, replay it, or follow a live feed.
+//! `picket bars`: check a file, replay it, follow a live feed, or mend what is stored.
 
 mod check;
 mod feed;
 mod file;
+mod mend;
 mod replay;
 mod sources;
 mod symbols;
@@ -36,6 +37,14 @@ pub enum Command {
     /// Follow an exchange's live bars
     #[command(subcommand)]
     Feed(Exchange),
+    /// Correct stored bars or fill gaps, and recompute the strategies that read them
+    #[command(
+        after_help = "Example:\n  picket bars mend right.csv --symbol SPY --yes --reason 'misplaced decimal point'"
+    )]
+    Mend(mend::MendArgs),
+    /// Remove a stream's bars, or some of them, and recompute the strategies that read them
+    #[command(after_help = "Example:\n  picket bars drop --symbol SPY --timeframe 1d --at 2024-07-04 --yes")]
+    Drop(mend::DropArgs),
 }
 
 #[derive(clap::Subcommand)]
@@ -49,6 +58,8 @@ pub async fn run(command: Command, output: Output) -> Result<()> {
     match command {
         Command::Check { path, format } => check::run(path, &format, output),
         Command::Replay(args) => replay::run(args, output).await,
+        Command::Mend(args) => mend::mend(args, output).await,
+        Command::Drop(args) => mend::drop(args, output).await,
         Command::Feed(Exchange::Binance(args)) => feed::run(args, output).await,
     }
 }

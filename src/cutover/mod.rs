@@ -118,7 +118,7 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
     duration.filter(|duration| *duration <= week).ok_or("write a duration of up to a week, such as 30s, 10m or 2h")
 }
 
-fn author(reason: &str) -> Author {
+pub fn author(reason: &str) -> Author {
     let user = nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten();
     let user = user.map_or_else(|| nix::unistd::getuid().to_string(), |user| user.name);
     let host = nix::unistd::gethostname().unwrap_or_default();

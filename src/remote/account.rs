@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::describe::{books, facts, or_blank};
 use crate::output::Output;
 use crate::sweep::AccountArgs;
+use crate::upkeep::{self, ConsentArgs};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -33,6 +34,15 @@ pub enum Command {
         /// The trader's or bot's account
         #[arg(value_parser = super::name)]
         name: String,
+    },
+    /// Delete the account, with its orders and trades
+    #[command(after_help = "Example:\n  picket account delete alice --yes")]
+    Delete {
+        /// The trader's or bot's account
+        #[arg(value_parser = super::name)]
+        name: String,
+        #[command(flatten)]
+        consent: ConsentArgs,
     },
     /// Show cash, positions and P&L
     #[command(after_help = "Examples:\n  picket account show alice\n  PICKET_TOKEN=$ALICES_TOKEN picket account show")]
@@ -74,6 +84,9 @@ pub async fn run(command: Command, client: &Client, output: Output) -> Result<()
         Command::Revoke { name } => {
             let account = client.revoke_token(&name).await?;
             output.show(&account, |_| format!("{name} now has no token; `picket account rotate` issues one."))
+        }
+        Command::Delete { name, consent } => {
+            output.show(&client.delete_account(&name, &consent.consent()).await?, upkeep::describe)
         }
         Command::Show { name } => {
             show(&client.profile(name.as_deref()).await?, &client.pnl(name.as_deref()).await?, output)

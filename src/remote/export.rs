@@ -43,7 +43,7 @@ pub async fn run(args: Args, client: &Client, output: Output) -> Result<()> {
         Export::Fills => render(&client.fills(name).await?, output, FILL, fill),
         Export::Orders => render(&client.orders(name).await?, output, ORDER, order),
         Export::Adjustments => render(&client.adjustments(name).await?, output, ADJUSTMENT, adjustment),
-        Export::Equity => render(&client.equity(name).await?, output, POINT, point),
+        Export::Equity => render(&client.equity(name).await?, output, POINT, |record| point(&record.point)),
     }?;
     match args.output {
         Some(file) => std::fs::write(&file, bytes).with_context(|| format!("cannot write {}", file.display())),

@@ -38,6 +38,13 @@ pub fn strategies(strategies: &[StrategyRecord]) -> String {
     list(["name", "symbol", "timeframe", "status", "params"], strategies, row, none)
 }
 
+pub fn archived(strategies: &[StrategyRecord]) -> String {
+    let row = |it: &StrategyRecord| {
+        cells([&format!("#{}", it.id), &it.name, &it.symbols(), &it.timeframe, &params(&it.params)])
+    };
+    list(["id", "name", "symbol", "timeframe", "params"], strategies, row, "No strategy is archived.")
+}
+
 pub fn shown(shown: &Shown) -> String {
     match shown {
         Shown::Strategy(detail) => strategy(detail),

@@ -16,6 +16,7 @@ use super::remote::account::OpeningArgs;
 use super::sweep::{SweepArgs, read_script};
 use crate::bars::SymbolList;
 use crate::remote::describe::or_blank;
+use crate::upkeep::{self, ConsentArgs};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -51,6 +52,9 @@ pub enum Command {
     List {
         /// Only the members of this sweep
         sweep: Option<String>,
+        /// List those that are archived instead, each with an id by which `fills` and `export` find it
+        #[arg(long)]
+        archived: bool,
     },
     /// Show a strategy's status, parameters and books, or sum up a sweep
     #[command(after_help = example("show idea-5"))]
@@ -107,6 +111,14 @@ pub enum Command {
     /// Take stopped strategies off lists and leaderboards, and free their names
     #[command(after_help = example("archive idea"))]
     Archive(Named),
+    /// Delete stopped or archived strategies, with all that they have done
+    #[command(after_help = example("delete idea --yes"))]
+    Delete {
+        #[command(flatten)]
+        named: Named,
+        #[command(flatten)]
+        consent: ConsentArgs,
+    },
     /// List a universe's symbols, or change them from its next moment
     #[command(after_help = example("symbols rotation --add QQQ,IWM --remove AIG"))]
     Symbols {
@@ -132,7 +144,7 @@ fn example(arguments: &str) -> String {
     format!("Example:\n  picket strategy {arguments}")
 }
 
-fn time(text: &str) -> Result<Time, &'static str> {
+pub fn time(text: &str) -> Result<Time, &'static str> {
     let in_utc = |_| jiff::tz::Offset::UTC.to_timestamp(text.parse()?).map(Time::from);
     text.parse().or_else(in_utc).map_err(|_| "write a time like 2024-03-01, 2024-03-01T14:30 or 2024-03-01T09:30-05:00")
 }
@@ -178,8 +190,9 @@ pub async fn run(command: Command, output: Output) -> Result<()> {
             let [add, remove] = [add, remove].map(|list| list.map_or_else(Vec::new, |list| list.0));
             output.show(&client()?.change_symbols(&name, &SymbolChange { add, remove }).await?, describe::universe)
         }
-        Command::List { sweep } => {
-            output.show(&client()?.strategies(sweep.as_deref()).await?, |all| describe::strategies(all))
+        Command::List { sweep, archived } => {
+            let describe = if archived { describe::archived } else { describe::strategies };
+            output.show(&client()?.strategies(sweep.as_deref(), archived).await?, |all| describe(all))
         }
         Command::Show(Named { name }) => output.show(&client()?.strategy(&name).await?, describe::shown),
         Command::Fills { name } => output.show(&client()?.fills(Some(&name)).await?, |fills| describe::fills(fills)),
@@ -200,8 +213,11 @@ pub async fn run(command: Command, output: Output) -> Result<()> {
             let update = Update { source, file_name, params: axes(&sweep), from };
             steered("Updated", client()?.update(&named.name, &update).await?, from)
         }
+        Command::Delete { named, consent } => {
+            output.show(&client()?.delete_strategy(&named.name, &consent.consent()).await?, upkeep::describe)
+        }
         Command::Archive(Named { name }) => output.show(&client()?.archive(&name).await?, |archived| {
-            format!("Archived {}. The trades stay in the books.", describe::count(archived.strategies))
+            format!("Archived {}. The trades stay in the books, and readable.", describe::count(archived.strategies))
         }),
     }
 }

@@ -15,3 +15,4 @@ mod scripts;
 mod stack;
 mod support;
 mod upgrade;
+mod upkeep;

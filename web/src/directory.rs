@@ -28,6 +28,19 @@ pub async fn account_named(db: &Db, name: &str) -> Answer<AccountId> {
     }))
 }
 
+/// Failing a listed account, the last that was archived under the name. An archived one is also `#ID`, which outlasts the name.
+pub async fn any_account_named(db: &Db, name: &str) -> Answer<AccountId> {
+    const ARCHIVED: &str = "
+        (SELECT id FROM qd_accounts WHERE archived AND name = $1 ORDER BY id DESC LIMIT 1)
+        UNION ALL SELECT id FROM qd_accounts WHERE archived AND id = $2 LIMIT 1";
+    let listed = account_named(db, name).await;
+    if listed.is_ok() {
+        return listed;
+    }
+    let id = name.strip_prefix('#').and_then(|id| id.parse::<i64>().ok());
+    db.optional(ARCHIVED, &[&name, &id]).await?.map_or(listed, Ok)
+}
+
 pub async fn profile(session: &mut Session, id: AccountId) -> Result<Profile> {
     const PROFILE: &str = "
         SELECT id, name, kind, board, shard, opening_cash, charge_ppm, charge_cap, charge_flat, slippage_ppm,
@@ -44,11 +57,27 @@ pub async fn profile(session: &mut Session, id: AccountId) -> Result<Profile> {
 /// All strategies, or those that `name` stands for, in the order in which they were added.
 pub async fn strategies(db: &Db, name: Option<&str>, after: Option<u64>, limit: u32) -> Result<Vec<StrategyRecord>> {
     let named = name.map(|_| format!("AND id IN {NAMED}")).unwrap_or_default();
-    select(db, &format!("id > $2 {named} ORDER BY id LIMIT $3"), &[&name, &after.unwrap_or_default(), &limit]).await
+    select(
+        db,
+        &format!("NOT archived AND id > $2 {named} ORDER BY id LIMIT $3"),
+        &[&name, &after.unwrap_or_default(), &limit],
+    )
+    .await
+}
+
+/// As [`strategies`], for those that are archived. Only a sweep's name picks among them.
+pub async fn archived(db: &Db, sweep: Option<&str>, after: Option<u64>, limit: u32) -> Result<Vec<StrategyRecord>> {
+    let named = sweep.map(|_| format!("AND id IN {NAMED}")).unwrap_or_default();
+    select(
+        db,
+        &format!("archived AND id > $2 {named} ORDER BY id LIMIT $3"),
+        &[&sweep, &after.unwrap_or_default(), &limit],
+    )
+    .await
 }
 
 pub async fn strategy(db: &Db, account: AccountId) -> Result<Option<StrategyRecord>> {
-    Ok(select(db, "id = $1", &[&account]).await?.pop())
+    Ok(select(db, "NOT archived AND id = $1", &[&account]).await?.pop())
 }
 
 /// Those that are quarantined, or paused by the gateway: how many, and the first `limit`.
@@ -68,7 +97,7 @@ async fn select(db: &Db, accounts: &str, params: &[&dyn SqlParam]) -> Result<Vec
     let sql = format!(
         "SELECT a.id, a.name, w.name AS sweep, y.name AS symbol, coalesce(u.size, 1) AS symbol_count, t.timeframe, w.first_bar, s.params::text,
                 v.status, v.reason, v.line, v.quarantined_at
-         FROM (SELECT id, name FROM qd_accounts WHERE kind = 'strategy' AND NOT archived AND {accounts}) a,
+         FROM (SELECT id, name FROM qd_accounts WHERE kind = 'strategy' AND {accounts}) a,
               LATERAL (SELECT * FROM qd_strategies WHERE account_id = a.id LIMIT 1) s,
               LATERAL (SELECT * FROM qd_strategy_status WHERE account_id = a.id LIMIT 1) v,
               qd_sweeps w LEFT JOIN qd_universes u USING (stream_id), qd_streams t, qd_symbols y

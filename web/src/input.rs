@@ -4,6 +4,7 @@ use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
+use picket_trading::Time;
 use serde::de::DeserializeOwned;
 
 use crate::http_error::{Answer, HttpError};
@@ -124,4 +125,10 @@ pub fn count(field: &str, value: u32, most: u32) -> Answer<u32> {
     } else {
         Err(HttpError::invalid(field, format!("must be from 1 to {most}")))
     }
+}
+
+pub fn storable(field: &str, time: Time) -> Answer<()> {
+    /// PostgreSQL cannot store some earlier times. This is the year 1.
+    const EARLIEST: Time = Time::from_seconds(-62_135_596_800);
+    if time < EARLIEST { Err(HttpError::invalid(field, format!("must not be before {EARLIEST}"))) } else { Ok(()) }
 }

@@ -50,8 +50,8 @@ pub async fn issue(session: &mut Session, account: AccountId) -> Result<String> 
     Ok(token)
 }
 
-pub async fn revoke(db: &Db, account: AccountId) -> Result<()> {
-    db.execute("DELETE FROM qd_tokens WHERE account_id = $1", &[&account]).await.map(drop)
+pub async fn revoke(session: &mut Session, account: AccountId) -> Result<()> {
+    session.execute("DELETE FROM qd_tokens WHERE account_id = $1", &[&account]).await.map(drop)
 }
 
 row! {

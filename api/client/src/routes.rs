@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use picket_api::{
-    Added, AdjustmentRecord, Author, BarsQuery, DeadLetter, Differences, DrillResult, FillRecord, GateWindow, Gates,
-    IDEMPOTENCY_KEY, Issued, LogRecord, Move, MoveTerms, NewAccount, NewBar, NewStrategy, Newest, OpenedLetter,
-    OrderForm, OrderId, OrderRecord, PAGE_ROWS, Paging, Passed, Pnl, Profile, RankQuery, Ranking, Sender, Settled,
-    Share, Shown, Standings, StandingsQuery, Steered, Stop, StrategyQuery, StrategyRecord, StreamSummary, SymbolChange,
-    SystemStatus, Tally, UniverseRecord, Update, Verification, VerifyQuery,
+    Act, Added, AdjustmentRecord, Author, BarsQuery, CURVE_POINTS, Consent, CurvePaging, DeadLetter, Differences,
+    DrillResult, DropBars, EquityRecord, FillRecord, GateWindow, Gates, IDEMPOTENCY_KEY, Issued, LogRecord, MendBars,
+    Move, MoveTerms, NewAccount, NewBar, NewStrategy, Newest, OpenedLetter, OrderForm, OrderId, OrderRecord, PAGE_ROWS,
+    Paging, Passed, Pnl, Profile, Prune, RankQuery, Ranking, Sender, Settled, Share, Shown, Standings, StandingsQuery,
+    Steered, Stop, StrategyQuery, StrategyRecord, StreamSummary, SymbolChange, SystemStatus, Tally, UniverseRecord,
+    Update, Verification, VerifyQuery,
 };
-use picket_figures::EquityPoint;
 use reqwest::Method;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -39,10 +39,19 @@ impl Client {
         path: &[&str],
         after: impl Fn(Option<&T>) -> Q,
     ) -> Result<Vec<T>> {
+        self.pages(path, PAGE_ROWS, after).await
+    }
+
+    async fn pages<T: DeserializeOwned, Q: Serialize>(
+        &self,
+        path: &[&str],
+        rows_each: u32,
+        after: impl Fn(Option<&T>) -> Q,
+    ) -> Result<Vec<T>> {
         let mut rows = Vec::new();
         loop {
             let page: Vec<T> = self.get_with(path, &after(rows.last())).await?;
-            let is_last = page.len() < PAGE_ROWS as usize;
+            let is_last = page.len() < rows_each as usize;
             rows.extend(page);
             if is_last {
                 return Ok(rows);
@@ -82,9 +91,10 @@ impl Client {
         self.post(&["strategies"], new).await
     }
 
-    pub async fn strategies(&self, sweep: Option<&str>) -> Result<Vec<StrategyRecord>> {
+    pub async fn strategies(&self, sweep: Option<&str>, archived: bool) -> Result<Vec<StrategyRecord>> {
         let after = |last: Option<&StrategyRecord>| StrategyQuery {
             sweep: sweep.map(Into::into),
+            archived,
             after: last.map(|last| last.id.0),
             limit: Some(PAGE_ROWS),
         };
@@ -163,8 +173,13 @@ impl Client {
         self.all(&account_path(name, &["adjustments"]), after).await
     }
 
-    pub async fn equity(&self, name: Option<&str>) -> Result<Vec<EquityPoint>> {
-        self.get(&account_path(name, &["equity"])).await
+    pub async fn equity(&self, name: Option<&str>) -> Result<Vec<EquityRecord>> {
+        let after = |last: Option<&EquityRecord>| CurvePaging {
+            after: last.map(|last| last.number),
+            limit: Some(CURVE_POINTS),
+            newest_first: false,
+        };
+        self.pages(&account_path(name, &["equity"]), CURVE_POINTS, after).await
     }
 
     /// The same `key` and order give the first order again.
@@ -248,5 +263,32 @@ impl Client {
 
     pub async fn record_drill(&self, result: &DrillResult) -> Result<DrillResult> {
         self.post(&["cutover", "drills"], result).await
+    }
+}
+
+/// Changing stored history.
+impl Client {
+    pub async fn mend_bars(&self, mend: &MendBars) -> Result<Act> {
+        self.post(&["bars", "mend"], mend).await
+    }
+
+    pub async fn drop_bars(&self, drop: &DropBars) -> Result<Act> {
+        self.post(&["bars", "drop"], drop).await
+    }
+
+    pub async fn delete_strategy(&self, name: &str, consent: &Consent) -> Result<Act> {
+        self.post(&["strategies", name, "delete"], consent).await
+    }
+
+    pub async fn delete_account(&self, name: &str, consent: &Consent) -> Result<Act> {
+        self.post(&["accounts", name, "delete"], consent).await
+    }
+
+    pub async fn prune(&self, prune: &Prune) -> Result<Act> {
+        self.post(&["prune"], prune).await
+    }
+
+    pub async fn acts(&self, limit: u32) -> Result<Vec<Act>> {
+        self.get_with(&["acts"], &Newest { limit: Some(limit) }).await
     }
 }

@@ -1,5 +1,6 @@
 //! What the ledger holds, and the checks of it.
 
+use picket_figures::EquityPoint;
 use picket_trading::{AdjustmentKind, Entry, Money, Price, Quantity, Side, Split, Time, TradeNumber};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
@@ -66,6 +67,14 @@ pub struct AdjustmentRecord {
     pub quantity: Quantity,
     /// What it added to cash.
     pub cash: Money,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct EquityRecord {
+    /// Counts the curve's points from 1.
+    pub number: u64,
+    #[serde(flatten)]
+    pub point: EquityPoint,
 }
 
 /// A change of a trader's cash or positions.

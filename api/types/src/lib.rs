@@ -16,12 +16,13 @@ mod problem;
 mod steering;
 mod strategies;
 mod universes;
+mod upkeep;
 
 pub use self::accounts::{AccountKind, Issued, NewAccount, Profile};
 pub use self::bars::{BarsQuery, NewBar, Passed, Sender, StreamSummary, Tally};
 pub use self::books::{
-    AdjustmentRecord, Check, Counts, EntryKind, FillRecord, Pnl, PortfolioChange, PositionRecord, PostTrade,
-    SymbolTotal, Verification, VerifyQuery,
+    AdjustmentRecord, Check, Counts, EntryKind, EquityRecord, FillRecord, Pnl, PortfolioChange, PositionRecord,
+    PostTrade, SymbolTotal, Verification, VerifyQuery,
 };
 pub use self::cutover::{
     Author, Difference, Differences, DrillResult, Gate, GateWindow, Gates, Move, MoveKind, MoveTerms, Share,
@@ -34,7 +35,7 @@ pub use self::operations::{
     WorkerProgress,
 };
 pub use self::orders::{EventsQuery, OrderForm, OrderId, OrderQuery, OrderRecord};
-pub use self::paging::{Newest, PAGE_ROWS, Paging};
+pub use self::paging::{CURVE_POINTS, CurvePaging, Newest, PAGE_ROWS, Paging};
 pub use self::problem::Problem;
 pub use self::steering::{Steered, Stop, Update};
 pub use self::strategies::{
@@ -42,6 +43,7 @@ pub use self::strategies::{
     SweepSummary, WarmUp,
 };
 pub use self::universes::{Awaited, SymbolChange, UniverseRecord};
+pub use self::upkeep::{Act, ActKind, BarChange, Consent, DropBars, Extent, MendBars, Prices, Prune};
 
 pub const PREFIX: &str = "/api/v1";
 pub const IDEMPOTENCY_KEY: &str = "Idempotency-Key";

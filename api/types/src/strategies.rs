@@ -55,6 +55,9 @@ pub struct StrategyQuery {
     /// Only the members of this sweep.
     #[param(nullable = false)]
     pub sweep: Option<String>,
+    /// Those that are archived, instead of the others.
+    #[serde(default)]
+    pub archived: bool,
     /// The `id` of the last row of the page before.
     #[param(nullable = false)]
     pub after: Option<u64>,

@@ -39,9 +39,12 @@ pub struct Tenure {
     pub until: Option<Time>,
 }
 
-/// `entries` come oldest first, and so do each symbol's tenures.
-pub fn tenures(entries: &[Entry]) -> Vec<Tenure> {
-    let (mut tenures, mut open) = (Vec::new(), BTreeMap::new());
+/// `entries` come oldest first, and so do each symbol's tenures. What is `held` before them counts from
+/// `since`, and is left as it is after them.
+pub fn tenures(held: &mut BTreeMap<SymbolId, Quantity>, since: Time, entries: &[Entry]) -> Vec<Tenure> {
+    let mut tenures = Vec::from_iter(held.keys().map(|&symbol| Tenure { symbol, from: since, until: None }));
+    let mut open: BTreeMap<_, _> =
+        held.iter().zip(0..).map(|((symbol, held), index)| (*symbol, (index, *held))).collect();
     for entry in entries.iter().filter(|entry| !entry.quantity().is_zero()) {
         let (index, held) = open.entry(entry.symbol()).or_insert_with(|| {
             tenures.push(Tenure { symbol: entry.symbol(), from: entry.time(), until: None });
@@ -53,6 +56,7 @@ pub fn tenures(entries: &[Entry]) -> Vec<Tenure> {
             open.remove(&entry.symbol());
         }
     }
+    *held = open.into_iter().map(|(symbol, (_, held))| (symbol, held)).collect();
     tenures
 }
 
@@ -90,11 +94,27 @@ pub struct EquityCurve {
 impl EquityCurve {
     /// `entries` come oldest first.
     pub fn new(opening_cash: Money, entries: &[Entry]) -> Self {
-        let mut legs = BTreeMap::<_, Leg>::new();
+        let mut curve = Self::carrying(opening_cash, []);
+        curve.extend(entries);
+        curve
+    }
+
+    /// For a curve that starts after some entries, of which only these sums are left.
+    pub fn carrying(opening_cash: Money, stakes: impl IntoIterator<Item = (SymbolId, Stake)>) -> Self {
+        let leg = |stake: Stake| {
+            let net_pnl = if stake.quantity.is_zero() { -stake.paid } else { Money::ZERO };
+            Leg { waiting: VecDeque::new(), stake, net_pnl }
+        };
+        let legs: BTreeMap<_, _> = stakes.into_iter().map(|(symbol, stake)| (symbol, leg(stake))).collect();
+        let equity = opening_cash + legs.values().map(|leg| leg.net_pnl).sum();
+        Self { equity, peak: equity, legs }
+    }
+
+    /// Takes further entries, before the closes that follow them.
+    pub fn extend(&mut self, entries: &[Entry]) {
         for entry in entries {
-            legs.entry(entry.symbol()).or_default().waiting.push_back(*entry);
+            self.legs.entry(entry.symbol()).or_default().waiting.push_back(*entry);
         }
-        Self { equity: opening_cash, peak: opening_cash, legs }
     }
 
     /// `closes` come in the order in which they closed. Those that closed together make one point,

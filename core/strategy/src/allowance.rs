@@ -127,12 +127,15 @@ impl Meter {
     }
 
     /// `accounts` are the chunk's, in order.
-    pub fn end_job(&mut self, accounts: impl Iterator<Item = AccountId>) -> Usage {
+    pub fn name_costs(&mut self, accounts: impl Iterator<Item = AccountId>) {
+        let is_notable = |(_, cost): &(_, Cost)| !cost.cpu.is_zero() || cost.orders >= NOTABLE_ORDERS;
+        self.job.costs = accounts.zip(self.costs.drain(..)).filter(is_notable).collect();
+    }
+
+    pub fn end_job(&mut self) -> Usage {
         self.look_at_clock();
         self.load += self.job.load;
-        let is_notable = |(_, cost): &(_, Cost)| !cost.cpu.is_zero() || cost.orders >= NOTABLE_ORDERS;
-        let costs = accounts.zip(self.costs.drain(..)).filter(is_notable).collect();
-        Usage { cpu: cpu_time() - self.job_began, costs, ..std::mem::take(&mut self.job) }
+        Usage { cpu: cpu_time() - self.job_began, ..std::mem::take(&mut self.job) }
     }
 
     fn look_at_clock(&mut self) {

@@ -32,6 +32,10 @@ pub enum Mode {
     Running,
     Paused,
     Stopped,
+    /// Stopped, and leaving once it has no open order.
+    Archived,
+    /// It has left, and is dropped before the chunk is stored.
+    Gone,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -68,6 +72,10 @@ impl Strategy {
         self.mode == Mode::Running && !self.quarantined && !self.account.is_closed_out()
     }
 
+    pub fn is_stopped(&self) -> bool {
+        !matches!(self.mode, Mode::Running | Mode::Paused)
+    }
+
     /// Whether it holds something for its next call.
     pub fn has_news(&self) -> bool {
         !self.fills.is_empty() || !self.refusals.is_empty()
@@ -81,7 +89,7 @@ impl Strategy {
     /// Keeps for the script's next call what it may want to know.
     pub fn note(&mut self, report: &Report) {
         let Some(report) = report.order() else { return };
-        if self.mode == Mode::Stopped || self.account.is_closed_out() {
+        if self.is_stopped() || self.account.is_closed_out() {
             return;
         }
         self.fills.extend(report.state.fill());
@@ -125,7 +133,16 @@ impl Chunk {
         strategy.program = program;
         strategy.params = params.values().cloned().collect();
         (strategy.warm_up, strategy.waits_for) = (None, None);
+        self.drop_unused_programs();
+    }
 
+    pub fn drop_leavers(&mut self) {
+        if self.strategies.extract_if(.., |strategy| strategy.mode == Mode::Gone).count() > 0 {
+            self.drop_unused_programs();
+        }
+    }
+
+    fn drop_unused_programs(&mut self) {
         let old = std::mem::take(&mut self.programs);
         for strategy in &mut self.strategies {
             Arc::make_mut(strategy).program = intern(&mut self.programs, old[strategy.program].clone());

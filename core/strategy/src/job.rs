@@ -65,8 +65,8 @@ pub struct Job {
     pub inputs: Vec<Input>,
     /// Those that an earlier run of these inputs issued.
     pub verdicts: Vec<Verdict>,
-    /// The operator wants these stopped at once, so the next call of each meets a verdict.
-    pub halted: Vec<AccountId>,
+    /// The operator wants these stopped at once, so each one's next call from this bar on meets a verdict.
+    pub halted: Vec<(AccountId, BarNumber)>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

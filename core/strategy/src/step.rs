@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use picket_trading::{AccountId, Action, BarNumber, Command, Intent, Journal, Load, SweepId, Waypoint};
+use picket_trading::{AccountId, Action, BarNumber, Belief, Command, HALTED, Intent, Journal, Load, SweepId, Waypoint};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -20,7 +20,6 @@ use crate::{
 };
 
 const CONDEMNED: &str = "too many strategies of its sweep ran out of steps, time or memory";
-const HALTED: &str = "the operator stopped it at once";
 
 /// How many of a failed call's last lines are kept, to help find the fault.
 const LAST_WORDS: usize = 5;
@@ -81,9 +80,11 @@ pub fn step(
     }
     let (mut done, meter) = (step.done, step.meter);
     done.outcome.rest = rest.into_iter().chain(inputs.cloned()).collect();
+    meter.name_costs(chunk.iter().flat_map(|chunk| &chunk.strategies).map(|strategy| strategy.id));
+    chunk.iter_mut().for_each(Chunk::drop_leavers);
     done.outcome.state = chunk.as_ref().map(ChunkState::encode).filter(|state| Some(state) != job.state.as_ref());
     meter.charge(Load::bytes(done.outcome.state.as_ref().map_or(0, |state| state.as_bytes().len())));
-    let usage = meter.end_job(chunk.iter().flat_map(|chunk| &chunk.strategies).map(|strategy| strategy.id));
+    let usage = meter.end_job();
     if rules.options.allowance.is_some() {
         done.outcome.usage = usage;
     }
@@ -105,6 +106,9 @@ impl Step<'_> {
     /// Returns how far the allowance lasted.
     fn moments(&mut self, chunk: &mut Chunk, bars: Range<BarNumber>, accounts: Range<AccountId>) -> Waypoint {
         let [first, end] = [accounts.start, accounts.end].map(|id| chunk.strategies.partition_point(|it| it.id < id));
+        if first == end {
+            return Waypoint::before(bars.end);
+        }
         let mut ready_until = bars.start;
         for bar in BarNumber::each(&bars) {
             if self.meter.is_spent() {
@@ -127,6 +131,9 @@ impl Step<'_> {
 
     #[inline]
     fn turn(&mut self, chunk: &mut Chunk, index: usize, now: &mut Now) {
+        if chunk.strategies[index].mode == Mode::Gone {
+            return;
+        }
         now.cover_account(&chunk.strategies[index].account, &mut self.market.history);
         if !chunk.strategies[index].account.ignores(&now.scene) {
             let strategy = Arc::make_mut(&mut chunk.strategies[index]);
@@ -139,6 +146,8 @@ impl Step<'_> {
         }
         if chunk.strategies[index].is_called() {
             self.evaluate(chunk, index, now);
+        } else if chunk.strategies[index].mode == Mode::Archived {
+            self.leave(chunk, index, now.number + 1, false);
         }
         let account = &chunk.strategies[index].account;
         self.meter.end_turn(index, Load::quotes(1 + account.positions().len() + account.open_orders().len()));
@@ -202,7 +211,7 @@ impl Step<'_> {
         }
         let reason = match () {
             () if !self.rules.options.judge => return None,
-            () if self.job.halted.contains(&account) => HALTED,
+            () if self.job.halted.iter().any(|halt| halt.0 == account && halt.1 <= bar) => HALTED,
             () if self.rules.strikes.condemn(sweep) => CONDEMNED,
             () => return None,
         };
@@ -260,11 +269,16 @@ impl Step<'_> {
             let strategy = Arc::make_mut(&mut chunk.strategies[index]);
             let id = strategy.id;
             match command {
+                _ if strategy.mode == Mode::Gone => {}
+                &Command::Archive { ref accounts, at_once } if accounts.contains(&id) => {
+                    strategy.mode = Mode::Archived;
+                    self.leave(chunk, index, from_bar, at_once);
+                }
                 Command::Stop { accounts, flatten } if accounts.contains(&id) => {
                     strategy.mode = Mode::Stopped;
                     self.withdraw(chunk, index, from_bar, *flatten);
                 }
-                _ if strategy.mode == Mode::Stopped => {}
+                _ if strategy.is_stopped() => {}
                 Command::Pause(accounts) if accounts.contains(&id) => strategy.mode = Mode::Paused,
                 Command::Resume(accounts) if accounts.contains(&id) => strategy.resume(),
                 Command::Rejoin(account, book) if *account == id => {
@@ -280,6 +294,16 @@ impl Step<'_> {
                 }
                 _ => {}
             }
+        }
+    }
+
+    fn leave(&mut self, chunk: &mut Chunk, index: usize, from_bar: BarNumber, at_once: bool) {
+        if at_once || chunk.strategies[index].account.open_orders().is_empty() {
+            let strategy = Arc::make_mut(&mut chunk.strategies[index]);
+            strategy.mode = Mode::Gone;
+            // The gateway obeys whatever its book says, and this may come before the stream's first bar.
+            let believed = Belief { positions: 0, cash: strategy.account.cash() };
+            self.send(Intent { account: strategy.id, from_bar, believed, action: Action::Retire });
         }
     }
 

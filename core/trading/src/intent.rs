@@ -36,6 +36,8 @@ pub enum Action {
     CancelAll,
     /// The strategy has restarted from the gateway's book, after the two disagreed.
     Rejoin,
+    /// The strategy has been archived, and its account meets no more bars.
+    Retire,
 }
 
 impl Action {
@@ -73,7 +75,7 @@ impl Account {
             Action::Rebalance(ref weights) => self.rebalance(weights, scene, journal),
             Action::Cancel(number) => _ = self.cancel(number, journal),
             Action::CancelAll => self.cancel_all(Cancellation::Requested, journal),
-            Action::Rejoin => {}
+            Action::Rejoin | Action::Retire => {}
         }
         self.hold_back(known, scene);
     }

@@ -51,7 +51,7 @@ pub use self::bar::{Bar, BarError, BarNumber, StreamBar};
 pub use self::exits::{Bracket, Trail};
 pub use self::ids::{AccountId, ChunkId, OrderNumber, Shard, StreamId, SweepId, SymbolId, TradeNumber};
 pub use self::intent::{Action, Belief, Intent};
-pub use self::lifecycle::{Command, Member, Param, Params, ScriptHash, Start, params_json};
+pub use self::lifecycle::{Command, HALTED, Member, Param, Params, ScriptHash, Start, params_json};
 pub use self::order::{
     Arrival, Cancellation, Fill, Order, OrderReport, OrderRequest, OrderState, OrderStatus, OrderType, Rejection, Side,
 };

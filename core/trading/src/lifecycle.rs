@@ -62,7 +62,7 @@ pub struct Start {
     pub members: Vec<Member>,
 }
 
-/// A stopped strategy ignores all of these but `Stop`.
+/// A stopped strategy ignores all of these but `Stop` and `Archive`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Command {
     /// Creates the chunk.
@@ -77,4 +77,10 @@ pub enum Command {
     Stop { accounts: Vec<AccountId>, flatten: bool },
     /// Swaps script and parameters, keeps account and state, and lifts a quarantine.
     Update { script: ScriptHash, members: Vec<Member> },
+    /// Stopped strategies leave the chunk, and meet no more bars. One that is closing its positions first
+    /// finishes that, unless `at_once`.
+    Archive { accounts: Vec<AccountId>, at_once: bool },
 }
+
+/// The reason of the verdict that carries out `strategy stop --now`.
+pub const HALTED: &str = "the operator stopped it at once";

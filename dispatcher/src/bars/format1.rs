@@ -6,7 +6,7 @@
 use std::ops::RangeInclusive;
 
 use picket_api::NewBar;
-use picket_trading::{Bar, Price, Time, Timeframe};
+use picket_trading::{Bar, Price, Time, Timeframe, WrittenTime};
 
 use crate::feed::Stream;
 
@@ -37,13 +37,13 @@ pub(super) fn time_after(stream: &Stream, new: &NewBar, last: &Bar) -> Option<Ti
 }
 
 /// Where to look for a bar that was stored before.
-pub(super) fn times_of(stream: &Stream, new: &NewBar) -> RangeInclusive<Time> {
-    let open = new.time.open(stream.timeframe);
+pub(super) fn times_of(stream: &Stream, time: WrittenTime) -> RangeInclusive<Time> {
+    let open = time.open(stream.timeframe);
     if !has_instants(stream) {
         return open..=open;
     }
     let days_end = Time::from_micros((open + Timeframe::DAY).micros() - 1);
-    Time::from_micros(open.micros() - FURTHEST_EAST)..=days_end.max(new.time.instant)
+    Time::from_micros(open.micros() - FURTHEST_EAST)..=days_end.max(time.instant)
 }
 
 fn prices(bar: &Bar) -> [i128; 4] {

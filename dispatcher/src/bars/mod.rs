@@ -1,6 +1,7 @@
-//! Accepting bars. A stream only grows: a stored bar never changes, and none is inserted before another.
+//! Accepting bars. A stream only grows, unless the operator [mends](mending) it.
 
 mod format1;
+pub mod mending;
 mod repeats;
 mod summary;
 mod tape;
@@ -71,6 +72,7 @@ pub async fn store(db: &Db, bars: &[NewBar], sender: Sender, limits: Limits) -> 
 struct Appended {
     stream: feed::Stream,
     number: BarNumber,
+    accepted_at: Time,
     /// It makes its stream live, if that is not yet.
     live: bool,
     bar: StreamBar,
@@ -119,13 +121,21 @@ async fn try_store(db: &Db, bars: &[NewBar], sender: Sender, limits: Limits) -> 
                 return Err(Refusal::Invalid { code: "invalid_bar", detail });
             }
             let bar = StreamBar::after(last.as_ref(), number, bar, columns.is_some());
-            appended.push(Appended { stream, number, live, bar, columns: columns.clone(), taping: Taping::Off });
+            appended.push(Appended {
+                stream,
+                number,
+                accepted_at: now,
+                live,
+                bar,
+                columns: columns.clone(),
+                taping: Taping::Off,
+            });
             (last, number) = (Some(bar), number + 1);
         }
     }
     if !appended.is_empty() {
         tape::extend(&mut tx, &mut appended).await?;
-        append(&mut tx, &appended, now).await?;
+        insert(&mut tx, &appended).await?;
     }
     repeats::check(&mut tx, &old).await?;
     if !appended.is_empty() {
@@ -160,24 +170,24 @@ async fn tails(tx: &mut Session, streams: &[feed::Stream]) -> picket_platform::R
     Ok(tx.query::<Tail>(TAILS, &[&ids, &lengths]).await?.into_iter().map(|tail| (tail.stream, tail)).collect())
 }
 
-async fn append(tx: &mut Session, bars: &[Appended], now: Time) -> picket_platform::Result<u64> {
+async fn insert(tx: &mut Session, bars: &[Appended]) -> picket_platform::Result<u64> {
     const APPEND: &str = "
         WITH grown AS (
             UPDATE qd_streams s SET length = n.length, live_from = coalesce(s.live_from, n.live_from),
                                     taped_until = coalesce(qd_close_time(n.taped, s.timeframe), s.taped_until),
-                                    lateness = greatest($1 - qd_close_time(n.last_live, s.timeframe), '0')
+                                    lateness = greatest(n.accepted_at - qd_close_time(n.last_live, s.timeframe), '0')
             FROM (SELECT id, max(number) + 1, min(number) FILTER (WHERE live), max(time) FILTER (WHERE on_tape),
-                         max(time) FILTER (WHERE live)
-                  FROM unnest($2, $3, $4, $11, $13) b (id, number, time, on_tape, live) GROUP BY id)
-                 n (id, length, live_from, taped, last_live)
+                         max(time) FILTER (WHERE live), max(accepted_at)
+                  FROM unnest($1, $2, $3, $4, $11, $13) b (accepted_at, id, number, time, on_tape, live) GROUP BY id)
+                 n (id, length, live_from, taped, last_live, accepted_at)
             WHERE s.id = n.id)
         INSERT INTO qd_bars (accepted_at, stream_id, number, time, open, high, low, close, volume, obv, on_tape, clipped_at,
                              split, dividend, last_split, columns)
-        SELECT $1, * FROM unnest($2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $14, $15, $16, $17)";
+        SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $14, $15, $16, $17)";
     tx.execute(
         APPEND,
         &[
-            &now,
+            &column(bars, |new| new.accepted_at),
             &column(bars, |new| new.stream.id),
             &column(bars, |new| new.number),
             &column(bars, |new| new.bar.bar.time),

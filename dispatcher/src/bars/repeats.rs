@@ -26,44 +26,56 @@ row! {
     }
 }
 
+pub(super) enum Finding {
+    Same,
+    /// The stored bar, and what it has instead, in words.
+    Differs(Bar, String),
+    Missing,
+}
+
 pub(super) async fn check(tx: &mut Session, old: &[Old<'_>]) -> Result<(), Refusal> {
+    let refuse = |code, detail| Err(Refusal::Conflict { code, detail });
+    old.iter().zip(find(tx, old).await?).try_for_each(|(Old { new, last, .. }, finding)| match finding {
+        Finding::Same => Ok(()),
+        Finding::Differs(_, values) => {
+            refuse("bar_conflict", format!("{} already has other values: {values}", name(new)))
+        }
+        Finding::Missing => {
+            refuse("bar_out_of_order", format!("{} is older than the stream's last bar, of {last}", name(new)))
+        }
+    })
+}
+
+/// How each bar compares with what is stored.
+pub(super) async fn find(tx: &mut Session, old: &[Old<'_>]) -> picket_platform::Result<Vec<Finding>> {
     const STORED: &str = "
         SELECT w.place, b.time, b.open, b.high, b.low, b.close, b.volume, b.split, b.dividend, b.columns
         FROM unnest($1, $2, $3) WITH ORDINALITY w (id, first, last, place),
              LATERAL (SELECT * FROM qd_bars WHERE stream_id = w.id AND time BETWEEN w.first AND w.last OFFSET 0) b";
     if old.is_empty() {
-        return Ok(());
+        return Ok(Vec::new());
     }
-    let times: Vec<_> = old.iter().map(|old| format1::times_of(&old.stream, old.new)).collect();
+    let times: Vec<_> = old.iter().map(|old| format1::times_of(&old.stream, old.new.time)).collect();
     let (first, last) = (column(&times, |times| *times.start()), column(&times, |times| *times.end()));
     let mut stored = vec![Vec::new(); old.len()];
     for known in tx.query::<Known>(STORED, &[&column(old, |old| old.stream.id), &first, &last]).await? {
         stored[known.place as usize - 1].push(known);
     }
-    old.iter().zip(stored).try_for_each(|(old, stored)| compare(old, &stored))
+    Ok(old.iter().zip(stored).map(|(old, stored)| compare(old, &stored)).collect())
 }
 
-fn compare(Old { stream, new, last }: &Old<'_>, stored: &[Known]) -> Result<(), Refusal> {
+fn compare(Old { stream, new, .. }: &Old<'_>, stored: &[Known]) -> Finding {
     let same_prices = stored.iter().find(|known| format1::has_values_of(stream, new, &known.bar));
     let nearest = stored.iter().min_by_key(|known| known.bar.time.micros().abs_diff(new.time.instant.micros()));
-    let difference = match (same_prices, nearest) {
-        (Some(known), _) if format1::has_only_prices(stream, &known.bar) => None,
-        (Some(known), _) => other_difference(new, known),
-        _ if format1::had_to_skip(stream, new) => None,
-        (None, Some(Known { bar: Bar { open, high, low, close, volume, .. }, .. })) => {
-            Some(format!("open {open}, high {high}, low {low}, close {close}, volume {volume}"))
+    match (same_prices, nearest) {
+        (Some(known), _) if format1::has_only_prices(stream, &known.bar) => Finding::Same,
+        (Some(known), _) => other_difference(new, known).map_or(Finding::Same, |it| Finding::Differs(known.bar, it)),
+        _ if format1::had_to_skip(stream, new) => Finding::Same,
+        (None, Some(&Known { bar: bar @ Bar { open, high, low, close, volume, .. }, .. })) => {
+            Finding::Differs(bar, format!("open {open}, high {high}, low {low}, close {close}, volume {volume}"))
         }
-        (None, None) => {
-            let detail = format!("{} is older than the stream's last bar, of {last}", name(new));
-            return Err(Refusal::Conflict { code: "bar_out_of_order", detail });
-        }
-    };
-    difference.map_or(Ok(()), |values| {
-        Err(Refusal::Conflict {
-            code: "bar_conflict",
-            detail: format!("{} already has other values: {values}", name(new)),
-        })
-    })
+        (None, None) => Finding::Missing,
+    }
 }
 
 /// What the stored bar has instead, besides its prices.

@@ -77,45 +77,111 @@ fn readiness(progress: &Progress, sources: &[Source], seats: &[Seat], now: Time)
     }
 }
 
-/// Closes every moment that can close, and notes what the next waits for.
-pub(super) async fn close_ready(tx: &mut Session, universe: StreamId, now: Time) -> Result<()> {
-    const PROGRESS: &str = "
-        SELECT s.timeframe, u.grace, s.length AS next_moment, u.closed_until
-        FROM qd_universes u JOIN qd_streams s ON s.id = u.stream_id WHERE u.stream_id = $1";
-    const SOURCES: &str = "
-        SELECT l.stream_id AS stream, l.removed, l.first_moment, coalesce(n.number, s.length) AS next_bar, n.time AS next_time,
-               CASE WHEN n.number >= s.live_from AND n.accepted_at <= qd_close_time(n.time, s.timeframe) + $3 * interval '1 microsecond'
-                    THEN n.accepted_at END AS next_came_at,
-               greatest(s.passed_until, (SELECT time FROM qd_bars WHERE stream_id = s.id AND number = s.length - 1)) AS passed
-        FROM qd_listings l CROSS JOIN LATERAL (SELECT * FROM qd_streams WHERE id = l.stream_id LIMIT 1) s
-        LEFT JOIN LATERAL (SELECT * FROM qd_bars WHERE stream_id = s.id AND time > coalesce($2, '-infinity') ORDER BY time LIMIT 1) n ON true
-        WHERE l.universe_id = $1 ORDER BY l.place";
-    const WAIT: &str = "UPDATE qd_universes SET open_time = $2, awaited = $3, due_at = $4 WHERE stream_id = $1";
+/// A universe's last moment.
+struct Front {
+    universe: StreamId,
+    progress: Progress,
+    seats: Vec<Seat>,
+}
 
-    let mut progress: Progress = tx.one(PROGRESS, &[&universe]).await?;
-    let mut seats = super::reads::last_moment(tx, universe).await?.map_or_else(Vec::new, |last| last.seats);
-    loop {
-        let sources: Vec<Source> = tx.query(SOURCES, &[&universe, &progress.closed_until, &LIVE_MICROS]).await?;
+impl Front {
+    async fn read(tx: &mut Session, universe: StreamId) -> Result<Self> {
+        const PROGRESS: &str = "
+            SELECT s.timeframe, u.grace, s.length AS next_moment, u.closed_until
+            FROM qd_universes u JOIN qd_streams s ON s.id = u.stream_id WHERE u.stream_id = $1";
+        let seats = super::reads::last_moment(tx, universe).await?.map_or_else(Vec::new, |last| last.seats);
+        Ok(Self { universe, progress: tx.one(PROGRESS, &[&universe]).await?, seats })
+    }
+
+    async fn sources(&self, tx: &mut Session) -> Result<Vec<Source>> {
+        const SOURCES: &str = "
+            SELECT l.stream_id AS stream, l.removed, l.first_moment, coalesce(n.number, s.length) AS next_bar, n.time AS next_time,
+                   CASE WHEN n.number >= s.live_from AND n.accepted_at <= qd_close_time(n.time, s.timeframe) + $3 * interval '1 microsecond'
+                        THEN n.accepted_at END AS next_came_at,
+                   greatest(s.passed_until, (SELECT time FROM qd_bars WHERE stream_id = s.id AND number = s.length - 1)) AS passed
+            FROM qd_listings l CROSS JOIN LATERAL (SELECT * FROM qd_streams WHERE id = l.stream_id LIMIT 1) s
+            LEFT JOIN LATERAL (SELECT * FROM qd_bars WHERE stream_id = s.id AND time > coalesce($2, '-infinity') ORDER BY time LIMIT 1) n ON true
+            WHERE l.universe_id = $1 ORDER BY l.place";
+        tx.query(SOURCES, &[&self.universe, &self.progress.closed_until, &LIVE_MICROS]).await
+    }
+
+    /// Closes the next moments up to `until`, or as many as are held at once. There must be one.
+    async fn close(&mut self, tx: &mut Session, sources: &[Source], until: Time, now: Time) -> Result<()> {
+        let Self { universe, progress, seats } = self;
         seats.resize(sources.len(), Seat::default());
-        let until = match readiness(&progress, &sources, &seats, now) {
-            Readiness::Until(until) => until,
-            Readiness::Waits(Wait { time, awaited, due_at }) => {
-                return tx.execute(WAIT, &[&universe, &time, &awaited, &due_at]).await.map(drop);
-            }
-        };
-
         let most = (TIMES_AT_ONCE / sources.len() as u64).max(1);
-        let supplies = supplies(tx, &sources, &seats, until, most).await?;
+        let supplies = supplies(tx, sources, seats, until, most).await?;
         // No symbol has more bars than there are moments, so each one's reach as far as these do.
         let mut lineup = Lineup::new(progress.timeframe, progress.closed_until, supplies);
         let moments = std::iter::from_fn(|| lineup.next_time().map(|time| lineup.close(time)));
         let mut moments: Vec<_> = moments.take(most as usize).collect();
-        store(tx, universe, progress.next_moment, &moments, now).await?;
+        store(tx, *universe, progress.next_moment, &moments, now).await?;
 
         progress.next_moment = progress.next_moment + moments.len() as u64;
         let last = moments.pop().expect("a bar was ready");
-        (progress.closed_until, seats) = (Some(last.time), last.seats);
+        (progress.closed_until, *seats) = (Some(last.time), last.seats);
+        Ok(())
     }
+}
+
+/// Closes every moment that can close, and notes what the next waits for.
+pub(crate) async fn close_ready(tx: &mut Session, universe: StreamId, now: Time) -> Result<()> {
+    const WAIT: &str = "UPDATE qd_universes SET open_time = $2, awaited = $3, due_at = $4 WHERE stream_id = $1";
+    let mut front = Front::read(tx, universe).await?;
+    loop {
+        let sources = front.sources(tx).await?;
+        front.seats.resize(sources.len(), Seat::default());
+        match readiness(&front.progress, &sources, &front.seats, now) {
+            Readiness::Until(until) => front.close(tx, &sources, until, now).await?,
+            Readiness::Waits(Wait { time, awaited, due_at }) => {
+                return tx.execute(WAIT, &[&universe, &time, &awaited, &due_at]).await.map(drop);
+            }
+        }
+    }
+}
+
+/// After a symbol has gained or lost bars from time `from` on. The moments since then are closed again as a
+/// backtest would close them, each with the symbols that the universe had at its time; or, with `reopen`, left to
+/// wait for their bars.
+pub(crate) async fn line_up_again(
+    tx: &mut Session,
+    universe: StreamId,
+    from: Time,
+    reopen: bool,
+    now: Time,
+) -> Result<()> {
+    const CHANGES: &str = "
+        SELECT place, removed, (SELECT time FROM qd_moments WHERE stream_id = $1 AND number = from_moment - 1) AS after
+        FROM qd_listing_changes WHERE universe_id = $1 ORDER BY id";
+    const REWIND: &str = "
+        WITH gone AS (DELETE FROM qd_moments WHERE stream_id = $1 AND time >= $2),
+             last AS (SELECT number, time FROM qd_moments WHERE stream_id = $1 AND time < $2 ORDER BY time DESC LIMIT 1),
+             shrunk AS (UPDATE qd_streams SET length = coalesce((SELECT number + 1 FROM last), 0) WHERE id = $1)
+        UPDATE qd_universes SET closed_until = coalesce((SELECT time FROM last), began_after) WHERE stream_id = $1";
+    row! { struct Change { place: u32, removed: bool, after: Option<Time> } }
+    let changes: Vec<Change> = tx.query(CHANGES, &[&universe]).await?;
+    let end = Front::read(tx, universe).await?.progress.closed_until.filter(|_| !reopen);
+    // A seat counts its symbol's earlier bars too, so the bar's own moment is the first to change.
+    tx.execute(REWIND, &[&universe, &from]).await?;
+
+    let (mut front, mut removed) = (Front::read(tx, universe).await?, Vec::new());
+    let mut periods = changes.chunk_by(|one, next| one.after == next.after).peekable();
+    while let Some(period) = periods.next() {
+        for change in period {
+            removed.resize(removed.len().max(change.place as usize + 1), false);
+            removed[change.place as usize] = change.removed;
+        }
+        let Some(until) = periods.peek().map_or(end, |next| next[0].after.min(end)) else { continue };
+        while front.progress.closed_until < Some(until) {
+            let then = |(source, &removed): (Source, &bool)| Source { removed, ..source };
+            let sources: Vec<_> = front.sources(tx).await?.into_iter().zip(&removed).map(then).collect();
+            if !sources.iter().any(|source| !source.removed && source.next_time.is_some_and(|time| time <= until)) {
+                break;
+            }
+            front.close(tx, &sources, until, now).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Each symbol's last bar that is not new, and up to `most` after it.
@@ -165,7 +231,8 @@ pub(crate) async fn after_bars(
                s.length - (SELECT max(next_bar) FROM qd_subscriptions WHERE stream_id = s.id) AS behind,
                coalesce(u.awaited[cardinality(u.awaited) / 2 + 1] = ANY($1), true) OR $2 AND u.due_at IS NULL AS may_close
         FROM qd_universes u JOIN qd_streams s ON s.id = u.stream_id
-        WHERE u.stream_id IN (SELECT universe_id FROM qd_listings WHERE stream_id = ANY($1) AND NOT removed) ORDER BY 1";
+        WHERE u.stream_id IN (SELECT universe_id FROM qd_listings WHERE stream_id = ANY($1) AND NOT removed)
+          AND EXISTS (SELECT FROM qd_subscriptions WHERE stream_id = s.id) ORDER BY 1";
     row! { struct Concerned { universe: StreamId, behind: u64, may_close: bool } }
     for Concerned { universe, behind, may_close } in tx.query(CONCERNED, &[&streams, &live]).await? {
         if behind >= most_behind {

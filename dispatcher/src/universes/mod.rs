@@ -10,7 +10,7 @@ use picket_platform::db::{Db, Session, column};
 use picket_platform::row;
 use picket_trading::{MAX_SYMBOLS, StreamId, Timeframe};
 
-pub(crate) use self::closing::{after_bars, close_overdue};
+pub(crate) use self::closing::{after_bars, close_overdue, close_ready, line_up_again};
 pub use self::reads::{awaited, describe};
 use crate::{Refusal, bars, check_name, commands, feed, steering};
 
@@ -49,8 +49,9 @@ pub(crate) async fn create(
 ) -> Result<StreamId, Refusal> {
     const CREATE: &str = "
         WITH stream AS (INSERT INTO qd_streams (timeframe) VALUES ($1) RETURNING id)
-        INSERT INTO qd_universes (stream_id, grace, size, closed_until)
-        SELECT id, $2, 0, (SELECT max((SELECT max(time) FROM qd_bars WHERE stream_id = own)) FROM unnest($3) own) FROM stream
+        INSERT INTO qd_universes (stream_id, grace, size, closed_until, began_after)
+        SELECT id, $2, 0, newest, newest
+        FROM stream, (SELECT max((SELECT max(time) FROM qd_bars WHERE stream_id = own)) AS newest FROM unnest($3) own) n
         RETURNING stream_id";
     check_symbols(symbols, MAX_SYMBOLS)?;
     let grace = grace_seconds.unwrap_or((timeframe.seconds() / 10).clamp(2, 3_600));
@@ -79,8 +80,15 @@ async fn list(tx: &mut Session, universe: StreamId, streams: &[StreamId]) -> Res
         UPDATE qd_universes SET size = n.size
         FROM (SELECT count(*) FILTER (WHERE NOT removed), count(*) FROM qd_listings WHERE universe_id = $1) n (size, ever)
         WHERE stream_id = $1 RETURNING n.size, n.ever";
+    const NOTE: &str = "
+        INSERT INTO qd_listing_changes (universe_id, place, from_moment, removed)
+        SELECT $1, place, (SELECT length FROM qd_streams WHERE id = $1), removed FROM (
+            SELECT place, removed FROM qd_listings WHERE universe_id = $1
+            EXCEPT (SELECT DISTINCT ON (place) place, removed FROM qd_listing_changes WHERE universe_id = $1 ORDER BY place, id DESC)) c
+        ORDER BY place";
     row! { struct Counted { size: u64, ever: u64 } }
     tx.execute(LIST, &[&universe, &streams]).await?;
+    tx.execute(NOTE, &[&universe]).await?;
     let Counted { size, ever } = tx.one(COUNT, &[&universe]).await?;
     if !(1..=MAX_SYMBOLS as u64).contains(&size) {
         Err(invalid(format!("the universe would have {size} symbols; it must have 1 to {MAX_SYMBOLS}")))
@@ -159,8 +167,9 @@ pub async fn change(
 pub async fn pass(db: &Db, Passed { symbols, timeframe, time }: &Passed) -> Result<(), Refusal> {
     const PASS: &str =
         "UPDATE qd_streams SET passed_until = $2 WHERE id = ANY($1) AND coalesce(passed_until < $2, true)";
-    const CONCERNED: &str =
-        "SELECT DISTINCT universe_id FROM qd_listings WHERE stream_id = ANY($1) AND NOT removed ORDER BY 1";
+    const CONCERNED: &str = "
+        SELECT DISTINCT universe_id FROM qd_listings
+        WHERE stream_id = ANY($1) AND NOT removed AND universe_id IN (SELECT stream_id FROM qd_subscriptions) ORDER BY 1";
     check_symbols(symbols, MAX_SYMBOLS)?;
     let mut tx = db.patient().begin().await?;
     let now = feed::change(&mut tx).await?.now;

@@ -116,6 +116,7 @@ fn describe<'a>(action: &Action, mut others: impl Iterator<Item = &'a Action>) -
         Action::Cancel(order) => format!("cancel order {order}"),
         Action::CancelAll => "cancel all".into(),
         Action::Rejoin => "rejoin".into(),
+        Action::Retire => "retire".into(),
     }
 }
 
@@ -173,6 +174,7 @@ mod tests {
         let stretch = IntentStretch {
             stream: StreamId(1),
             accounts: AccountId::ALL,
+            opens: false,
             bars: BarNumber(0)..BarNumber(10),
             intents: intents.collect(),
         };

@@ -36,9 +36,8 @@ pub(super) async fn copy(
     build: &str,
     shards: &[(Shard, Reason)],
 ) -> Result<BTreeMap<Shard, u64>> {
-    // One statement, so that chunks, arrears and cursor come from one snapshot. Chunks are never removed,
-    // so the copy replaces all of the lane's. A batch that the authority began before it knew of
-    // the shadow has no trace: missing that one, straight after a seeding, is no skip.
+    // One statement, so that chunks, arrears and cursor come from one snapshot. A batch that the authority
+    // began before it knew of the shadow has no trace: missing that one, straight after a seeding, is no skip.
     const COPY: &str = "
         WITH source AS (
             SELECT w.shard, w.reason, a.applied,
@@ -55,6 +54,9 @@ pub(super) async fn copy(
             SELECT $1, shard, chunk_id, stream_id, format, state FROM qd_checkpoints
             WHERE lane = '' AND shard = ANY(ARRAY(SELECT shard FROM source))
             ON CONFLICT (lane, shard, chunk_id) DO UPDATE SET format = excluded.format, state = excluded.state),
+        emptied AS (
+            DELETE FROM qd_checkpoints WHERE lane = $1 AND shard = ANY(ARRAY(SELECT shard FROM source))
+               AND chunk_id NOT IN (SELECT chunk_id FROM qd_checkpoints WHERE lane = '' AND shard = ANY(ARRAY(SELECT shard FROM source)))),
         inbox AS (DELETE FROM qd_event_inbox i USING source s WHERE i.lane = $1 AND i.shard = s.shard AND i.number <> s.applied),
         arrears AS (
             INSERT INTO qd_event_inbox (lane, shard, number, status, fleet, owner, fencing_token, completed_at, arrears)

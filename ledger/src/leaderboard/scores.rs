@@ -59,6 +59,7 @@ row! {
 #[derive(Default)]
 pub(super) struct Scores {
     revision: u64,
+    rewrites: u64,
     cursors: Cursors,
     pub accounts: HashMap<AccountId, Score>,
     /// How many of them are not archived.
@@ -79,9 +80,9 @@ impl Scores {
     pub async fn catch_up(mut self, db: &Db) -> Result<Self> {
         (self.changed, self.effort) = Default::default();
         let mut snapshot = db.snapshot().await?;
-        row! { struct Counters { revision: u64, last_account: u64 } }
-        let Counters { revision, last_account } =
-            snapshot.one("SELECT revision, last_account FROM qd_feed", &[]).await?;
+        row! { struct Counters { revision: u64, rewrites: u64, last_account: u64 } }
+        let Counters { revision, rewrites, last_account } =
+            snapshot.one("SELECT revision, rewrites, last_account FROM qd_feed", &[]).await?;
         let cursors = cursor::read(&mut snapshot, Hop::Trades).await?;
         let is_kept = |(shard, now): (_, &u64)| {
             self.cursors
@@ -89,11 +90,11 @@ impl Scores {
                 .and_then(|then| now.checked_sub(*then))
                 .is_some_and(|behind| behind <= KEPT_MESSAGES)
         };
-        let can_follow = revision >= self.revision && cursors.iter().all(is_kept);
+        let can_follow = revision >= self.revision && rewrites == self.rewrites && cursors.iter().all(is_kept);
         if !(can_follow && self.follow(&mut snapshot, revision, &cursors).await?) {
             let old = std::mem::take(&mut self).accounts;
             self.load(&mut snapshot, last_account).await?;
-            // An account can vanish only if the database has gone back to an earlier state.
+            // An account vanishes when it is deleted, or when the database goes back to an earlier state.
             for (id, score) in &old {
                 self.accounts.entry(*id).or_insert_with(|| Score {
                     board: score.board.clone(),
@@ -104,7 +105,7 @@ impl Scores {
             self.changed =
                 self.accounts.iter().filter(|(id, score)| old.get(id) != Some(score)).map(|(id, _)| *id).collect();
         }
-        Ok(Self { revision, cursors, ..self })
+        Ok(Self { revision, rewrites, cursors, ..self })
     }
 
     /// Returns false if a message that it needs has been pruned.

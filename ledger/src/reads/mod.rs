@@ -12,7 +12,7 @@ use picket_platform::db::Db;
 use picket_trading::{Account, AccountId};
 use tokio::time::Instant;
 
-pub use self::equity::equity;
+pub use self::equity::{EquityPage, equity};
 pub use self::fills::{adjustments, fills};
 pub use self::pnl::pnl;
 pub(crate) use self::post_trade::lag;

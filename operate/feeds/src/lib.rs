@@ -6,5 +6,5 @@ mod replay;
 mod upload;
 
 pub use self::live::{LiveFeed, News};
-pub use self::replay::{Replay, stream_for};
+pub use self::replay::{Replay, new_bar, stream_for};
 pub use self::upload::patiently;

@@ -5,7 +5,7 @@ mod plan;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use picket_api::{Sender, Tally};
+use picket_api::{NewBar, Sender, Tally};
 use picket_bar_files::Series;
 use picket_client::Client;
 use picket_trading::{Timeframe, WrittenTime};
@@ -64,6 +64,12 @@ impl Replay<'_> {
         }
         Ok(tally)
     }
+}
+
+/// One bar of a file, as the server takes it. The series must have its written times.
+pub fn new_bar(series: &Series, timeframe: Timeframe, index: usize) -> NewBar {
+    let bar = NewBar::of(&series.symbol, timeframe, series.written[index], &series.bars[index]);
+    NewBar { columns: series.columns.row(index), ..bar }
 }
 
 /// Format 1 had no calendar month, so a monthly file that it stored carries on in its `4w` stream.

@@ -24,6 +24,8 @@ use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use nix::sys::signal::Signal;
 use picket_client::Client;
+use picket_platform::Settings;
+use picket_platform::db::Db;
 use serde::de::DeserializeOwned;
 
 use self::folder::{Folder, Ports, Secrets};
@@ -90,7 +92,13 @@ impl Stack {
         if stack.options.migrate {
             stack.migrate().await?;
         }
-        try_join_all(stack.options.roles.iter().map(|launch| stack.add(launch.clone()))).await?;
+        let mut launches = stack.options.roles.clone();
+        if stack.options.migrate {
+            let successor = stack.default_fleets_successor().await?;
+            let workers = launches.iter_mut().filter(|launch| launch.role == RoleKind::worker());
+            workers.zip(successor.iter().cycle()).for_each(|(launch, fleet)| launch.role = RoleKind::worker_of(fleet));
+        }
+        try_join_all(launches.into_iter().map(|launch| stack.add(launch))).await?;
         // Only now, since the API has accepted it. Otherwise the next start would bring the old one back.
         if stack.has_new_token() {
             stack.folder.save_secrets(&Secrets { operator: stack.token().into(), ..secrets })?;
@@ -109,6 +117,16 @@ impl Stack {
         self.member("postgres", |_| Some(()))?;
         let (stored, newest) = (postgres::stored_version(&self.folder).ok()??, Programs::newest().ok()?.version);
         (stored < newest).then_some((stored, newest))
+    }
+
+    /// Once the default fleet has no shards, its workers would do nothing. They join the fleet that has the most.
+    async fn default_fleets_successor(&self) -> Result<Option<String>> {
+        const SHARES: &str = "
+            SELECT fleet FROM qd_strategy_shard_leases WHERE role = 'authoritative' GROUP BY fleet ORDER BY count(*) DESC, fleet";
+        let db = Db::connect(&Settings::new(self.database_url().into()), "up")?;
+        let fleets: Vec<String> = db.query(SHARES, &[]).await?;
+        let has_shards = fleets.iter().any(|fleet| RoleKind::worker_of(fleet) == RoleKind::worker());
+        Ok(fleets.into_iter().next().filter(|_| !has_shards))
     }
 
     async fn start_services(&self, secrets: &Secrets) -> Result<()> {

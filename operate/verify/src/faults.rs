@@ -25,6 +25,10 @@ impl Faults {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.listed.is_empty()
+    }
+
     /// `holds` is what the check says if it found nothing.
     pub fn check(mut self, name: &str, holds: String) -> Check {
         let ok = self.listed.is_empty();

@@ -10,7 +10,7 @@ use crate::records::Symbols;
 
 /// `in_flight` are the account's entries that have yet to reach the ledger.
 pub(crate) fn compare(history: &AccountHistory, in_flight: &[Entry], symbols: &Symbols) -> Soundness {
-    let booked = history.entries.len() as u64;
+    let booked = history.pruned.entries + history.entries.len() as u64;
     // The ledger would skip one that it has.
     let in_flight: Vec<_> = in_flight.iter().filter(|entry| entry.number().0 > booked).collect();
     orders(history, &in_flight)?;
@@ -20,7 +20,7 @@ pub(crate) fn compare(history: &AccountHistory, in_flight: &[Entry], symbols: &S
 fn orders(history: &AccountHistory, in_flight: &[&Entry]) -> Soundness {
     const SOURCES: [&str; 2] = ["the gateway's book", "the stored orders"];
     let book = &history.book;
-    same("the number of orders", SOURCES, book.last_order().0, history.orders.len() as u64)?;
+    same("the number of orders", SOURCES, book.last_order().0, history.pruned.orders + history.orders.len() as u64)?;
     let open = history.orders.iter().filter(|order| order.status.is_working());
     let working = book.open_orders();
     same("the number of open orders", SOURCES, working.len(), open.clone().count())?;
@@ -34,7 +34,11 @@ fn orders(history: &AccountHistory, in_flight: &[&Entry]) -> Soundness {
     let entries = history.entries.iter().map(|stored| &stored.entry).chain(in_flight.iter().copied());
     entries.filter_map(Entry::fill).for_each(|fill| fills.entry(fill.order).or_default().push(fill));
     for order in &history.orders {
-        let Some(own) = fills.remove(&order.number) else {
+        let own = fills.remove(&order.number);
+        if order.number <= history.pruned.last_filled {
+            continue;
+        }
+        let Some(own) = own else {
             if order.filled.is_some() {
                 return Err(format!("the fill of order {} {order} is missing from the ledger", order.number));
             }

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use picket_platform::db::{FromRow, Row, Session};
+use picket_platform::db::{FromRow, Row, Session, column};
 use picket_platform::orders::StoredOrder;
 use picket_platform::{Error, Result, row};
-use picket_trading::{Account, AccountId, Money, Position, SymbolId, Terms};
+use picket_trading::{Account, AccountId, Money, OrderNumber, Position, SymbolId, Terms};
 
 use crate::records::{self, StoredEntry};
 
@@ -23,6 +23,34 @@ pub(crate) struct AccountHistory {
     pub orders: Vec<StoredOrder>,
     pub entries: Vec<StoredEntry>,
     pub holdings: BTreeMap<SymbolId, Holding>,
+    /// What its pruned entries came to.
+    pub carried: BTreeMap<SymbolId, Holding>,
+    pub pruned: Pruned,
+}
+
+row! {
+    /// What is no longer stored of an account.
+    #[derive(Debug, Clone, Copy, Default)]
+    pub(crate) struct Pruned {
+        pub entries: u64,
+        pub orders: u64,
+        /// No higher order is gone.
+        pub last_order: OrderNumber,
+        /// No higher order has a fill that is gone.
+        pub last_filled: OrderNumber,
+    }
+}
+
+/// Accounts that have not been pruned are left out.
+pub(crate) async fn pruned(snapshot: &mut Session, accounts: &[AccountId]) -> Result<BTreeMap<AccountId, Pruned>> {
+    const PRUNED: &str = "
+        SELECT account_id, coalesce(c.entries, 0) AS entries, coalesce(o.orders, 0) AS orders,
+               coalesce(o.last_order, 0) AS last_order, coalesce(c.last_filled, 0) AS last_filled
+        FROM (SELECT account_id, sum(trades + adjustments)::bigint AS entries, max(last_order) AS last_filled
+              FROM qd_carried WHERE account_id = ANY($1) GROUP BY 1) c
+        FULL JOIN (SELECT * FROM qd_pruned_orders WHERE account_id = ANY($1)) o USING (account_id)";
+    row! { struct Found { account_id: AccountId, pruned: Pruned } }
+    Ok(snapshot.query::<Found>(PRUNED, &[&accounts]).await?.into_iter().map(|it| (it.account_id, it.pruned)).collect())
 }
 
 row! {
@@ -48,9 +76,7 @@ pub(crate) struct Pages {
 impl Pages {
     pub async fn next(&mut self, snapshot: &mut Session) -> Result<Option<Vec<AccountHistory>>> {
         const RANGE: &str = "r WHERE account_id > $1 AND account_id <= $2 ORDER BY account_id, number";
-        const POSITIONS: &str = "
-            SELECT account_id, symbol_id, trades, quantity, cost, realised, charges, adjustments, income FROM qd_positions
-            WHERE account_id > $1 AND account_id <= $2";
+        let holdings = |table| format!("SELECT * FROM {table} WHERE account_id > $1 AND account_id <= $2");
         row! { struct Owned { account_id: AccountId, symbol_id: SymbolId, holding: Holding } }
         if self.waiting.is_empty() {
             self.waiting = accounts(snapshot, self.done).await?;
@@ -69,8 +95,18 @@ impl Pages {
         for stored in records::entries(snapshot, |table| format!("{table} {RANGE}"), &[&first, &last]).await? {
             owner(&mut page, stored.account)?.entries.push(stored);
         }
-        for Owned { account_id, symbol_id, holding } in snapshot.query(POSITIONS, &[&first, &last]).await? {
+        for Owned { account_id, symbol_id, holding } in
+            snapshot.query(&holdings("qd_positions"), &[&first, &last]).await?
+        {
             owner(&mut page, account_id)?.holdings.insert(symbol_id, holding);
+        }
+        for Owned { account_id, symbol_id, holding } in
+            snapshot.query(&holdings("qd_carried"), &[&first, &last]).await?
+        {
+            owner(&mut page, account_id)?.carried.insert(symbol_id, holding);
+        }
+        for (account, pruned) in pruned(snapshot, &column(&page, |history| history.id)).await? {
+            owner(&mut page, account)?.pruned = pruned;
         }
         Ok(Some(page))
     }
@@ -95,7 +131,7 @@ async fn accounts(snapshot: &mut Session, after: AccountId) -> Result<VecDeque<A
             // A strategy has no book until its first intent.
             None => Account::open(row.get("opening_cash")?, Terms::default()),
         };
-        let (orders, entries, holdings) = Default::default();
+        let (orders, entries, holdings, carried, pruned) = Default::default();
         let (id, name, is_strategy) = (row.get("id")?, row.get("name")?, row.get("is_strategy")?);
         Ok(AccountHistory {
             id,
@@ -106,6 +142,8 @@ async fn accounts(snapshot: &mut Session, after: AccountId) -> Result<VecDeque<A
             orders,
             entries,
             holdings,
+            carried,
+            pruned,
         })
     };
     Ok(snapshot.query_with(ACCOUNTS, &[&after, &PAGE_ACCOUNTS], history).await?.into())

@@ -20,7 +20,11 @@ struct Sums {
 
 pub(crate) fn reconcile(history: &AccountHistory, symbols: &Symbols) -> Soundness {
     let mut sums: BTreeMap<SymbolId, Sums> = history.holdings.keys().map(|symbol| (*symbol, Sums::default())).collect();
-    for (StoredEntry { entry, realised, .. }, number) in history.entries.iter().zip(1..) {
+    for (symbol, &holding) in &history.carried {
+        let Holding { position, realised, .. } = holding;
+        sums.insert(*symbol, Sums { quantity: position.quantity, cash: realised - position.cost, holding });
+    }
+    for (StoredEntry { entry, realised, .. }, number) in history.entries.iter().zip(history.pruned.entries + 1..) {
         if entry.number().0 != number {
             return Err(format!("trade {number} is missing from the ledger"));
         }

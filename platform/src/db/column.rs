@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use picket_api::{AccountKind, EntryKind, MoveKind, StrategyStatus};
+use picket_api::{AccountKind, ActKind, EntryKind, MoveKind, StrategyStatus};
 use picket_trading::{
     AccountId, BarNumber, ChunkId, Columns, Load, Money, OrderNumber, OrderStatus, Price, Purpose, Quantity, Ratio,
     ScriptHash, Shard, Split, StreamId, SweepId, SymbolId, Time, Timeframe, TradeNumber, Trail,
@@ -98,7 +98,7 @@ macro_rules! named_columns {
 pub(crate) use columns;
 pub(crate) use named_columns;
 
-named_columns!(AccountKind, EntryKind, MoveKind, OrderStatus, Purpose, StrategyStatus);
+named_columns!(AccountKind, ActKind, EntryKind, MoveKind, OrderStatus, Purpose, StrategyStatus);
 
 columns! {
     bool: bool, BOOL, BOOL_ARRAY, |v| *v, Some;

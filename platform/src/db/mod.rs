@@ -8,6 +8,7 @@
 
 mod column;
 mod connection;
+mod cursor;
 mod failover;
 mod numeric;
 mod row;
@@ -22,6 +23,7 @@ use tokio::sync::Semaphore;
 
 pub use self::column::{Column, SqlParam, column};
 pub(crate) use self::column::{columns, named_columns};
+pub use self::cursor::Cursor;
 pub use self::row::{FromRow, Row};
 pub use self::session::Session;
 use crate::{Error, Result, Settings};

@@ -21,6 +21,10 @@ pub async fn record(db: &Db, hop: Hop, shard: Shard, reason: &str) -> Result<()>
 }
 
 pub async fn list(db: &Db) -> Result<Vec<StuckShard>> {
-    const LIST: &str = "SELECT hop::text, shard, reason, since FROM qd_stuck_shards ORDER BY since, shard";
+    const LIST: &str = "
+        SELECT hop::text, shard, reason, since FROM qd_stuck_shards
+        UNION ALL SELECT 'traders', a.shard, 'the book of ' || a.name || ' cannot be read; it alone waits', min(m.since)
+        FROM qd_missed_bars m JOIN qd_accounts a ON a.id = m.account_id GROUP BY a.id
+        ORDER BY since, shard LIMIT 1000";
     db.query_with(LIST, &[], |row: &Row| Ok(fields!(row => StuckShard { hop, shard, reason, since }))).await
 }

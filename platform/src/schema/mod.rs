@@ -4,6 +4,7 @@ mod runner;
 
 use std::cmp::Ordering;
 
+use picket_trading::ChunkId;
 use refinery_core::Migration;
 
 use crate::db::{Db, Session, column};
@@ -62,6 +63,11 @@ async fn store_bases(tx: &mut Session) -> Result<()> {
     )
     .await
     .map(drop)
+}
+
+/// For chunks that are deleted, or that start again under today's rules.
+pub async fn forget_bases(tx: &mut Session, chunks: &[ChunkId]) -> Result<()> {
+    tx.execute("DELETE FROM qd_bases WHERE chunk_id = ANY($1)", &[&chunks]).await.map(drop)
 }
 
 pub async fn check(db: &Db) -> Result<()> {

@@ -99,7 +99,7 @@ impl MarketData {
     pub fn curve(&self, cash: Money, entries: &[Entry]) -> Vec<EquityPoint> {
         let mut closes: Vec<_> =
             self.times.iter().map(|time| Close::flat(SymbolId::CASH, self.timeframe, *time)).collect();
-        for tenure in tenures(entries) {
+        for tenure in tenures(&mut Default::default(), Time::from_micros(i64::MIN), entries) {
             let bars = self.all_bars(tenure.symbol);
             let since = &bars[bars.partition_point(|bar| bar.time < tenure.from)..];
             let held = since.iter().take_while(|bar| tenure.until.is_none_or(|until| bar.time < until));

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::api::caller::{Caller, for_traders, limit};
 use crate::support::*;
 
 const TRADER: &str = "PARAMS = {'k': 1}\ndef on_bar(ctx):\n    order_target(ctx.bar.number % 2)\n";
@@ -63,4 +64,29 @@ async fn a_book_of_a_newer_format() {
 #[tokio::test]
 async fn a_position_that_has_lost_count_of_its_trades() {
     stops_alone(RoleKind::Ledger, "trades", ["qd_positions", "trades", "1", "account_id = 2"], "came next").await;
+}
+
+#[tokio::test]
+async fn a_traders_damaged_book_waits_alone_and_then_meets_the_bars_that_it_missed() {
+    let stack = TestStack::with(for_traders).await;
+    let (bars, sql) = (Bars::flat("S", &[100, 90, 100, 100]), stack.sql().await);
+    stack.feed(&bars.slice(..1)).await;
+    let operator = Caller::operator(&stack);
+    let [unlucky, other] = [operator.open("unlucky", 1_000).await, operator.open("other", 1_000).await];
+    for trader in [&unlucky, &other] {
+        trader.accepted(&limit("buy", 1, 95)).await;
+    }
+    sql.execute("UPDATE qd_trader_books SET format = format + 90 WHERE account_id = 1", &[]).await.unwrap();
+    stack.feed(&bars.slice(..3)).await;
+    eventually("the other is filled", async || other.read("account/pnl").await["trades"] == 1).await;
+    other.accepted(&limit("buy", 1, 50)).await;
+    assert_eq!(unlucky.place(&limit("buy", 1, 50)).await.expect(503)["code"], "book_away");
+    assert!(stack.cli(&["status"]).await.success().contains("the book of unlucky cannot be read"));
+
+    sql.execute("UPDATE qd_trader_books SET format = format - 90 WHERE account_id = 1", &[]).await.unwrap();
+    stack.feed(&bars).await;
+    stack.verified_digest().await;
+    assert_eq!(unlucky.read("account/equity").await, other.read("account/equity").await);
+    assert_eq!(unlucky.read("account/fills").await[0]["price"], "90");
+    unlucky.accepted(&limit("buy", 1, 50)).await;
 }

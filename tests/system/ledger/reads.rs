@@ -83,7 +83,7 @@ async fn a_late_event_never_undoes_an_orders_status() {
         exchange.price("A", price).await;
     }
     exchange.settled().await;
-    let curve = reads::equity(&exchange.db, account).await.unwrap();
+    let curve = whole_curve(&exchange, account).await;
     let expected =
         [("100000", "0"), ("99923", "77"), ("100014", "0")].map(|(equity, fall)| (money(equity), money(fall)));
     assert_eq!(curve.iter().map(|point| (point.equity, point.drawdown)).collect::<Vec<_>>(), expected);
@@ -108,7 +108,7 @@ async fn a_strategys_curve_equals_the_backtests() {
     exchange.sweep("s", SCRIPT, "A", 1).await;
     exchange.store(&bars.slice(20..)).await;
     exchange.settled().await;
-    let curve = reads::equity(&exchange.db, exchange.account("s-0").await).await.unwrap();
+    let curve = whole_curve(&exchange, exchange.account("s-0").await).await;
 
     let files = [("s.star", SCRIPT.into()), ("bars.csv", bars.slice(20..).csv())];
     let [script, bars] = files.map(|(name, text): (_, String)| exchange.file(name, text));
@@ -121,4 +121,40 @@ async fn a_strategys_curve_equals_the_backtests() {
         curve.iter().map(|point| format!("{},{},{}", point.time, point.equity, point.drawdown)).collect();
     assert_eq!(rows, std::fs::read_to_string(out).unwrap().lines().skip(1).collect::<Vec<_>>());
     assert!(rows.len() == 100 && curve.iter().any(|point| !point.drawdown.is_zero()));
+}
+
+async fn whole_curve(exchange: &Exchange, account: picket_trading::AccountId) -> Vec<picket_figures::EquityPoint> {
+    let page = reads::EquityPage { after: None, newest_first: false, limit: u32::MAX };
+    reads::equity(&exchange.db, account, page).await.unwrap().into_iter().map(|record| record.point).collect()
+}
+
+#[tokio::test]
+async fn a_curve_longer_than_one_reading_comes_whole_or_in_pages() {
+    const BARS: usize = 52_000;
+    let stack = TestStack::with(|options| options.workers(1)).await;
+    let script = "def on_bar(ctx):\n    if ctx.bar.number % 4 == 0:\n        order_target(1 + ctx.bar.number % 3)\n";
+    let mut bars = Bars::walk("X", 4, BARS);
+    for (bar, minute) in bars.0.iter_mut().zip(0..) {
+        (bar["timeframe"], bar["time"]) =
+            ("1m".into(), serde_json::json!(picket_trading::Time::from_seconds(946_684_800 + minute * 60)));
+    }
+    let [script, csv] = [stack.file("s.star", script), stack.file("s.csv", bars.csv())];
+    stack.json(&["strategy", "add", &script, "--symbol", "X", "--timeframe", "1m"]).await;
+    stack.cli(&["bars", "replay", &csv, "--symbol", "X", "--wait"]).await.success();
+    let tested = stack.file("equity.csv", "");
+    stack.cli(&["backtest", &script, "--bars", &csv, "--equity", &tested]).await.success();
+    assert!(stack.cli(&["export", "equity", "s"]).await.success() == std::fs::read_to_string(tested).unwrap());
+
+    let operator = crate::api::caller::Caller::operator(&stack);
+    let whole = operator.read("strategies/s/equity").await;
+    for (query, numbers) in [
+        ("limit=2", [1, 2]),
+        ("limit=2&after=49999", [50_000, 50_001]),
+        ("limit=2&newest_first=true", [BARS, BARS - 1]),
+        ("after=3&newest_first=true", [2, 1]),
+    ] {
+        let expected = serde_json::json!(numbers.map(|number| &whole[number - 1]));
+        assert_eq!(operator.read(&format!("strategies/s/equity?{query}")).await, expected, "{query}");
+    }
+    operator.get("strategies/s/equity?limit=0").await.expect(422);
 }

@@ -218,3 +218,21 @@ async fn what_prevents_a_start_is_named() {
     let refusal = picket_with(&[("PATH".into(), path.into())].into(), &["up", "--dir", path]).await.failure();
     assert!(refusal.contains("apt-get install redis-server"), "{refusal}");
 }
+
+#[tokio::test]
+async fn after_the_default_fleet_is_retired_the_workers_join_its_successor() {
+    let (_turn, dir) = (Turn::take().await, prepared_dir().await);
+    let before = picket_stack::Stack::start(Options::new(dir.path(), PICKET).workers(0)).await.unwrap();
+    before.add(RoleKind::worker_of("next")).await.unwrap();
+    picket_with(before.env(), &["cutover", "set", "next", "100", "--force"]).await.success();
+    picket_with(before.env(), &["fleet", "retire", "main"]).await.success();
+    before.stop().await;
+    drop(before);
+
+    let (up, files) = (Up::on(dir.path()).await, Folder::new());
+    let [script, bars] = [files.file("s.star", BUYER), files.file("s.csv", &Bars::flat("X", &[1, 2, 3]).csv())];
+    picket_with(&up.env, &["strategy", "add", &script, "--symbol", "X", "--timeframe", "1d"]).await.success();
+    picket_with(&up.env, &["bars", "replay", &bars, "--symbol", "X", "--wait"]).await.success();
+    let fleets = &picket_with(&up.env, &["status", "--json"]).await.json()["fleets"];
+    assert_eq!((fleets.as_array().unwrap().len(), &fleets[0]["name"]), (1, &"next".into()));
+}

@@ -56,6 +56,6 @@ pub async fn rotate(State(app): State<App>, Path(name): Path<String>) -> Answer<
 #[utoipa::path(delete, path = "/accounts/{name}/token", responses((status = OK, body = Profile)))]
 pub async fn revoke(State(app): State<App>, Path(name): Path<String>) -> Answer<Json<Profile>> {
     let account = trader_named(&app, &name).await?;
-    tokens::revoke(&app.role.db, account).await?;
+    tokens::revoke(&mut app.role.db.session().await?, account).await?;
     show(State(app), Extension(account)).await
 }

@@ -74,6 +74,7 @@ async fn next(app: &App, holder: Holder, feed: Feed, sent: u64) -> Option<BTreeM
             Ok(None) => return None,
             Ok(Some(current)) if current.last(feed) <= sent => POLL_MICROS,
             Ok(Some(_)) => match read().await {
+                Ok(events) if events.is_empty() => RETRY_MICROS,
                 Ok(events) => return Some(events),
                 Err(_) => RETRY_MICROS,
             },

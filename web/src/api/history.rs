@@ -4,9 +4,10 @@ use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
 use axum::{Extension, Json};
-use picket_api::{AdjustmentRecord, FillRecord, OrderQuery, OrderRecord, Paging, Pnl};
-use picket_figures::EquityPoint;
-use picket_ledger::reads;
+use picket_api::{
+    AdjustmentRecord, CURVE_POINTS, CurvePaging, EquityRecord, FillRecord, OrderQuery, OrderRecord, Paging, Pnl,
+};
+use picket_ledger::reads::{self, EquityPage};
 use picket_order_gateway::orders::{self, OrderPage};
 use picket_trading::{AccountId, OrderNumber, OrderStatus, TradeNumber};
 use strum::VariantArray;
@@ -14,7 +15,7 @@ use utoipa_axum::routes;
 
 use super::{Routes, paging};
 use crate::http_error::{Answer, HttpError};
-use crate::input::{Path, Query};
+use crate::input::{self, Path, Query};
 use crate::{App, directory};
 
 pub fn routes() -> Routes {
@@ -27,14 +28,14 @@ pub fn routes() -> Routes {
         .routes(routes!(equity))
 }
 
-/// Gives the handler the account that the path names.
+/// Gives the handler the account that the path names, even an archived one.
 pub async fn by_name(
     State(app): State<App>,
     Path(name): Path<String>,
     mut request: Request,
     next: Next,
 ) -> Answer<Response> {
-    request.extensions_mut().insert(directory::account_named(&app.role.db, &name).await?);
+    request.extensions_mut().insert(directory::any_account_named(&app.role.db, &name).await?);
     Ok(next.run(request).await)
 }
 
@@ -104,8 +105,21 @@ async fn adjustments(
 }
 
 /// Compute equity and drawdown at every close
-#[utoipa::path(get, path = "/equity", responses((status = OK, body = Vec<EquityPoint>)))]
-async fn equity(State(app): State<App>, Extension(account): Extension<AccountId>) -> Answer<Json<Vec<EquityPoint>>> {
+#[utoipa::path(get, path = "/equity", params(CurvePaging), responses((status = OK, body = Vec<EquityRecord>)))]
+async fn equity(
+    State(app): State<App>,
+    Extension(account): Extension<AccountId>,
+    Query(CurvePaging { after, limit, newest_first }): Query<CurvePaging>,
+) -> Answer<Json<Vec<EquityRecord>>> {
+    // Without a limit, one more than the most shows that the curve is too long to give whole.
+    let limit = limit.map_or(Ok(CURVE_POINTS + 1), |limit| input::count("limit", limit, CURVE_POINTS))?;
     let _slot = app.slots.curves.acquire().await;
-    Ok(Json(reads::equity(&app.role.db, account).await?))
+    let points = reads::equity(&app.role.db, account, EquityPage { after, newest_first, limit }).await?;
+    if points.len() > CURVE_POINTS as usize {
+        return Err(HttpError::invalid(
+            "limit",
+            format!("must be given for a curve of more than {CURVE_POINTS} points"),
+        ));
+    }
+    Ok(Json(points))
 }

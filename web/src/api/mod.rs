@@ -12,6 +12,7 @@ mod orders;
 mod paging;
 mod steering;
 mod strategies;
+mod upkeep;
 
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
@@ -55,6 +56,7 @@ pub fn routes(app: &App) -> Router<App> {
         .routes(routes!(operations::dead_letters))
         .routes(routes!(operations::dead_letter))
         .merge(cutover::routes())
+        .merge(upkeep::routes())
         .route_layer(from_fn_with_state(app.clone(), access::operator));
     let own = history::routes()
         .routes(routes!(accounts::show))

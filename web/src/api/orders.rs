@@ -99,8 +99,13 @@ pub async fn place(
             Err(HttpError::conflict("key_reused", format!("this {IDEMPOTENCY_KEY} was already used for another order"))
                 .at(IDEMPOTENCY_KEY))
         }
-        DeskReply::NotFound => Err(HttpError::internal(format!("account {account} has a token but no book"))),
+        DeskReply::NotFound | DeskReply::NoBook => Err(no_book()),
     }
+}
+
+fn no_book() -> HttpError {
+    let detail = "the account's book cannot be used at the moment; the operator's `picket status` says why";
+    HttpError::new(StatusCode::SERVICE_UNAVAILABLE, "book_away", detail)
 }
 
 fn no_order() -> HttpError {
@@ -133,8 +138,10 @@ pub async fn cancel(
     Extension(account): Extension<AccountId>,
     Path(id): Path<String>,
 ) -> Answer<Json<OrderRecord>> {
-    let DeskReply::Order(order) = app.desk.cancel(own(account, &id)?).await? else {
-        return Err(no_order());
+    let order = match app.desk.cancel(own(account, &id)?).await? {
+        DeskReply::Order(order) => order,
+        DeskReply::NoBook => return Err(no_book()),
+        _ => return Err(no_order()),
     };
     let refusal = match order.status {
         OrderStatus::Cancelled | OrderStatus::Cancelling => return Ok(Json(*order)),

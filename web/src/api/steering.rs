@@ -5,14 +5,10 @@ use axum::extract::State;
 use picket_api::{Steered, Stop, SymbolChange, UniverseRecord, Update};
 use picket_dispatcher::steering::{self, Steer};
 use picket_dispatcher::universes;
-use picket_trading::Time;
 
 use crate::http_error::{Answer, HttpError};
-use crate::input::{JsonBody, Path};
+use crate::input::{self, JsonBody, Path};
 use crate::{App, directory, scripts};
-
-/// PostgreSQL cannot store some earlier times. This is the year 1.
-const EARLIEST: Time = Time::from_seconds(-62_135_596_800);
 
 async fn steer(app: &App, name: &str, steer: Steer) -> Answer<Json<Steered>> {
     Ok(Json(app.steer(name, steer).await?))
@@ -44,6 +40,8 @@ pub async fn stop(
 }
 
 /// Take stopped strategies off every list, and free their names
+///
+/// They meet no more bars. What they did stays readable.
 #[utoipa::path(post, path = "/strategies/{name}/archive", responses((status = OK, body = Steered)))]
 pub async fn archive(State(app): State<App>, Path(name): Path<String>) -> Answer<Json<Steered>> {
     steer(&app, &name, Steer::Archive).await
@@ -73,9 +71,8 @@ pub async fn update(
     let Update { source, file_name, params, from } = update;
     if source.is_none() && params.is_empty() {
         return Err(HttpError::invalid("source", "or params must be given"));
-    } else if from.is_some_and(|from| from < EARLIEST) {
-        return Err(HttpError::invalid("from", format!("must not be before {EARLIEST}")));
     }
+    from.map_or(Ok(()), |from| input::storable("from", from))?;
     let mut targets = steering::targets(&mut app.role.db.session().await?, &name).await?;
     // If all are stopped, the dispatcher says so.
     if targets.iter().any(|target| !target.stopped) {

@@ -46,7 +46,12 @@ pub async fn add(State(app): State<App>, JsonBody(new): JsonBody<NewStrategy>) -
 #[utoipa::path(get, path = "/strategies", params(StrategyQuery), responses((status = OK, body = Vec<StrategyRecord>)))]
 pub async fn list(State(app): State<App>, Query(query): Query<StrategyQuery>) -> Answer<Json<Vec<StrategyRecord>>> {
     let (name, after) = (query.sweep.as_deref(), query.after.map(|after| after.min(i64::MAX as u64)));
-    match (directory::strategies(&app.role.db, name, after, paging::limit(query.limit)?).await?, name, after) {
+    let (db, limit) = (&app.role.db, paging::limit(query.limit)?);
+    let found = match query.archived {
+        true => directory::archived(db, name, after, limit).await?,
+        false => directory::strategies(db, name, after, limit).await?,
+    };
+    match (found, name, after) {
         (found, Some(name), None) if found.is_empty() => Err(unknown(name)),
         (found, ..) => Ok(Json(found)),
     }

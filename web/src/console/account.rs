@@ -47,7 +47,11 @@ pub async fn page(State(app): State<App>, visitor: Extension<Visitor>, Path(id):
     let (strategy, pnl) = (directory::strategy(db, id).await?, reads::pnl(db, id).await?);
     let rank = app.leaderboard.rank(None, id).await?.map(|entry| entry.rank);
     let slot = app.slots.curves.acquire().await;
-    let (curve, fills) = (reads::equity(db, id).await?, reads::fills(db, id, None, true, charts::SHOWN_BARS).await?);
+    let newest =
+        reads::equity(db, id, reads::EquityPage { after: None, newest_first: true, limit: picket_api::CURVE_POINTS })
+            .await?;
+    let curve: Vec<_> = newest.into_iter().rev().map(|record| record.point).collect();
+    let fills = reads::fills(db, id, None, true, charts::SHOWN_BARS).await?;
     let prices = charts::traded(db, id, &fills).await?;
     drop(slot);
     let adjustments = reads::adjustments(db, id, None, true, SHOWN_ROWS).await?;

@@ -70,6 +70,11 @@ impl Sandbox {
         Self { program, process: None }
     }
 
+    /// The next child starts with empty caches.
+    pub fn stop(&mut self) {
+        self.process = None;
+    }
+
     /// The child's process id, if there is a child.
     pub fn child_id(&self) -> Option<u32> {
         self.process.as_ref().map(SandboxProcess::id)

@@ -64,7 +64,7 @@ impl ChunkState {
     }
 
     /// The number of its strategies, without decoding them.
-    pub(crate) fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         postcard::take_from_bytes(&self.0).map_or(0, |(count, _)| count)
     }
 

@@ -67,8 +67,7 @@ impl<'a> Plan<'a> {
             new_bars -= usize::from(!self.next_is_stored());
             let Some(Reverse((time, at))) = self.next.pop() else { break };
             let Cursor { series, sent, .. } = &mut self.cursors[at];
-            let bar = NewBar::of(&series.symbol, self.timeframe, series.written[*sent], &series.bars[*sent]);
-            bars.push(NewBar { columns: series.columns.row(*sent), ..bar });
+            bars.push(super::new_bar(series, self.timeframe, *sent));
             *sent += 1;
             self.next.extend(series.bars.get(*sent).map(|bar| Reverse((bar.time, at))));
             if self.next.peek().is_none_or(|Reverse((next, _))| *next > time) {

@@ -8,6 +8,7 @@ use picket_platform::{Result, row};
 use picket_trading::{AccountId, Adjustment, Entry, Fill, OrderNumber, OrderReport, Report, TradeNumber};
 
 use crate::faults::{Faults, Soundness, same};
+use crate::history::Pruned;
 use crate::records::{self, InFlight};
 
 const SOURCES: [&str; 2] = ["the replay", "what is stored"];
@@ -18,6 +19,7 @@ pub(super) struct Comparison<'a> {
     in_flight: &'a InFlight,
     /// How many orders each strategy has made.
     orders: BTreeMap<AccountId, u64>,
+    pruned: BTreeMap<AccountId, Pruned>,
     /// The latest report of each order that has not been compared.
     reports: Reports,
     /// Those that have not been compared.
@@ -28,15 +30,21 @@ pub(super) struct Comparison<'a> {
 
 impl<'a> Comparison<'a> {
     /// Each account comes with its last order from before the replay.
-    pub fn new<'b>(accounts: impl Iterator<Item = (&'b AccountId, &'b OrderNumber)>, in_flight: &'a InFlight) -> Self {
+    pub fn new<'b>(
+        accounts: impl Iterator<Item = (&'b AccountId, &'b OrderNumber)>,
+        in_flight: &'a InFlight,
+        pruned: BTreeMap<AccountId, Pruned>,
+    ) -> Self {
         let orders = accounts.map(|(account, last)| (*account, last.0)).collect();
-        Self { in_flight, orders, reports: Reports::new(), entries: Vec::new(), differences: BTreeMap::new() }
+        Self { in_flight, orders, pruned, reports: Reports::new(), entries: Vec::new(), differences: BTreeMap::new() }
     }
 
     pub fn take(&mut self, reports: Vec<(AccountId, Report)>) {
         for (account, report) in reports {
             let Some(orders) = self.orders.get_mut(&account) else { continue };
-            self.entries.extend(report.entry().map(|entry| (account, entry)));
+            let first_kept = self.pruned.get(&account).map_or(0, |pruned| pruned.entries) + 1;
+            self.entries
+                .extend(report.entry().filter(|entry| entry.number().0 >= first_kept).map(|entry| (account, entry)));
             if let Report::Order(report) = report {
                 *orders = report.number.0.max(*orders);
                 self.reports.insert((account, report.number), report);
@@ -60,6 +68,7 @@ impl<'a> Comparison<'a> {
         self.compare(snapshot, open).await?;
         let rows: Vec<Counted> = snapshot.query(STRATEGIES, &[&column(self.orders.keys(), |id| *id)]).await?;
         for Counted { account, name, stored } in rows {
+            let stored = stored.max(self.pruned.get(&account).map_or(0, |pruned| pruned.last_order.0));
             let finding = self.differences.remove(&account).map_or(Ok(()), Err);
             faults.note(&name, finding.and(same("the number of orders", SOURCES, self.orders[&account], stored)));
         }
@@ -78,8 +87,11 @@ impl<'a> Comparison<'a> {
         let orders = StoredOrder::select(snapshot, &by_key("qd_orders"), &[&accounts, &numbers]).await?;
         let orders: BTreeMap<_, _> = orders.into_iter().map(|order| ((order.account, order.number), order)).collect();
 
-        for (id @ (account, _), report) in &reports {
-            self.note(*account, order_difference(*account, report, orders.get(id)));
+        for (id @ (account, number), report) in &reports {
+            let may_be_pruned = self.pruned.get(account).is_some_and(|pruned| *number <= pruned.last_order);
+            if orders.contains_key(id) || !may_be_pruned {
+                self.note(*account, order_difference(*account, report, orders.get(id)));
+            }
         }
 
         let replayed = std::mem::take(&mut self.entries);

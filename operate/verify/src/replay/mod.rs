@@ -7,8 +7,9 @@ mod rerun;
 use std::path::PathBuf;
 
 use picket_api::Check;
-use picket_platform::db::{Db, Session};
+use picket_platform::db::{Db, Session, column};
 use picket_platform::hop::{Hop, Horizon};
+use picket_platform::market;
 use picket_runner::{Error, Runner};
 use picket_strategy::{Allowance, RunOptions, Strikes};
 use picket_trading::{ChunkId, Load};
@@ -16,6 +17,7 @@ use picket_trading::{ChunkId, Load};
 use self::comparison::Comparison;
 use self::rerun::Rerun;
 use crate::faults::Faults;
+use crate::history;
 use crate::records::InFlight;
 
 /// These bound the memory: so many chunks are rerun together, and their orders are compared and
@@ -40,7 +42,9 @@ pub(crate) async fn run(
 
     for first in (0..=last_chunk).step_by(CHUNKS_AT_ONCE as usize) {
         let mut reruns = rerun::read(snapshot, ChunkId(first)..ChunkId(first + CHUNKS_AT_ONCE), &horizon).await?;
-        let mut comparison = Comparison::new(reruns.iter().flat_map(|rerun| &rerun.comparable), in_flight);
+        let accounts = reruns.iter().flat_map(|rerun| &rerun.comparable);
+        let pruned = history::pruned(snapshot, &column(accounts.clone(), |(account, _)| *account)).await?;
+        let mut comparison = Comparison::new(accounts, in_flight, pruned);
         compared += reruns.iter().map(|rerun| rerun.comparable.len()).sum::<usize>();
         rejoined += reruns.iter().map(|rerun| rerun.members - rerun.comparable.len()).sum::<usize>();
         based += reruns.iter().filter(|rerun| rerun.state.is_some()).map(|rerun| rerun.comparable.len()).sum::<usize>();
@@ -59,6 +63,10 @@ pub(crate) async fn run(
             reruns.retain(|rerun| !rerun.is_done());
         }
         comparison.finish(snapshot, &mut faults).await?;
+    }
+
+    if market::rewrites(snapshot).await? != market::rewrites(&mut db.session().await?).await? && !faults.is_empty() {
+        faults.note("the replay", Err("bars were mended or strategies deleted while it ran; run it again".into()));
     }
 
     let mut holds = format!("{compared} strategies made the same orders and fills again in {evaluations} evaluations");

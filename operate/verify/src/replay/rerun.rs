@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use picket_platform::db::Session;
+use picket_platform::db::{Session, column};
 use picket_platform::hop::Horizon;
 use picket_platform::{Error, Result, row};
 use picket_proto::ChunkCommand;
@@ -46,6 +46,14 @@ impl Rerun {
 }
 
 row! {
+    struct Course {
+        chunk: ChunkId,
+        stream: StreamId,
+        length: BarNumber,
+    }
+}
+
+row! {
     struct Base {
         chunk_id: ChunkId,
         batch: u64,
@@ -59,9 +67,13 @@ row! {
 
 /// Those of `chunks` whose start or base lies within the horizon.
 pub(super) async fn read(snapshot: &mut Session, chunks: Range<ChunkId>, horizon: &Horizon) -> Result<Vec<Rerun>> {
-    const STREAMS: &str = "SELECT DISTINCT chunk_id, stream_id FROM qd_commands WHERE chunk_id >= $1 AND chunk_id < $2";
+    const STREAMS: &str = "
+        SELECT DISTINCT chunk_id AS chunk, stream_id AS stream, (SELECT length FROM qd_streams WHERE id = stream_id)
+        FROM qd_commands WHERE chunk_id >= $1 AND chunk_id < $2";
+    const DELETED: &str = "SELECT unnest($1) EXCEPT SELECT id FROM qd_accounts WHERE id = ANY($1)";
     const BASES: &str = "SELECT * FROM qd_bases WHERE chunk_id >= $1 AND chunk_id < $2";
-    let streams: BTreeMap<ChunkId, StreamId> = snapshot.map(STREAMS, &[&chunks.start, &chunks.end]).await?;
+    let streams = snapshot.query::<Course>(STREAMS, &[&chunks.start, &chunks.end]).await?;
+    let streams: BTreeMap<_, _> = streams.into_iter().map(|course| (course.chunk, course)).collect();
     let bases = snapshot.query::<Base>(BASES, &[&chunks.start, &chunks.end]).await?;
     let mut bases: BTreeMap<_, _> = bases.into_iter().map(|base| (base.chunk_id, base)).collect();
     let sent = |chunk: &ChunkId| SentCommands { chunk: *chunk, batch: horizon.batches[&chunk.shard()], last: None };
@@ -71,22 +83,28 @@ pub(super) async fn read(snapshot: &mut Session, chunks: Range<ChunkId>, horizon
     let mut reruns = Vec::new();
     for own in commands.chunk_by(|one, next| one.chunk == next.chunk) {
         let chunk = own[0].chunk;
-        let rerun = begin(chunk, streams[&chunk], own, bases.remove(&chunk), horizon)?;
+        let rerun = begin(&streams[&chunk], own, bases.remove(&chunk), horizon)?;
         reruns.extend(rerun.map(|rerun| Rerun { verdicts: verdicts.remove(&chunk).unwrap_or_default(), ..rerun }));
+    }
+    // A base still has the strategies that have been deleted since.
+    let named = column(reruns.iter().flat_map(|rerun| rerun.comparable.keys()), |account| *account);
+    let deleted: Vec<AccountId> = snapshot.query(DELETED, &[&named]).await?;
+    for rerun in &mut reruns {
+        rerun.members -= rerun.comparable.extract_if(.., |account, _| deleted.contains(account)).count();
     }
     Ok(reruns)
 }
 
 fn begin(
-    chunk: ChunkId,
-    stream: StreamId,
+    &Course { chunk, stream, length }: &Course,
     sent: &[StoredCommand],
     base: Option<Base>,
     horizon: &Horizon,
 ) -> Result<Option<Rerun>> {
     let (end, left) = match horizon.arrears.get(&chunk) {
         Some(arrear) => (arrear.next, arrear.commands as usize),
-        None => (Waypoint::before(horizon.bars[&(chunk.shard(), stream)]), 0),
+        // Without a subscription, all of its strategies leave before the end.
+        None => (Waypoint::before(horizon.bars.get(&(chunk.shard(), stream)).copied().unwrap_or(length)), 0),
     };
     let mut commands = &sent[..sent.len().saturating_sub(left)];
     let (next, state, mut comparable): (_, _, BTreeMap<_, _>) = match (base, commands.first()) {
