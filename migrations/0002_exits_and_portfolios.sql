@@ -387,3 +387,26 @@ CREATE TABLE qd_acts (
     extent json NOT NULL,
     changes json NOT NULL
 );
+
+-- Rolling upgrades ----------------------------------------------------------------------------------
+
+-- The oldest schema version whose builds may go on running after this migration. Null is its own.
+ALTER TABLE qd_migrations ADD runs_from integer;
+-- What every process writes.
+ALTER TABLE qd_installation ADD format smallint NOT NULL DEFAULT 2;
+
+-- Each format here is the newest that a build reads.
+ALTER TABLE qd_worker_builds RENAME message_format TO format;
+ALTER TABLE qd_worker_builds DROP state_format;
+
+CREATE UNLOGGED TABLE qd_processes (
+    id text PRIMARY KEY,
+    role text NOT NULL,
+    format smallint NOT NULL,
+    expires_at timestamptz NOT NULL
+) WITH (fillfactor = 10);
+
+-- A fleet counts until it is retired, even without a worker, since it may be given its shards back.
+CREATE VIEW qd_readers AS
+SELECT role AS reader, format FROM qd_processes WHERE expires_at > now()
+UNION ALL SELECT 'fleet ' || fleet, format FROM qd_worker_builds JOIN qd_current_builds USING (fleet, build);

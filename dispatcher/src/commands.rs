@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use picket_api::StrategyStatus;
 use picket_platform::db::{Session, column};
-use picket_platform::{Result, row};
+use picket_platform::{Result, format, row};
 use picket_proto::{Body, COMMAND_FORMAT, ChunkCommand, DecodeError};
 use picket_trading::{AccountId, BarNumber, ChunkId, Command, ScriptHash, StreamId, Time, params_json};
 
@@ -28,15 +28,16 @@ pub(crate) async fn submit(
         Due::Bar(bar) => (Some(bar), None),
         Due::Time(time) => (None, Some(time)),
     };
+    let format = format::written();
     tx.execute(
         SUBMIT,
         &[
             &stream,
             &bar,
             &time,
-            &COMMAND_FORMAT,
+            &format.version(COMMAND_FORMAT),
             &column(&commands, |(chunk, _)| *chunk),
-            &column(&commands, |(_, command)| command.encode()),
+            &column(&commands, |(_, command)| command.encode_as(format)),
         ],
     )
     .await?;
@@ -98,7 +99,7 @@ pub(crate) async fn read(tx: &mut Session, ids: &[u64]) -> Result<Vec<Submitted>
 pub(crate) async fn amend(tx: &mut Session, chunks: &[ChunkId], mut change: impl FnMut(&mut Command)) -> Result<()> {
     const AMEND: &str = "UPDATE qd_commands c SET format = $1, command = n.command FROM unnest($2, $3) n (id, command) WHERE c.id = n.id";
     row! { struct Stored { id: u64, format: u16, command: Vec<u8> } }
-    let (mut ids, mut amended) = (Vec::new(), Vec::new());
+    let (written, mut ids, mut amended) = (format::written(), Vec::new(), Vec::new());
     for Stored { id, format, command } in
         tx.query("SELECT * FROM qd_commands WHERE chunk_id = ANY($1)", &[&chunks]).await?
     {
@@ -107,10 +108,10 @@ pub(crate) async fn amend(tx: &mut Session, chunks: &[ChunkId], mut change: impl
         change(&mut after);
         if after != before {
             ids.push(id);
-            amended.push(after.encode());
+            amended.push(after.encode_as(written));
         }
     }
-    tx.execute(AMEND, &[&COMMAND_FORMAT, &ids, &amended]).await.map(drop)
+    tx.execute(AMEND, &[&written.version(COMMAND_FORMAT), &ids, &amended]).await.map(drop)
 }
 
 #[derive(Clone, Default)]

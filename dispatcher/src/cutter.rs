@@ -10,7 +10,7 @@ use picket_platform::db::{Db, Session, column};
 use picket_platform::hop::outbox::{self, Outgoing};
 use picket_platform::hop::{Hop, stuck};
 use picket_platform::{Result, Role, crash, row};
-use picket_proto::{Batch, BatchStretch, Body};
+use picket_proto::{Batch, BatchStretch};
 use picket_trading::{BarNumber, Load, Shard, StreamId, Time};
 
 use crate::commands::{self, Submitted};
@@ -87,7 +87,7 @@ pub(crate) async fn cut(role: &Role) -> Result<Cut> {
             bars: w.bars.clone(),
             commands: commands.remove(&(shard, w.stream)).unwrap_or_default(),
         };
-        let body = Batch { stretches: streams.iter().map(stretch).collect() }.encode();
+        let body = Batch { stretches: streams.iter().map(stretch).collect() };
         let accepted_at = streams.iter().map(|w| w.accepted_at).min().unwrap_or_else(picket_platform::now);
         Outgoing { shard, token: None, accepted_at, load: Load::default(), body }
     };

@@ -10,7 +10,6 @@ use picket_platform::hop::{Hop, Lane};
 use picket_platform::lease::Lease;
 use picket_platform::probe::Probes;
 use picket_platform::{Result, crash};
-use picket_proto::Body;
 use picket_runner::Error;
 use picket_strategy::{RunOptions, Strikes};
 use picket_trading::{BarNumber, Shard, Time};
@@ -82,18 +81,18 @@ impl Evaluator {
         }
         let accepted_at =
             |Work { message, .. }: &Work| oldest.get(&message.shard).copied().unwrap_or(message.accepted_at());
-        let answer = |Done { work, evaluated }: &Done| Outgoing {
+        let answer = |Done { work, evaluated }: &mut Done| Outgoing {
             shard: work.message.shard,
             token: Some(work.held.lease.token),
             accepted_at: accepted_at(work),
             load: evaluated.load,
-            body: evaluated.intents.encode(),
+            body: std::mem::take(&mut evaluated.intents),
         };
         round::complete(&mut tx, &Lane::Authority, &done, |evaluated| {
             evaluated.trace.as_ref().map(|trace| trace.encode(&self.build.id))
         })
         .await?;
-        let intents = outbox::store(&mut tx, Hop::Intents, done.iter().map(answer).collect()).await?;
+        let intents = outbox::store(&mut tx, Hop::Intents, done.iter_mut().map(answer).collect()).await?;
         debug_assert!(intents.ids().eq(done.iter().map(|done| done.work.message.id())), "intents n answer batch n");
         incidents::write(&mut tx, &done.iter().map(|done| &done.evaluated.incidents).collect::<Vec<_>>()).await?;
         incidents::add_strikes(&mut tx, strikes, struck).await?;

@@ -1,4 +1,4 @@
-//! `qd_worker_builds`: which binary each worker runs, and the formats that it reads and writes.
+//! `qd_worker_builds`: which binary each worker runs, and the newest format that it reads.
 
 use std::fs::File;
 use std::io::Read;
@@ -22,8 +22,7 @@ row! {
     #[derive(Debug, Clone, PartialEq, Eq)]
     pub struct Build {
         pub id: String,
-        pub state_format: u16,
-        pub message_format: u16,
+        pub format: u16,
     }
 }
 
@@ -53,8 +52,8 @@ impl Build {
     /// Records that `worker` runs this build, and forgets the differences of builds that are gone.
     pub(crate) async fn register(&self, db: &Db, worker: &Worker) -> Result<()> {
         const REGISTER: &str = "
-            INSERT INTO qd_worker_builds (worker, fleet, build, state_format, message_format)
-            VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING";
+            INSERT INTO qd_worker_builds (worker, fleet, build, format)
+            VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
         const FORGET: &str = "
             WITH departed AS (DELETE FROM qd_worker_builds WHERE worker IN (
                 SELECT worker FROM qd_worker_builds WHERE fleet = $1 AND worker NOT IN (SELECT id FROM qd_workers)
@@ -62,7 +61,7 @@ impl Build {
             DELETE FROM qd_shadow_differences WHERE fleet = $1
                AND build NOT IN (SELECT build FROM qd_worker_builds JOIN qd_workers ON id = worker UNION SELECT $3)";
         let fleet = worker.fleet.as_str();
-        if db.execute(REGISTER, &[&worker.id, &fleet, &self.id, &self.state_format, &self.message_format]).await? > 0 {
+        if db.execute(REGISTER, &[&worker.id, &fleet, &self.id, &self.format]).await? > 0 {
             db.execute(FORGET, &[&fleet, &KEPT_WORKERS, &self.id]).await?;
         }
         Ok(())
@@ -72,7 +71,7 @@ impl Build {
 /// The distinct builds of a fleet's live workers.
 pub async fn live_builds(session: &mut Session, fleet: &str) -> Result<Vec<Build>> {
     const LIVE: &str = "
-        SELECT DISTINCT build AS id, state_format, message_format FROM qd_worker_builds b JOIN qd_workers w ON w.id = b.worker
+        SELECT DISTINCT build AS id, format FROM qd_worker_builds b JOIN qd_workers w ON w.id = b.worker
         WHERE b.fleet = $1 AND w.expires_at > clock_timestamp() ORDER BY build";
     session.query(LIVE, &[&fleet]).await
 }

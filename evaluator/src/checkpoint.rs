@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use picket_platform::arrears::{self, Arrear};
 use picket_platform::db::{Db, Session, column};
 use picket_platform::hop::{Lane, Message, MessageId};
-use picket_platform::{Error, Result, row};
+use picket_platform::{Error, Result, format, row};
 use picket_runner::{Backlog, SentCommands, sent_commands};
 use picket_strategy::{ChunkState, STATE_FORMAT, Standing};
 use picket_trading::{AccountId, ChunkId, Shard, StreamId, Waypoint};
@@ -147,15 +147,17 @@ pub(crate) async fn write(tx: &mut Session, lane: &Lane, changes: &[&NewState]) 
     if changes.is_empty() {
         return Ok(());
     }
+    let format = format::written();
+    let states: Vec<_> = changes.iter().map(|change| change.state.written_as(format)).collect();
     tx.execute(
         WRITE,
         &[
             &lane.key(),
-            &STATE_FORMAT,
+            &format.version(STATE_FORMAT),
             &column(changes, |change| change.chunk.shard()),
             &column(changes, |change| change.chunk),
             &column(changes, |change| change.stream),
-            &column(changes, |change| change.state.as_bytes()),
+            &column(&states, |state| &state[..]),
         ],
     )
     .await

@@ -60,7 +60,7 @@ pub(crate) struct Evaluated {
 impl Evaluated {
     pub fn new(traced: bool) -> Self {
         let (changes, intents, incidents, evaluations, load) = Default::default();
-        Self { changes, intents, incidents, evaluations, load, trace: traced.then(Trace::default) }
+        Self { changes, intents, incidents, evaluations, load, trace: traced.then(Trace::new) }
     }
 
     /// Also brings the chunk up to date. Its job began at `from`.

@@ -29,7 +29,7 @@ use picket_platform::lease::LeaseRole;
 use picket_platform::probe::Lookout;
 use picket_platform::worker::{Fleet, Worker};
 use picket_runner::{Error, Runner};
-use picket_trading::Shard;
+use picket_trading::{Format, Shard};
 
 pub use self::build::{Build, live_builds, this_build};
 pub use self::checkpoint::standing;
@@ -67,11 +67,7 @@ struct Evaluator {
 /// `program` is the binary to start as the sandbox.
 pub async fn run(role: Role, fleet: Fleet, program: PathBuf) -> Result<(), Error> {
     let worker = Worker::new(fleet.clone());
-    let build = Build {
-        id: this_build()?,
-        state_format: picket_strategy::STATE_FORMAT,
-        message_format: picket_proto::MESSAGE_FORMAT,
-    };
+    let build = Build { id: this_build()?, format: Format::NEWEST.0 };
     tracing::info!(worker = worker.id, %fleet, build = build.id, "joining");
     shadow::register_metrics(&fleet);
     let lookout = Lookout::of_worker(&fleet);

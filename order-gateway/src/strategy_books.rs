@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use picket_platform::db::{Db, Session, column};
 use picket_platform::hop::{Hop, cursor};
-use picket_platform::{Error, Result, row};
+use picket_platform::{Error, Result, format, row};
 use picket_proto::{Body, IntentStretch};
 use picket_trading::{
     Account, AccountId, Action, BarNumber, Cancellation, Intent, Journal, Money, Quantity, Rejection, Report, Scene,
@@ -228,14 +228,15 @@ pub(crate) async fn write(tx: &mut Session, shards: &[(Shard, &ShardBooks, &Chan
         changed.extend(changes.books.iter().map(one));
     }
     if !changed.is_empty() {
+        let format = format::written();
         tx.execute(
             BOOKS,
             &[
-                &Account::FORMAT,
+                &format.version(Account::FORMAT),
                 &column(&changed, |c| c.shard),
                 &column(&changed, |c| c.stream),
                 &column(&changed, |c| c.account),
-                &column(&changed, |c| c.book.encode()),
+                &column(&changed, |c| c.book.encode_as(format)),
                 &column(&changed, |c| c.retired),
             ],
         )

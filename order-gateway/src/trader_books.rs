@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use picket_platform::db::{Row, Session, SqlParam, column};
-use picket_platform::{Result, fields};
+use picket_platform::{Result, fields, format};
 use picket_proto::Body;
 use picket_trading::{Account, AccountId, Money, SymbolId, Terms};
 
@@ -22,10 +22,11 @@ pub(crate) type TraderBooks = BTreeMap<AccountId, TraderBook>;
 
 /// Opens a trader's book, in the transaction that opens the account.
 pub async fn open_book(tx: &mut Session, account: AccountId, cash: Money, terms: Terms) -> Result<()> {
-    let book = Account::open(cash, terms).encode();
+    let format = format::written();
+    let book = Account::open(cash, terms).encode_as(format);
     tx.execute(
         "INSERT INTO qd_trader_books (account_id, format, book) VALUES ($1, $2, $3)",
-        &[&account, &Account::FORMAT, &book],
+        &[&account, &format.version(Account::FORMAT), &book],
     )
     .await
     .map(drop)
@@ -82,7 +83,8 @@ pub(crate) async fn write(tx: &mut Session, books: &mut TraderBooks, entries: &[
                                      last_place = n.last_place, book = n.book
         FROM unnest($2, $3, $4, $5, $6) n (account_id, symbols, last_event, last_place, book) WHERE b.account_id = n.account_id";
     events::write(tx, books, entries).await?;
-    let encoded = books.iter().map(|(id, book)| (*id, book, book.account.encode()));
+    let format = format::written();
+    let encoded = books.iter().map(|(id, book)| (*id, book, book.account.encode_as(format)));
     // Changes can undo each other, and their events still count.
     let told: BTreeSet<_> = entries.iter().map(|entry| entry.account).collect();
     let changed: Vec<_> = encoded.filter(|(id, book, bytes)| told.contains(id) || *bytes != book.stored).collect();
@@ -95,7 +97,7 @@ pub(crate) async fn write(tx: &mut Session, books: &mut TraderBooks, entries: &[
     tx.execute(
         WRITE,
         &[
-            &Account::FORMAT,
+            &format.version(Account::FORMAT),
             &column(&changed, |(id, ..)| *id),
             &column(&changed, |(_, book, _)| symbols(&book.account)),
             &column(&changed, |(_, book, _)| book.last_event),

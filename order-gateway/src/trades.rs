@@ -2,13 +2,13 @@
 
 use picket_platform::hop::Message;
 use picket_platform::hop::outbox::Outgoing;
-use picket_proto::{Body, Origin, Trade, Trades};
+use picket_proto::{Origin, Trade, Trades};
 use picket_trading::{Load, Shard};
 
 use crate::orders::AccountChange;
 
 /// One message with a shard's entries, if it has any. They come of `intents`, or else of traders' orders.
-pub(crate) fn message(shard: Shard, intents: &[Message], entries: &[AccountChange]) -> Option<Outgoing> {
+pub(crate) fn message(shard: Shard, intents: &[Message], entries: &[AccountChange]) -> Option<Outgoing<Trades>> {
     let trades: Vec<_> = entries
         .iter()
         .filter_map(|entry| Some(Trade { account: entry.account, entry: entry.report.entry()? }))
@@ -25,6 +25,6 @@ pub(crate) fn message(shard: Shard, intents: &[Message], entries: &[AccountChang
         token: None,
         accepted_at,
         load: Load::rows(trades.len()),
-        body: Trades { trades, origins }.encode(),
+        body: Trades { trades, origins },
     })
 }

@@ -1,6 +1,8 @@
 use std::error::Error as _;
 use std::time::Duration;
 
+use picket_trading::Format;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// No variant holds a connection string, so none can put a secret in a log.
@@ -18,6 +20,12 @@ pub enum Error {
     SchemaNewer { found: i32, known: i32 },
     #[error("the database has schema version {found} and this build needs {known}; run `picket migrate`")]
     SchemaOlder { found: i32, known: i32 },
+    #[error("the installation writes format {0} and this build reads only up to {newest}; run a newer build", newest = Format::NEWEST)]
+    FormatNewer(Format),
+    #[error("{feature} needs format {needed}, which is written once no older build is left: {}", .by.join(", "))]
+    FormatHeldBack { feature: &'static str, needed: Format, by: Vec<String> },
+    #[error("a migration could not get its locks")]
+    MigrationBlocked,
     #[error("{0}")]
     Migration(String),
     #[error("stored data cannot be read: {0}")]
@@ -30,6 +38,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether only a newer build can go on.
+    pub fn outdates_this_build(&self) -> bool {
+        matches!(self, Self::SchemaNewer { .. } | Self::FormatNewer(_))
+    }
+
     /// Whether the same work will fail again until what is stored has been mended.
     pub fn is_about_data(&self) -> bool {
         // PostgreSQL's classes for bad values, broken constraints and corruption.

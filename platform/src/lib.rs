@@ -6,6 +6,7 @@ pub mod crash;
 pub mod db;
 pub mod dead_letter;
 mod error;
+pub mod format;
 pub mod hop;
 pub mod kafka;
 pub mod lease;

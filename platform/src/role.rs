@@ -9,12 +9,14 @@ use tracing_subscriber::EnvFilter;
 
 use crate::backoff::Backoff;
 use crate::db::Db;
+use crate::format::{REPORT_INTERVAL, Reader};
 use crate::kafka::{Kafka, Presence};
 use crate::ops::{self, Condition, Readiness};
 use crate::{Error, Result, Settings, schema};
 
 /// From SIGTERM to exit, whatever is unreachable. Orchestrators kill after 10 s.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(8);
+const FAREWELL_LIMIT: Duration = Duration::from_millis(500);
 const PRESENCE_RETRY: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
@@ -49,8 +51,8 @@ impl Role {
         Ok(Self { db, kafka, settings, shutdown, readiness: Readiness::default() })
     }
 
-    /// Waits for the database to have this build's schema, then runs `service` until it returns.
-    /// The service should return soon after `shutdown` is cancelled.
+    /// Waits for a schema that this build runs on, then runs `service` until it returns. The service should
+    /// return soon after `shutdown` is cancelled, which a schema or format that is too new also does.
     pub async fn run<E: From<Error>, F: Future<Output = Result<(), E>>>(
         name: &'static str,
         service: impl FnOnce(Self) -> F,
@@ -68,25 +70,30 @@ impl Role {
         let role = Self::connect(name, Settings::from_env()?, shutdown.clone())?;
         let started = role.require("starting or stopping");
         ops::serve(role.settings.ops_address, role.db.clone(), role.readiness.clone()).await?;
-        match shutdown.run_until_cancelled(await_schema(&role.db)).await {
+        let (db, reader) = (role.db.clone(), Reader::new(name));
+        match shutdown.run_until_cancelled(await_fit(&db, &reader, &mut Backoff::new("start"))).await {
             Some(outcome) => outcome?,
             None => return Ok(()),
         }
 
         tracing::info!(role = name, version = env!("CARGO_PKG_VERSION"), "started");
         let service = service(role);
+        let mut outdated = None;
         let serving = async {
             started.set(true);
-            shutdown.cancelled().await;
+            outdated = shutdown.run_until_cancelled(until_outdated(&db, &reader)).await;
             started.set(false);
-            std::future::pending().await
+            shutdown.cancel();
+            tokio::time::sleep(SHUTDOWN_LIMIT).await;
         };
         // Biased, so that the service has added its own conditions before the role can be ready.
-        tokio::select! {
+        let outcome = tokio::select! {
             biased;
             outcome = service => outcome,
-            never = serving => never,
-        }
+            () = serving => Ok(()),
+        };
+        _ = tokio::time::timeout(FAREWELL_LIMIT, reader.leave(&db)).await;
+        outdated.map_or(outcome, |error| Err(error.into()))
     }
 
     /// Adds a condition of readiness. Until it is set, `/readyz` answers with `unmet`.
@@ -151,16 +158,30 @@ fn on_signal() -> Result<CancellationToken> {
     Ok(shutdown)
 }
 
-async fn await_schema(db: &Db) -> Result<()> {
-    let mut backoff = Backoff::new("start");
+/// Returns once this build can run on the database, or never will.
+async fn await_fit(db: &Db, reader: &Reader, backoff: &mut Backoff) -> Result<()> {
     loop {
-        match schema::check(db).await {
-            Err(error @ Error::SchemaNewer { .. }) => return Err(error),
+        let fit = async {
+            schema::check(db).await?;
+            reader.report(db).await
+        };
+        match fit.await {
+            Err(error) if error.outdates_this_build() => return Err(error),
             outcome => {
                 if backoff.after(outcome).await.is_some() {
                     return Ok(());
                 }
             }
+        }
+    }
+}
+
+async fn until_outdated(db: &Db, reader: &Reader) -> Error {
+    let mut backoff = Backoff::new("schema");
+    loop {
+        tokio::time::sleep(REPORT_INTERVAL).await;
+        if let Err(error) = await_fit(db, reader, &mut backoff).await {
+            return error;
         }
     }
 }

@@ -10,7 +10,7 @@ mod wire {
     include!(concat!(env!("OUT_DIR"), "/picket.v1.rs"));
 }
 
-use picket_trading::{Account, Moment, Money, Price, Quantity};
+use picket_trading::{Account, Format, Moment, Money, Price, Quantity};
 
 pub use self::batch::{Batch, BatchStretch, ChunkCommand};
 pub use self::intents::{IntentStretch, Intents};
@@ -39,6 +39,13 @@ pub trait Body: format1::Read {
 
     fn encode(&self) -> Vec<u8>;
     fn decode(bytes: &[u8]) -> Result<Self, DecodeError>;
+
+    /// Encodes it for builds that read no newer `format`. An encoding that has changed since the oldest
+    /// that is written needs its own.
+    fn encode_as(&self, _format: Format) -> Vec<u8> {
+        const { assert!(Self::FORMAT <= Format::OLDEST_WRITTEN.0, "it must be able to write its older versions") };
+        self.encode()
+    }
 
     /// Decodes what was stored with a format version beside it.
     fn decode_format(format: u32, bytes: &[u8]) -> Result<Self, DecodeError> {

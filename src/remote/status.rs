@@ -1,8 +1,8 @@
 //! `picket status`.
 
 use picket_api::{
-    FleetProgress, HopBacklog, StrategyCost, StrategyRecord, StreamSummary, StuckShard, SweepArrears, SystemStatus,
-    WorkerProgress,
+    FleetProgress, Formats, HopBacklog, StrategyCost, StrategyRecord, StreamSummary, StuckShard, SweepArrears,
+    SystemStatus, WorkerProgress,
 };
 use picket_figures::display::{counted, moment, number, percent};
 
@@ -35,6 +35,11 @@ pub fn describe(status: &SystemStatus) -> String {
             counted(status.dead_letters, "dead letter", "dead letters"),
         ),
     ];
+    if let Formats { written, held_back_by: older } = &status.formats
+        && !older.is_empty()
+    {
+        parts.push(format!("Format {written} is written for as long as older builds are left: {}.", older.join(", ")));
+    }
     parts.extend(strain(status));
     if !status.awaited.is_empty() {
         let lines: Vec<_> = status.awaited.iter().map(|it| format!("{} {it}.", it.sweep)).collect();

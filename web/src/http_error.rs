@@ -96,6 +96,7 @@ impl From<&Error> for HttpError {
         /// SQLSTATE classes of lost connections, rollbacks, full disks, locks, shutdowns and standbys.
         const PASSING: [&str; 8] = ["08", "25", "28", "40", "53", "55", "57", "58"];
         let passing = match error {
+            Error::FormatHeldBack { .. } => return Self::conflict("older_build_left", error.to_string()),
             Error::Timeout(_) => true,
             Error::Database(error) => error.code().is_none_or(|state| PASSING.contains(&&state.code()[..2])),
             _ => false,

@@ -4,7 +4,7 @@ use picket_api::SystemStatus;
 use picket_dispatcher::{bars, universes};
 use picket_platform::db::Db;
 use picket_platform::hop::stuck;
-use picket_platform::{Result, progress, row};
+use picket_platform::{Result, format, progress, row};
 
 use crate::directory;
 
@@ -29,6 +29,7 @@ pub async fn read(db: &Db) -> Result<SystemStatus> {
         arrears: progress::arrears(db, SHOWN_ARREARS).await?,
         costliest: picket_evaluator::costliest(db).await?,
         stuck: stuck::list(db).await?,
+        formats: format::read(db).await?,
         streams,
         stale_streams,
         awaited,

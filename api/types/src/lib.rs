@@ -31,8 +31,8 @@ pub use self::leaderboard::{RankQuery, Ranking, Standings, StandingsQuery};
 pub use self::name::{NameError, check_name};
 pub use self::opening::Opening;
 pub use self::operations::{
-    DeadLetter, FleetProgress, HopBacklog, OpenedLetter, Settled, StrategyCost, StuckShard, SweepArrears, SystemStatus,
-    WorkerProgress,
+    DeadLetter, FleetProgress, Formats, HopBacklog, OpenedLetter, Settled, StrategyCost, StuckShard, SweepArrears,
+    SystemStatus, WorkerProgress,
 };
 pub use self::orders::{EventsQuery, OrderForm, OrderId, OrderQuery, OrderRecord};
 pub use self::paging::{CURVE_POINTS, CurvePaging, Newest, PAGE_ROWS, Paging};

@@ -17,6 +17,7 @@ pub struct SystemStatus {
     /// The ten strategies that have cost the most in the last seconds.
     pub costliest: Vec<StrategyCost>,
     pub stuck: Vec<StuckShard>,
+    pub formats: Formats,
     pub streams: Vec<StreamSummary>,
     /// Live streams whose next bar is overdue.
     pub stale_streams: u64,
@@ -103,6 +104,14 @@ pub struct StuckShard {
     pub shard: Shard,
     pub reason: String,
     pub since: Time,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Formats {
+    /// The stored format that every process writes.
+    pub written: u16,
+    /// The roles and fleets that have a build which cannot read the format of the newest.
+    pub held_back_by: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

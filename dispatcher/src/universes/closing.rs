@@ -3,7 +3,7 @@
 //! A moment closes in the transaction that completes it, so a command that follows its bars also follows it.
 
 use picket_platform::db::{Db, Session, column};
-use picket_platform::{Result, row};
+use picket_platform::{Result, format, row};
 use picket_proto::Body;
 use picket_trading::{BarNumber, Lineup, Moment, Seat, StreamId, Supply, Time, Timeframe};
 
@@ -212,8 +212,9 @@ async fn store(tx: &mut Session, universe: StreamId, first: BarNumber, moments: 
              moved AS (UPDATE qd_universes SET closed_until = ($5)[cardinality($5)] WHERE stream_id = $1)
         INSERT INTO qd_moments (stream_id, number, accepted_at, format, time, moment)
         SELECT $1, $2 + place - 1, $3, $4, time, moment FROM unnest($5, $6) WITH ORDINALITY m (time, moment, place)";
-    let (times, bytes) = (column(moments, |moment| moment.time), column(moments, Moment::encode));
-    tx.execute(STORE, &[&universe, &first, &now, &Moment::FORMAT, &times, &bytes]).await
+    let format = format::written();
+    let (times, bytes) = (column(moments, |moment| moment.time), column(moments, |moment| moment.encode_as(format)));
+    tx.execute(STORE, &[&universe, &first, &now, &format.version(Moment::FORMAT), &times, &bytes]).await
 }
 
 /// Closes what new bars of `streams` have completed. `live` says whether any of them came live.

@@ -132,6 +132,10 @@ pub(super) fn first_differences(authority: Version, shadow: Version) -> Vec<Dive
         }
     }
 
+    // Processes learn of a new format some seconds apart.
+    if authority.trace.format != shadow.trace.format {
+        return found;
+    }
     let (theirs, ours) = (authority.checkpoints(), shadow.checkpoints());
     for key @ &(chunk, stream) in theirs.keys().chain(ours.keys()).collect::<BTreeSet<_>>() {
         if theirs.get(key) != ours.get(key) {
@@ -163,7 +167,7 @@ mod tests {
             believed,
             action: Action::Place(OrderRequest::market(SymbolId(1), quantity.parse().unwrap())),
         });
-        let mut trace = Trace::default();
+        let mut trace = Trace::new();
         trace.checkpoints.push((ChunkId(1), StreamId(1), [checkpoint; 8]));
         trace.changes.extend(states.iter().map(|&(account, bar, digest)| StateChange {
             account: AccountId(account),

@@ -219,29 +219,31 @@ impl Case<'_> {
             SELECT name FROM qd_fleets WHERE name <> $1 AND EXISTS (
                 SELECT FROM qd_strategy_shard_leases WHERE role = 'authoritative' AND (fleet = name OR fleet = $1 AND taken_from = name))
             ORDER BY name";
-        let Some(own) = self.builds.first().cloned() else { return Ok(Err(self.no_worker())) };
+        if self.builds.is_empty() {
+            return Ok(Err(self.no_worker()));
+        }
         let others: Vec<String> = self.session.query(OTHERS, &[&self.fleet]).await?;
         if others.is_empty() {
             return Ok(Err("there is no other fleet to take shards from or give them back to".into()));
         }
-        let formats = |build: &Build| {
-            format!("checkpoint format {} and message format {}", build.state_format, build.message_format)
-        };
+        let written: u16 = self.session.one("SELECT format FROM qd_installation", &[]).await?;
         for fleet in others.iter().map(String::as_str).chain([self.fleet]) {
             let builds = live_builds(&mut self.session, fleet).await?;
             if builds.is_empty() {
                 return Ok(Err(format!("`{fleet}` has no live worker")));
             }
-            if let Some(odd) = builds.iter().find(|build| formats(build) != formats(&own)) {
+            if let Some(old) = builds.iter().find(|build| build.format < written) {
                 return Ok(Err(format!(
-                    "`{fleet}` uses {}, but `{}` uses {}",
-                    formats(odd),
-                    self.fleet,
-                    formats(&own)
+                    "`{fleet}` reads formats up to {}, but format {written} is written",
+                    old.format
                 )));
             }
         }
-        Ok(Ok(format!("`{}` and `{}` have live workers, all with {}", self.fleet, others.join("`, `"), formats(&own))))
+        Ok(Ok(format!(
+            "`{}` and `{}` have live workers, and all read format {written}, which is written",
+            self.fleet,
+            others.join("`, `")
+        )))
     }
 }
 

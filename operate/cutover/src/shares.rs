@@ -7,12 +7,15 @@ use picket_platform::{Result, fields};
 use crate::plan;
 
 pub async fn shares(db: &Db) -> Result<Vec<Share>> {
-    // The dispatcher cuts only a little ahead of a fleet, so most of a backlog is bars that are in no batch yet.
+    // The dispatcher cuts only a little ahead of a fleet, so most of a backlog is in arrears, or in no batch yet.
     const SHARES: &str = "
         WITH held AS (SELECT shard, fleet FROM qd_strategy_shard_leases WHERE role = 'authoritative'),
         waiting AS (
             SELECT shard, (SELECT stored_at FROM qd_messages WHERE hop = 'batches' AND shard = c.shard AND number = c.applied + 1) AS since
             FROM qd_hop_cursors c WHERE hop = 'batches' AND lane = ''
+            UNION ALL
+            SELECT shard, (SELECT accepted_at FROM qd_stream_times WHERE stream_id = a.stream_id AND number = a.next_bar)
+            FROM (SELECT shard, stream_id, min(next_bar) AS next_bar FROM qd_shard_arrears, unnest(arrears) GROUP BY 1, 2) a
             UNION ALL
             SELECT shard, (SELECT accepted_at FROM qd_stream_times WHERE stream_id = u.stream_id AND number = u.next_bar)
             FROM qd_subscriptions u JOIN qd_streams s ON s.id = u.stream_id WHERE u.next_bar < s.length)

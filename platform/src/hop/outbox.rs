@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use picket_proto::{Body, Envelope, MESSAGE_FORMAT};
+use picket_proto::{Body, Envelope};
 use picket_trading::{Load, Shard, Time};
 
 use super::{Hop, Message, Source, digest};
@@ -11,15 +11,15 @@ use crate::db::{Db, Row, Session, column};
 use crate::hop::MessageId;
 use crate::kafka::Kafka;
 use crate::lease::FencingToken;
-use crate::{Result, fields};
+use crate::{Result, fields, format};
 
-pub struct Outgoing {
+pub struct Outgoing<T> {
     pub shard: Shard,
     /// Only intents have one.
     pub token: Option<FencingToken>,
     pub accepted_at: Time,
     pub load: Load,
-    pub body: Vec<u8>,
+    pub body: T,
 }
 
 /// Messages written in a transaction, to be published once it has committed.
@@ -49,7 +49,7 @@ impl Stored {
 
 /// Numbers and stores messages. A shard's head stays locked until commit, so numbers have no gaps
 /// and become visible in order.
-pub async fn store(tx: &mut Session, hop: Hop, outgoing: Vec<Outgoing>) -> Result<Stored> {
+pub async fn store<T: Body>(tx: &mut Session, hop: Hop, outgoing: Vec<Outgoing<T>>) -> Result<Stored> {
     const LOCK: &str =
         "SELECT shard, sent FROM qd_hop_heads WHERE hop = $1 AND shard = ANY($2) ORDER BY shard FOR NO KEY UPDATE";
     const STORE: &str = "
@@ -60,6 +60,9 @@ pub async fn store(tx: &mut Session, hop: Hop, outgoing: Vec<Outgoing>) -> Resul
     if outgoing.is_empty() {
         return Ok(Stored { hop, messages: Vec::new() });
     }
+    let format = format::written();
+    let (version, bodies) =
+        (format.version(T::FORMAT), Vec::from_iter(outgoing.iter().map(|it| it.body.encode_as(format))));
     let mut heads: BTreeMap<Shard, u64> =
         tx.map(LOCK, &[&hop.name(), &column(&outgoing, |message| message.shard)]).await?;
     debug_assert!(
@@ -67,26 +70,26 @@ pub async fn store(tx: &mut Session, hop: Hop, outgoing: Vec<Outgoing>) -> Resul
         "only intents have a token"
     );
     let (stamps, loads) = (column(&outgoing, |message| message.token), column(&outgoing, |message| message.load));
-    let seal = |message: Outgoing| {
+    let seal = |(message, body): (Outgoing<T>, Vec<u8>)| {
         let head = heads.entry(message.shard).or_default();
         *head += 1;
         let envelope = Envelope {
-            format: MESSAGE_FORMAT.into(),
+            format: version.into(),
             hop: hop.name().into(),
             shard: message.shard.0.into(),
             number: *head,
             token: message.token.map_or(0, |token| token.0),
             accepted_at: message.accepted_at.micros(),
-            body: message.body,
+            body,
         };
         Sealed { id: MessageId { shard: message.shard, number: *head }, bytes: envelope.encode() }
     };
-    let messages: Vec<_> = outgoing.into_iter().map(seal).collect();
+    let messages: Vec<_> = outgoing.into_iter().zip(bodies).map(seal).collect();
     tx.execute(
         STORE,
         &[
             &hop.name(),
-            &MESSAGE_FORMAT,
+            &version,
             &column(&messages, |message| message.id.shard),
             &column(&messages, |message| message.id.number),
             &stamps,

@@ -4,17 +4,29 @@ mod runner;
 
 use std::cmp::Ordering;
 
-use picket_trading::ChunkId;
+use picket_trading::{ChunkId, Format};
 use refinery_core::Migration;
 
+use crate::backoff::Backoff;
 use crate::db::{Db, Session, column};
 use crate::hop::{Hop, Horizon};
 use crate::{Error, Result};
 
-/// Each with its name in refinery's form, which holds its version.
-const MIGRATIONS: [(&str, &str); 2] = [
-    ("V1__initial", include_str!("../../../migrations/0001_initial.sql")),
-    ("V2__exits_and_portfolios", include_str!("../../../migrations/0002_exits_and_portfolios.sql")),
+struct Step {
+    /// In refinery's form, which holds its version.
+    name: &'static str,
+    sql: &'static str,
+    /// The oldest schema version whose builds may go on running after it. One that only adds keeps that of the step before.
+    runs_from: i32,
+}
+
+const MIGRATIONS: &[Step] = &[
+    Step { name: "V1__initial", sql: include_str!("../../../migrations/0001_initial.sql"), runs_from: 1 },
+    Step {
+        name: "V2__exits_and_portfolios",
+        sql: include_str!("../../../migrations/0002_exits_and_portfolios.sql"),
+        runs_from: 2,
+    },
 ];
 pub const VERSION: i32 = MIGRATIONS.len() as i32;
 /// The schema version that came with the last change to the rules of trading or of scripts.
@@ -24,20 +36,38 @@ const RULES_SINCE: i32 = 2;
 const MIGRATION_LOCK: i64 = 0x7069_636b_6574;
 
 /// Brings the schema up to date and returns how many migrations that took. Any number of
-/// processes may call it at once.
+/// processes may call it at once, and roles may be running.
 pub async fn migrate(db: &Db) -> Result<i32> {
+    let mut backoff = Backoff::new("migrate");
+    loop {
+        match try_migrate(db).await {
+            blocked @ Err(Error::MigrationBlocked) => _ = backoff.after(blocked).await,
+            outcome => return outcome,
+        }
+    }
+}
+
+async fn try_migrate(db: &Db) -> Result<i32> {
+    const DECLARE: &str = "
+        WITH ranges AS (UPDATE qd_migrations SET runs_from = ($1)[version])
+        UPDATE qd_installation SET format = greatest(format, $2)";
     let mut tx = db.patient().begin().await?;
     tx.execute("SELECT pg_advisory_xact_lock($1)", &[&MIGRATION_LOCK]).await?;
     tx.script("CREATE TABLE IF NOT EXISTS qd_migrations (version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())").await?;
     let found = version(&mut tx).await?;
     if found > VERSION {
-        return Err(Error::SchemaNewer { found, known: VERSION });
+        return check_newer(&mut tx, found).await.map(|()| 0);
     }
-    let migrations = MIGRATIONS.map(|(name, sql)| Migration::unapplied(name, sql).expect("the name is well formed"));
-    runner::run(&mut tx, &migrations).await?;
+    // While it waits for a table, every running role waits behind it.
+    tx.script("SET LOCAL lock_timeout = '2s'").await?;
+    let unapplied = |step: &Step| Migration::unapplied(step.name, step.sql).expect("the name is well formed");
+    runner::run(&mut tx, &Vec::from_iter(MIGRATIONS.iter().map(unapplied))).await?;
+    tx.script("SET LOCAL lock_timeout = 0").await?;
     if (1..RULES_SINCE).contains(&found) {
         store_bases(&mut tx).await?;
     }
+    let format = if found == 0 { Format::NEWEST } else { Format::OLDEST_WRITTEN };
+    tx.execute(DECLARE, &[&column(MIGRATIONS, |step| step.runs_from), &format.0]).await?;
     tx.commit().await?;
     Ok(VERSION - found)
 }
@@ -70,6 +100,7 @@ pub async fn forget_bases(tx: &mut Session, chunks: &[ChunkId]) -> Result<()> {
     tx.execute("DELETE FROM qd_bases WHERE chunk_id = ANY($1)", &[&chunks]).await.map(drop)
 }
 
+/// Whether this build runs on the database's schema.
 pub async fn check(db: &Db) -> Result<()> {
     let mut session = db.session().await?;
     let migrated: bool = session.one("SELECT to_regclass('qd_migrations') IS NOT NULL", &[]).await?;
@@ -77,8 +108,14 @@ pub async fn check(db: &Db) -> Result<()> {
     match found.cmp(&VERSION) {
         Ordering::Equal => Ok(()),
         Ordering::Less => Err(Error::SchemaOlder { found, known: VERSION }),
-        Ordering::Greater => Err(Error::SchemaNewer { found, known: VERSION }),
+        Ordering::Greater => check_newer(&mut session, found).await,
     }
+}
+
+/// A later migration must itself say that this build may run on it.
+async fn check_newer(session: &mut Session, found: i32) -> Result<()> {
+    const ALLOWED: &str = "SELECT bool_and(coalesce(runs_from, version) <= $1) FROM qd_migrations";
+    if session.one(ALLOWED, &[&VERSION]).await? { Ok(()) } else { Err(Error::SchemaNewer { found, known: VERSION }) }
 }
 
 async fn version(session: &mut Session) -> Result<i32> {

@@ -5,6 +5,7 @@ use refinery_core::error::Kind;
 use refinery_core::traits::r#async::{AsyncQuery, AsyncTransaction};
 use refinery_core::{AsyncMigrate, Migration, Runner};
 use time::OffsetDateTime;
+use tokio_postgres::error::SqlState;
 
 use crate::db::{Row, Session, column};
 use crate::{Error, Result};
@@ -14,6 +15,7 @@ pub(super) async fn run(tx: &mut Session, migrations: &[Migration]) -> Result<()
     add_checksums(tx, migrations).await?;
     let outcome = Runner::new(migrations).set_migration_table_name("qd_migrations").run_async(tx).await;
     outcome.map(drop).map_err(|error| match error.kind() {
+        Kind::Connection(_, cause) if cause.downcast_ref().is_some_and(lost_a_lock) => Error::MigrationBlocked,
         Kind::Connection(_, cause) => Error::Migration(cause.to_string()),
         Kind::DivergentVersion(applied, _) => Error::Migration(format!(
             "the database has schema version {} from a build in which that migration was another",
@@ -21,6 +23,11 @@ pub(super) async fn run(tx: &mut Session, migrations: &[Migration]) -> Result<()
         )),
         _ => Error::Migration(error.to_string()),
     })
+}
+
+fn lost_a_lock(error: &Error) -> bool {
+    let states = [SqlState::LOCK_NOT_AVAILABLE, SqlState::T_R_DEADLOCK_DETECTED];
+    matches!(error, Error::Database(error) if error.code().is_some_and(|state| states.contains(state)))
 }
 
 /// Format 1 recorded only the versions. The table is altered once, since that holds up its readers.

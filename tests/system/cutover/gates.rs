@@ -38,8 +38,8 @@ async fn a_good_fleet_passes_and_each_gate_fails_for_its_own_cause() {
     assert_fails(&scene.check("1s").await[1], "failed its drill");
 
     let sql = scene.sql().await;
-    sql.execute("UPDATE qd_worker_builds SET state_format = 99 WHERE fleet = 'next'", &[]).await.unwrap();
-    assert_fails(&scene.check("1s").await[4], "but `next` uses checkpoint format 99");
+    sql.execute("UPDATE qd_worker_builds SET format = 1 WHERE fleet = 'next'", &[]).await.unwrap();
+    assert_fails(&scene.check("1s").await[4], "`next` reads formats up to 1, but format 2 is written");
 
     scene.process("order-gateway").stop().await;
     scene.process("worker-1").stop().await;

@@ -3,6 +3,7 @@
 mod gates;
 mod moves;
 mod ramp;
+mod rolling;
 mod shadow;
 
 use std::cell::Cell;

@@ -47,7 +47,7 @@ async fn store_intents(tx: &mut Session, lease: Lease) -> picket_platform::Resul
         token: Some(lease.token),
         accepted_at: picket_platform::now(),
         load: Default::default(),
-        body: vec![],
+        body: picket_proto::Intents::default(),
     };
     outbox::store(tx, Hop::Intents, vec![message]).await.map(drop)
 }

@@ -16,8 +16,13 @@ const SHARD: Shard = Shard(0);
 
 async fn store(db: &Db, shard: Shard) -> Session {
     let mut tx = db.begin().await.unwrap();
-    let message =
-        Outgoing { shard, token: None, accepted_at: picket_platform::now(), load: Default::default(), body: vec![] };
+    let message = Outgoing {
+        shard,
+        token: None,
+        accepted_at: picket_platform::now(),
+        load: Default::default(),
+        body: picket_proto::Trades::default(),
+    };
     drop(outbox::store(&mut tx, Hop::Trades, vec![message]).await.unwrap());
     tx
 }

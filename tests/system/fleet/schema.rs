@@ -1,3 +1,4 @@
+use picket_platform::schema::VERSION;
 use picket_stack::Environment;
 
 use crate::support::*;
@@ -12,6 +13,24 @@ async fn several_processes_migrate_at_once_and_a_newer_schema_is_refused() {
     for role in ["migrate", "dispatcher", "evaluator", "order-gateway", "ledger", "api"] {
         let message = stack.cli(&[role]).await.failure();
         assert!(message.contains("schema version 1000"), "{role}: {message}");
+    }
+}
+
+#[tokio::test]
+async fn running_roles_go_on_through_a_migration_that_allows_them_and_exit_on_one_that_does_not() {
+    let stack = TestStack::with(|options| options.workers(1)).await;
+    let sql = stack.sql().await;
+    sql.execute("INSERT INTO qd_migrations (version, runs_from) VALUES (1000, $1)", &[&VERSION]).await.unwrap();
+    assert_eq!(stack.json(&["migrate"]).await["applied"], 0);
+    stack.process("ledger").kill_and_restart().await.unwrap();
+    for role in stack.roles() {
+        assert!(role.is_ready().await, "{}", role.name());
+    }
+
+    sql.execute("INSERT INTO qd_migrations (version) VALUES (1001)", &[]).await.unwrap();
+    for role in stack.roles() {
+        assert_eq!(in_time("it exits", role.exited()).await.unwrap().code(), Some(1), "{}", role.name());
+        assert!(role.log().contains("schema version 1001"), "{}", role.name());
     }
 }
 

@@ -14,7 +14,7 @@ use picket_platform::hop::Hop;
 use picket_platform::hop::outbox::{self, Outgoing};
 use picket_platform::kafka::Kafka;
 use picket_platform::{Settings, progress};
-use picket_proto::{Body, Trade, Trades};
+use picket_proto::{Trade, Trades};
 use picket_trading::{
     AccountId, Entry, Fill, Money, OrderNumber, OrderRequest, Param, Params, Shard, SymbolId, Terms, Time, TradeNumber,
 };
@@ -121,7 +121,7 @@ impl Exchange {
             shard,
             token: None,
             accepted_at,
-            body: trades.encode(),
+            body: trades,
         });
         let mut tx = self.db.begin().await.unwrap();
         let stored = outbox::store(&mut tx, Hop::Trades, outgoing.collect()).await.unwrap();

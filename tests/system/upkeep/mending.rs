@@ -46,7 +46,7 @@ async fn a_wrong_bar_a_gap_and_a_stray_bar_are_mended_to_the_results_of_clean_da
     let (digest, board) = clean_run().await;
     let [right, t, u] = market_data();
     let mut fed = right.clone();
-    let tenfold = format!("{}", 10.0 * fed.0[WRONG]["close"].as_str().unwrap().parse::<f64>().unwrap());
+    let tenfold = format!("{:.1}", 10.0 * fed.0[WRONG]["close"].as_str().unwrap().parse::<f64>().unwrap());
     fed.0[WRONG] = with(fed.0[WRONG].take(), json!({"high": tenfold, "close": tenfold}));
     fed.0.drain(20..22);
     let stack = TestStack::start().await;

@@ -31,9 +31,9 @@ async fn old_history_goes_while_balances_the_later_curve_and_every_check_stay() 
     assert_eq!(pick(&done, ["orders", "entries"]), pick(&foreseen, ["orders", "entries"]));
     run(&stack, "prune --before 2000-02-20 --yes").await;
     assert_eq!(stack.count("SELECT count(*) FROM qd_trades WHERE time < '2000-02-20'").await, 0);
-    assert!(
-        stack.count("SELECT count(*) FROM qd_orders WHERE placed_at < '2000-02-10'").await == 0 && done["orders"] != 0
-    );
+    let needless = "SELECT count(*) FROM qd_orders WHERE placed_at < '2000-02-20' AND status <> 'open'
+                    AND (account_id, number) NOT IN (SELECT account_id, order_number FROM qd_trades)";
+    assert!(stack.count(needless).await == 0 && done["orders"] != 0);
     assert_eq!(seen().await, before);
     feed(120).await;
     stack.verified_digest().await;

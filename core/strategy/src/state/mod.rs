@@ -2,7 +2,9 @@
 
 mod format1;
 
-use picket_trading::{Account, AccountId, OrderNumber, SweepId};
+use std::borrow::Cow;
+
+use picket_trading::{Account, AccountId, Format, OrderNumber, SweepId};
 use serde::{Deserialize, Serialize};
 
 use crate::Shortage;
@@ -52,6 +54,12 @@ impl ChunkState {
 
     pub fn as_bytes(&self) -> &[u8] {
         &self.0
+    }
+
+    /// Its bytes, for builds that read no newer `format`.
+    pub fn written_as(&self, _format: Format) -> Cow<'_, [u8]> {
+        const { assert!(STATE_FORMAT <= Format::OLDEST_WRITTEN.0, "it must be able to write its older versions") };
+        self.as_bytes().into()
     }
 
     pub(crate) fn encode(chunk: &Chunk) -> Self {
