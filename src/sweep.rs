@@ -1,5 +1,6 @@
 //! The options that describe a sweep and its accounts.
 
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
@@ -100,9 +101,13 @@ impl AccountArgs {
 
 /// Reads a script as an editor saved it: a byte-order mark is obeyed and dropped.
 pub fn read_script(path: &Path) -> Result<String> {
+    // Far above the limit, which the compiler explains. It only stops a file that never ends.
+    const MOST_BYTES: u64 = 16 << 20;
     let mut source = String::new();
-    std::fs::File::open(path)
-        .and_then(|file| std::io::Read::read_to_string(&mut encoding_rs_io::DecodeReaderBytes::new(file), &mut source))
+    let read = std::fs::File::open(path)
+        .and_then(|file| encoding_rs_io::DecodeReaderBytes::new(file).take(MOST_BYTES).read_to_string(&mut source))
         .with_context(|| format!("cannot read the script {}", path.display()))?;
+    let kib = picket_strategy::MAX_SOURCE_BYTES >> 10;
+    anyhow::ensure!((read as u64) < MOST_BYTES, "{} is far longer than the {kib} KiB of a script", path.display());
     Ok(source.trim_start_matches('\u{feff}').to_owned())
 }

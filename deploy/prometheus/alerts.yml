@@ -10,6 +10,20 @@ groups:
         annotations:
           summary: "Fleet {{ $labels.fleet }} is {{ $value | humanizeDuration }} behind"
 
+      - alert: PicketStrategiesBehind
+        expr: max(picket_arrears_age_seconds) > 60
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Some strategies are {{ $value | humanizeDuration }} behind their bars"
+
+      - alert: PicketShardStuck
+        expr: max(picket_stuck_shards) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} shards cannot read their stored data"
+
       - alert: PicketShardWithoutOwner
         expr: max by (fleet) (picket_unowned_shards) > 0
         for: 1m

@@ -78,7 +78,7 @@ async fn a_cursor_passes_a_message_only_once() {
     let stack = TestStack::bare().await;
     let (db, messages) = one_message(&stack).await;
     advance(&db, &messages).await.unwrap().commit().await.unwrap();
-    assert!(matches!(advance(&db, &messages).await, Err(Error::Inconsistent(_))));
+    assert!(matches!(advance(&db, &messages).await, Err(Error::Overtaken(_))));
 }
 
 #[tokio::test]
@@ -120,6 +120,6 @@ async fn a_query_or_a_commit_that_gets_no_answer_ends_and_takes_effect_once() {
     proxy.arm(TrapPoint::AfterCommit, TrapEffect::Stall, "qd_hop_cursors");
     let commit = advance(&hasty, &messages).await.unwrap().commit();
     assert!(matches!(in_time("the commit ends", commit).await, Err(Error::Timeout(_))));
-    assert!(matches!(advance(&distant, &messages).await, Err(Error::Inconsistent(_))));
+    assert!(matches!(advance(&distant, &messages).await, Err(Error::Overtaken(_))));
     assert_eq!(applied(&db).await, 1);
 }

@@ -8,15 +8,20 @@ const LATE_BUYER: &str = "def on_bar(ctx):\n    if ctx.bar.close >= 12:\n       
 
 #[tokio::test]
 async fn a_strategy_that_disagrees_with_its_book_is_paused_and_resumes_from_the_book() {
-    let stack = TestStack::with(|options| options.without(RoleKind::OrderGateway)).await;
+    let stack = TestStack::start().await;
     stack.add_strategy("odd", LATE_BUYER, "X", &["--cash", "1000"]).await;
     stack.add_strategy("even", LATE_BUYER, "X", &["--cash", "1000"]).await;
+    let bars = Bars::flat("X", &[10, 11, 12, 13, 14, 15, 16]);
+    // A strategy's first bar clears whatever book it had.
+    stack.feed(&bars.slice(..1)).await;
+    stack.settle().await;
+    let gateway = stack.process(&RoleKind::OrderGateway.process_name(1));
+    gateway.stop().await;
     let book = Account::open(Money::whole(500), Terms::default()).encode();
     let plant = "INSERT INTO qd_strategy_books (shard, account_id, stream_id, format, book) SELECT shard, id, 1, $2, $1 FROM qd_accounts WHERE name = 'odd'";
     stack.sql().await.execute(plant, &[&book, &Account::FORMAT.cast_signed()]).await.unwrap();
-    stack.add(RoleKind::OrderGateway).await.unwrap();
+    gateway.restart().await.unwrap();
 
-    let bars = Bars::flat("X", &[10, 11, 12, 13, 14, 15, 16]);
     stack.feed(&bars.slice(..5)).await;
     eventually("it is paused", async || stack.json(&["strategy", "show", "odd"]).await["status"] == "paused").await;
     stack.settle().await;

@@ -79,7 +79,9 @@ async fn a_batch_that_fails_half_way_writes_nothing_and_is_retried() {
     exchange.price("A", "10").await;
     let account = exchange.traders("t", 1, None).await[0];
     // The cursor moves last, when the trades, the position and the house have been written.
-    exchange.run_sql("ALTER TABLE qd_hop_cursors ADD CONSTRAINT jam CHECK (applied = 0)").await;
+    let jam = "CREATE FUNCTION jam() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';
+               CREATE TRIGGER jam BEFORE UPDATE ON qd_hop_cursors EXECUTE FUNCTION jam()";
+    exchange.run_sql(jam).await;
     exchange.send(&[trade(account, 1, A, "3", "10"), trade(account, 2, A, "-1", "12")]).await;
 
     let task = [("task", "trades")];
@@ -89,7 +91,7 @@ async fn a_batch_that_fails_half_way_writes_nothing_and_is_retried() {
     assert_eq!(exchange.tables().await, [""; 0]);
     assert_eq!(reads::post_trade(&exchange.db).await.unwrap().lag_messages, 1);
 
-    exchange.run_sql("ALTER TABLE qd_hop_cursors DROP CONSTRAINT jam").await;
+    exchange.run_sql("DROP FUNCTION jam CASCADE").await;
     exchange.settled().await;
     let pnl = reads::pnl(&exchange.db, account).await.unwrap();
     assert_eq!((pnl.trades, pnl.realised), (2, money("2")));

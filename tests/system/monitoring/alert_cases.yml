@@ -17,6 +17,30 @@ tests:
           - exp_labels: {severity: warning, fleet: main}
             exp_annotations: {summary: Fleet main is 4m 0s behind}
 
+  - name: Arrears that are soon caught up are no alarm, but those that grow are
+    interval: 1m
+    input_series:
+      - {series: picket_arrears_age_seconds, values: 0 70 0 60+60x4}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: PicketStrategiesBehind, exp_alerts: []}
+      - eval_time: 7m
+        alertname: PicketStrategiesBehind
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: Some strategies are 5m 0s behind their bars}
+
+  - name: A shard that stays stuck
+    interval: 1m
+    input_series:
+      - {series: picket_stuck_shards, values: 0 0 2 2 2}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: PicketShardStuck, exp_alerts: []}
+      - eval_time: 4m
+        alertname: PicketShardStuck
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: 2 shards cannot read their stored data}
+
   - name: A takeover is no alarm, but shards that stay without an owner are
     interval: 1m
     input_series:

@@ -52,7 +52,7 @@ async fn a_wrong_bar_a_gap_and_a_stray_bar_are_mended_to_the_results_of_clean_da
     let stack = TestStack::start().await;
     stack.add(RoleKind::worker_of("next")).await.unwrap();
     play(&stack, &[fed, t, u]).await;
-    let spoiled = stack.verified_digest().await;
+    let (spoiled, acts) = (stack.verified_digest().await, run(&stack, "acts").await);
     let close_outs = "SELECT count(*) FROM qd_orders WHERE purpose = 'close_out'";
     assert!(spoiled != digest && stack.count(close_outs).await > 0);
 
@@ -61,10 +61,10 @@ async fn a_wrong_bar_a_gap_and_a_stray_bar_are_mended_to_the_results_of_clean_da
     for words in ["would change 3 bars, and with that 13 strategies", "2000-01-21", "no bar", &tenfold, "--yes"] {
         assert!(foreseen.contains(words), "{words} in {foreseen}");
     }
-    assert_eq!((stack.verified_digest().await, run(&stack, "acts").await), (spoiled, json!([])));
+    assert_eq!((stack.verified_digest().await, run(&stack, "acts").await), (spoiled, acts));
 
     let done = run(&stack, &format!("{mend} --yes --reason typo")).await;
-    assert_eq!(pick(&done, ["id", "kind", "subject", "bars", "accounts"]), json!([1, "mend", "S 1d", 3, 13]));
+    assert_eq!(pick(&done, ["id", "kind", "subject", "bars", "accounts"]), json!([2, "mend", "S 1d", 3, 13]));
     assert_eq!((stack.verified_digest().await, stack.count(close_outs).await), (digest.clone(), 0));
     assert_eq!(leaderboard(&stack).await, board);
     assert_eq!(pick(&run(&stack, "acts").await[0], ["reason", "changes"]), json!(["typo", done["changes"]]));
