@@ -52,18 +52,24 @@ const CONSUMER: [(&str, &str); 6] = [
 const CLASSIC_GROUP: [(&str, &str); 3] = [
     // Shards that do not move keep flowing during a rebalance.
     ("partition.assignment.strategy", "cooperative-sticky"),
-    // The lowest that an unmodified broker accepts. The default is 45 s.
+    // The default of a broker's `group.min.session.timeout.ms`. librdkafka's is 45 s.
     ("session.timeout.ms", "6000"),
     // Members learn of a rebalance from a heartbeat's reply.
     ("heartbeat.interval.ms", "500"),
 ];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum GroupProtocol {
+    Classic,
+    Consumer,
+}
 
 #[derive(Clone)]
 pub(super) struct Config {
     overrides: BTreeMap<String, String>,
     prefix: String,
     role: String,
-    /// For topics that Picket creates. Without it, up to three brokers.
+    /// For topics that Picket creates. Without it, one on each broker, up to three.
     pub replication: Option<NonZeroU16>,
 }
 
@@ -85,6 +91,13 @@ impl Config {
         format!("{}{name}", self.prefix)
     }
 
+    pub fn group_protocol(&self) -> GroupProtocol {
+        match self.overrides.get("group.protocol") {
+            Some(protocol) if protocol.eq_ignore_ascii_case("consumer") => GroupProtocol::Consumer,
+            _ => GroupProtocol::Classic,
+        }
+    }
+
     pub fn admin(&self) -> ClientConfig {
         self.build(&[])
     }
@@ -94,7 +107,7 @@ impl Config {
     }
 
     pub fn consumer(&self, group: &str) -> ClientConfig {
-        let classic = self.overrides.get("group.protocol").is_none_or(|protocol| protocol == "classic");
+        let classic = self.group_protocol() == GroupProtocol::Classic;
         let mut config = self.build(&[&CONSUMER, if classic { &CLASSIC_GROUP } else { &[] }]);
         config.set("group.id", self.name(group));
         config

@@ -1,10 +1,12 @@
 //! Kafka only carries copies of what PostgreSQL holds, so publishing never waits and never fails.
 
+mod complaints;
 mod config;
+mod membership;
 mod subscription;
 mod topic;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, RwLock, Weak};
 use std::time::{Duration, Instant};
 
@@ -15,6 +17,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, Prod
 
 use self::config::Config;
 pub use self::subscription::{Presence, Record, Subscription};
+use self::topic::Standing;
 pub use self::topic::Topic;
 use crate::{Result, Settings};
 
@@ -32,6 +35,7 @@ struct Shared {
     producer: RwLock<Arc<BaseProducer<Deliveries>>>,
     /// As the broker has them, which may not be as Picket would have made them.
     partitions: RwLock<BTreeMap<Topic, u32>>,
+    forbidden: RwLock<BTreeSet<Topic>>,
 }
 
 struct Deliveries;
@@ -65,7 +69,7 @@ impl Kafka {
     pub fn connect(settings: &Settings, role: &str) -> Result<Self> {
         let config = Config::new(settings, role)?;
         let producer = RwLock::new(Arc::new(config.producer().create_with_context(Deliveries)?));
-        let shared = Arc::new(Shared { config, producer, partitions: RwLock::default() });
+        let shared = Arc::new(Shared { config, producer, partitions: RwLock::default(), forbidden: RwLock::default() });
         let weak = Arc::downgrade(&shared);
         std::thread::spawn(move || look_after(&weak));
         Ok(Self(shared))
@@ -74,6 +78,10 @@ impl Kafka {
     /// Unknown until the broker has answered once.
     pub fn partitions(&self, topic: Topic) -> Option<u32> {
         self.0.partitions.read().expect("no holder panics").get(&topic).copied()
+    }
+
+    fn is_forbidden(&self, topic: Topic) -> bool {
+        self.0.forbidden.read().expect("no holder panics").contains(&topic)
     }
 
     /// Sends to partition `slot` modulo the partition count.
@@ -110,7 +118,7 @@ impl Shared {
         self.producer.read().expect("no holder panics").clone()
     }
 
-    /// Returns whether the broker has every topic.
+    /// Returns whether no topic is still awaited.
     fn check(&self) -> Result<bool> {
         if let Some((_, reason)) = self.producer().client().fatal_error() {
             tracing::warn!(reason, "replacing the Kafka producer");
@@ -118,10 +126,25 @@ impl Shared {
             let broken = std::mem::replace(&mut *self.producer.write().expect("no holder panics"), fresh);
             drop(broken);
         }
-        let partitions = topic::ensure_all(&self.config, self.producer().client())?;
-        let complete = partitions.len() == Topic::ALL.len();
-        self.partitions.write().expect("no holder panics").extend(partitions);
-        Ok(complete)
+        let standings = topic::ensure_all(&self.config, self.producer().client())?;
+        standings.iter().for_each(|(topic, standing)| self.note(*topic, *standing));
+        Ok(!standings.values().any(|standing| *standing == Standing::Awaited))
+    }
+
+    fn note(&self, topic: Topic, standing: Standing) {
+        let mut forbidden = self.forbidden.write().expect("no holder panics");
+        match standing {
+            Standing::Present { partitions } => {
+                self.partitions.write().expect("no holder panics").insert(topic, partitions);
+                forbidden.remove(&topic);
+            }
+            Standing::Forbidden(code) if forbidden.insert(topic) => tracing::error!(
+                topic = self.config.name(topic.name()),
+                reason = %code,
+                "the broker forbids this topic, so it is not used; check the ACLs, or create it there"
+            ),
+            Standing::Forbidden(_) | Standing::Awaited => {}
+        }
     }
 }
 

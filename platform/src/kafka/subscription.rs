@@ -1,15 +1,17 @@
-//! Membership of a consumer group. A thread of its own polls, so a rebalance never waits for a batch.
+//! Reading topics in a consumer group. A thread of its own polls, so a rebalance never waits for a batch.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
-use rdkafka::error::KafkaError;
-use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::{Message, Offset, TopicPartitionList};
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{mpsc, oneshot, watch};
 
+use super::complaints::Complaints;
+use super::config::GroupProtocol;
+use super::membership::{Listeners, Membership, is_admitted};
 use super::{Kafka, Topic};
 use crate::{Condition, Result};
 
@@ -17,6 +19,9 @@ use crate::{Condition, Result};
 const QUEUED_RECORDS: usize = 4_096;
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const FULL_QUEUE_PAUSE: Duration = Duration::from_millis(10);
+/// Between two looks at the topics and the membership. A new member mostly has its partitions before the first.
+const REVIEW_INTERVAL: Duration = Duration::from_secs(2);
+const REJOIN_PAUSE: Duration = Duration::from_secs(1);
 /// Closing a consumer hangs while the broker is away.
 const CLOSE_LIMIT: Duration = Duration::from_secs(3);
 
@@ -58,7 +63,7 @@ pub struct Subscription {
 }
 
 impl Subscription {
-    /// `joined` is set once the group has answered with an assignment, even an empty one.
+    /// `joined` is set while it is in the group, even with no partition. Forbidden topics are left out.
     pub fn start(kafka: &Kafka, group: &str, topics: &[Topic], presence: Presence, joined: Condition) -> Result<Self> {
         let (record_sender, records) = mpsc::channel(QUEUED_RECORDS);
         let (partition_sender, partitions) = watch::channel(BTreeSet::new());
@@ -69,9 +74,9 @@ impl Subscription {
             group: group.to_owned(),
             topics: topics.iter().map(|&topic| (topic, kafka.0.config.name(topic.name()))).collect(),
             presence,
-            joined,
+            listeners: Listeners { partitions: partition_sender, joined },
+            complaints: Arc::new(Complaints::new(kafka.0.config.name(group))),
             records: record_sender,
-            partitions: partition_sender,
             offsets: offsets.clone(),
         };
         // Refuses a bad setting now, rather than on the thread.
@@ -100,50 +105,69 @@ struct Poller {
     group: String,
     topics: Vec<(Topic, String)>,
     presence: Presence,
-    joined: Condition,
+    listeners: Listeners,
+    complaints: Arc<Complaints>,
     records: mpsc::Sender<Record>,
-    partitions: watch::Sender<BTreeSet<i32>>,
     offsets: Offsets,
 }
 
 impl Poller {
     fn run(&self) {
         while !self.records.is_closed() {
-            if !self.presence.holds() || self.topics.iter().any(|(topic, _)| self.kafka.partitions(*topic).is_none()) {
+            let topics = self.readable();
+            if !self.presence.holds() || topics.is_empty() {
                 std::thread::sleep(FULL_QUEUE_PAUSE * 2);
                 continue;
             }
-            match self.join() {
+            match self.join(&topics) {
                 Ok(consumer) => {
-                    self.consume(&consumer);
+                    self.consume(&consumer, &topics);
                     consumer.context().retire();
+                    let fatal = consumer.client().fatal_error();
                     if !self.records.is_closed() {
                         // Closing may hang, and the next consumer must not wait for it.
                         std::thread::spawn(move || drop(consumer));
                     }
+                    if let Some((code, reason)) = fatal {
+                        self.complaints.report(code, &reason);
+                        std::thread::sleep(REJOIN_PAUSE);
+                    }
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot join the consumer group");
-                    std::thread::sleep(POLL_INTERVAL * 5);
+                    std::thread::sleep(REJOIN_PAUSE);
                 }
             }
         }
     }
 
-    fn join(&self) -> Result<BaseConsumer<Membership>> {
-        let membership = Membership {
-            topic: self.topics[0].1.clone(),
-            listeners: Mutex::new(Some((self.partitions.clone(), self.joined.clone()))),
-        };
+    /// The topics that are not forbidden, once the broker has them all.
+    fn readable(&self) -> Vec<&str> {
+        let allowed = self.topics.iter().filter(|(topic, _)| !self.kafka.is_forbidden(*topic));
+        let known = allowed.map(|(topic, name)| self.kafka.partitions(*topic).map(|_| name.as_str()));
+        known.collect::<Option<_>>().unwrap_or_default()
+    }
+
+    fn join(&self, topics: &[&str]) -> Result<BaseConsumer<Membership>> {
+        let membership = Membership::new(self.topics[0].1.clone(), self.listeners.clone(), self.complaints.clone());
         let consumer: BaseConsumer<_> = self.kafka.0.config.consumer(&self.group).create_with_context(membership)?;
-        consumer.subscribe(&self.topics.iter().map(|(_, name)| name.as_str()).collect::<Vec<_>>())?;
+        consumer.subscribe(topics)?;
         Ok(consumer)
     }
 
     /// Returns when this consumer should leave the group.
-    fn consume(&self, consumer: &BaseConsumer<Membership>) {
-        let mut waiting = None;
+    fn consume(&self, consumer: &BaseConsumer<Membership>, topics: &[&str]) {
+        let (mut waiting, mut reviewed) = (None, Instant::now());
         while !self.records.is_closed() && self.presence.holds() && consumer.client().fatal_error().is_none() {
+            if reviewed.elapsed() >= REVIEW_INTERVAL {
+                if self.readable() != topics {
+                    break;
+                }
+                if self.kafka.0.config.group_protocol() == GroupProtocol::Consumer {
+                    self.listeners.joined.set(is_admitted(consumer));
+                }
+                reviewed = Instant::now();
+            }
             self.store_offsets(consumer);
             if let Some(record) = waiting.take().or_else(|| self.poll(consumer))
                 && let Err(TrySendError::Full(record)) = self.records.try_send(record)
@@ -156,8 +180,8 @@ impl Poller {
     }
 
     fn poll(&self, consumer: &BaseConsumer<Membership>) -> Option<Record> {
-        let message =
-            consumer.poll(POLL_INTERVAL)?.inspect_err(|error| tracing::warn!(%error, "Kafka consumer")).ok()?;
+        // An error has already reached the context, with its reason.
+        let message = consumer.poll(POLL_INTERVAL)?.ok()?;
         let (topic, _) = self.topics.iter().find(|(_, name)| name == message.topic())?;
         Some(Record {
             topic: *topic,
@@ -178,46 +202,5 @@ impl Poller {
         }
         // This fails for a partition that has just moved. Its new owner then sees repeats.
         _ = consumer.store_offsets(&list);
-    }
-}
-
-struct Membership {
-    topic: String,
-    listeners: Mutex<Option<(watch::Sender<BTreeSet<i32>>, Condition)>>,
-}
-
-impl Membership {
-    /// Reports that nothing is assigned, and nothing more after that.
-    fn retire(&self) {
-        if let Some((partitions, joined)) = self.listeners.lock().expect("no holder panics").take() {
-            partitions.send_replace(BTreeSet::new());
-            joined.set(false);
-        }
-    }
-}
-
-impl ClientContext for Membership {
-    fn error(&self, error: KafkaError, reason: &str) {
-        tracing::debug!(%error, reason, "Kafka consumer");
-    }
-}
-
-impl ConsumerContext for Membership {
-    fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
-        let Some((partitions, joined)) = &*self.listeners.lock().expect("no holder panics") else { return };
-        let ours = |list: &TopicPartitionList| {
-            list.elements_for_topic(&self.topic).iter().map(|element| element.partition()).collect::<BTreeSet<_>>()
-        };
-        partitions.send_modify(|assigned| match rebalance {
-            Rebalance::Assign(list) => assigned.extend(ours(list)),
-            Rebalance::Revoke(list) => *assigned = &*assigned - &ours(list),
-            Rebalance::Error(_) => assigned.clear(),
-        });
-        match rebalance {
-            Rebalance::Assign(_) => joined.set(true),
-            Rebalance::Revoke(_) if !consumer.assignment_lost() => {}
-            _ => joined.set(false),
-        }
-        tracing::info!(topic = self.topic, partitions = partitions.borrow().len(), "rebalanced");
     }
 }

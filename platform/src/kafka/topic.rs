@@ -1,16 +1,19 @@
 //! Picket's topics, and their creation.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::{Client, ClientContext, DefaultClientContext};
-use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
+use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::config::Config;
-use crate::{Error, Result};
+use crate::Result;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
+const COPIES: i32 = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Topic {
@@ -56,46 +59,101 @@ impl Topic {
     }
 }
 
-/// Returns the partition counts of the topics that the broker has, and creates the others. Those
-/// count only once the broker lists them, so that nobody subscribes too early.
-pub(super) fn ensure_all(config: &Config, client: &Client<impl ClientContext>) -> Result<BTreeMap<Topic, u32>> {
-    let (mut counts, mut missing, mut brokers) = (BTreeMap::new(), Vec::new(), 0);
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Standing {
+    Present {
+        partitions: u32,
+    },
+    /// Not listed yet. A new topic counts only once it is, so that nobody subscribes too early.
+    Awaited,
+    /// Until an administrator acts.
+    Forbidden(Code),
+}
+
+impl Standing {
+    fn after(error: Code, topic: &str) -> Self {
+        match error {
+            Code::TopicAuthorizationFailed | Code::PolicyViolation => return Self::Forbidden(error),
+            // Every role starts by creating the topics.
+            Code::TopicAlreadyExists => {}
+            _ => tracing::warn!(topic, %error, "cannot find or create the topic"),
+        }
+        Self::Awaited
+    }
+}
+
+/// Looks up every topic, and creates those that are missing. One that is refused holds up no other.
+pub(super) fn ensure_all(config: &Config, client: &Client<impl ClientContext>) -> Result<BTreeMap<Topic, Standing>> {
+    let (mut standings, mut missing, mut live_brokers) = (BTreeMap::new(), Vec::new(), 0);
     for topic in Topic::ALL {
         let name = config.name(topic.name());
         let metadata = client.fetch_metadata(Some(&name), REQUEST_TIMEOUT)?;
         let found = metadata.topics().first();
-        brokers = metadata.brokers().len();
-        match (found.map_or(0, |found| found.partitions().len()), found.and_then(|found| found.error())) {
-            (0, None | Some(RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART)) => missing.push((topic, name)),
-            (0, Some(error)) => return Err(Error::Kafka(format!("topic {name}: {}", RDKafkaErrorCode::from(error)))),
-            (count, _) => _ = counts.insert(topic, count as u32),
+        live_brokers = metadata.brokers().len();
+        match (found.map_or(0, |found| found.partitions().len()), found.and_then(|found| found.error()).map(Code::from))
+        {
+            (0, None | Some(Code::UnknownTopicOrPartition)) => missing.push((topic, name)),
+            (0, Some(error)) => _ = standings.insert(topic, Standing::after(error, &name)),
+            (count, _) => _ = standings.insert(topic, Standing::Present { partitions: count as u32 }),
         }
     }
     if !missing.is_empty() {
-        create(config, &missing, brokers)?;
+        let (admin, copies) = (config.admin().create()?, acceptable_copies(config.replication, live_brokers));
+        for (topic, name) in missing {
+            standings.insert(topic, create(&admin, topic, &name, copies.clone())?);
+        }
     }
-    Ok(counts)
+    Ok(standings)
 }
 
-fn create(config: &Config, missing: &[(Topic, String)], brokers: usize) -> Result<()> {
-    let replication = config.replication.map_or(brokers.clamp(1, 3) as i32, |copies| copies.get().into());
-    let admin: AdminClient<DefaultClientContext> = config.admin().create()?;
+/// A client sees only the live brokers. The controller also counts those that are down, and refuses more
+/// copies than it has brokers, so the most that it accepts is the right number.
+fn acceptable_copies(chosen: Option<NonZeroU16>, live_brokers: usize) -> RangeInclusive<i32> {
+    match chosen {
+        Some(copies) => copies.get().into()..=copies.get().into(),
+        None => (live_brokers as i32).clamp(1, COPIES)..=COPIES,
+    }
+}
+
+fn create(
+    admin: &AdminClient<DefaultClientContext>,
+    topic: Topic,
+    name: &str,
+    copies: RangeInclusive<i32>,
+) -> Result<Standing> {
     let options =
         AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT * 2)).operation_timeout(Some(REQUEST_TIMEOUT));
-    for (topic, name) in missing {
-        let retention = topic.retention().as_millis().to_string();
+    let retention = topic.retention().as_millis().to_string();
+    let mut refusal = Code::InvalidReplicationFactor;
+    for replication in copies.rev() {
         let new = NewTopic::new(name, topic.partitions() as i32, TopicReplication::Fixed(replication))
             .set("retention.ms", &retention)
             // Retention removes only closed segments.
             .set("segment.ms", &retention);
-        for outcome in futures::executor::block_on(admin.create_topics([&new], &options))? {
-            match outcome {
-                Ok(_) => tracing::info!(topic = name, partitions = topic.partitions(), replication, "created"),
-                // Every role starts by doing this.
-                Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => {}
-                Err((_, code)) => return Err(Error::Kafka(format!("cannot create topic {name}: {code}"))),
+        match futures::executor::block_on(admin.create_topics([&new], &options))?.pop() {
+            Some(Err((_, code))) => refusal = code,
+            _ => {
+                tracing::info!(topic = name, partitions = topic.partitions(), replication, "created");
+                return Ok(Standing::Awaited);
             }
         }
+        if !matches!(refusal, Code::InvalidReplicationFactor | Code::PolicyViolation) {
+            break;
+        }
     }
-    Ok(())
+    Ok(Standing::after(refusal, name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn three_copies_are_asked_for_and_no_fewer_accepted_than_there_are_live_brokers() {
+        for (chosen, live_brokers, copies) in
+            [(0, 1, 1..=3), (0, 2, 2..=3), (0, 5, 3..=3), (2, 5, 2..=2), (4, 1, 4..=4)]
+        {
+            assert_eq!(acceptable_copies(NonZeroU16::new(chosen), live_brokers), copies);
+        }
+    }
 }
