@@ -8,9 +8,9 @@ mod groups;
 mod messages;
 mod outages;
 mod restore;
-mod topics;
+pub mod topics;
 mod transactions;
-mod workload;
+pub mod workload;
 
 use std::path::Path;
 
