@@ -20,9 +20,7 @@ const COMMON: [(&str, &str); 5] = [
     ("enable.metrics.push", "false"),
 ];
 
-const PRODUCER: [(&str, &str); 5] = [
-    // Retries keep their order, so receivers see no gap.
-    ("enable.idempotence", "true"),
+const PRODUCER: [(&str, &str); 4] = [
     // Long enough to gather one transaction's messages.
     ("linger.ms", "1"),
     // By then the receiver has read the stored message.
@@ -31,6 +29,13 @@ const PRODUCER: [(&str, &str); 5] = [
     ("queue.buffering.max.kbytes", "32768"),
     // Nobody waits for a delivery, so only a failure need wake a thread.
     ("delivery.report.only.error", "true"),
+];
+
+/// Left out if idempotence is turned on, which needs every replica's answer.
+const LEADER_ONLY: [(&str, &str); 1] = [
+    // librdkafka sends a request for each partition, and a broker answers a connection's one by one, so waits for
+    // replicas would add up. A copy that is lost, repeated or overtaken costs at most a read from PostgreSQL.
+    ("acks", "1"),
 ];
 
 const CONSUMER: [(&str, &str); 6] = [
@@ -103,7 +108,8 @@ impl Config {
     }
 
     pub fn producer(&self) -> ClientConfig {
-        self.build(&[&PRODUCER])
+        let idempotent = self.overrides.get("enable.idempotence").is_some_and(|value| value != "false");
+        self.build(&[&PRODUCER, if idempotent { &[] } else { &LEADER_ONLY }])
     }
 
     pub fn consumer(&self, group: &str) -> ClientConfig {
@@ -150,8 +156,13 @@ mod tests {
         ] {
             assert_eq!(consumer.get(key).unwrap(), value, "{key}");
         }
-        let producer = config(&[]).producer().create_native_config().unwrap();
-        assert_eq!(producer.get("enable.idempotence").unwrap(), "true");
+    }
+
+    #[test]
+    fn a_producer_waits_only_for_the_leader_unless_it_is_made_idempotent() {
+        let acks = |overrides| config(overrides).producer().get("acks").map(String::from);
+        assert_eq!(acks(&[]).as_deref(), Some("1"));
+        assert_eq!(acks(&[("enable.idempotence", "true")]), None);
     }
 
     #[test]
