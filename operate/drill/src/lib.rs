@@ -1,6 +1,7 @@
 //! The drill: one workload, run undisturbed and under faults, must give the same fills.
 
 mod bars;
+mod cluster;
 mod faults;
 mod fills;
 mod report;
@@ -19,8 +20,10 @@ use anyhow::{Context, Result, ensure};
 use futures::{FutureExt, StreamExt};
 use picket_stack::Timing;
 
+pub use self::cluster::Cluster;
 pub use self::fills::FillChanges;
 pub use self::report::{Departure, DrillReport, RunEnd, SeedRun, Struck, Takeover, Takeovers, Undisturbed};
+pub use self::schedule::Scope;
 pub use self::soak::{Gauge, Soak, Unit, soak};
 use self::trial::{Trial, in_scratch_folder};
 use self::workload::Books;
@@ -35,13 +38,15 @@ pub struct DrillPlan {
     pub timing: Timing,
     pub seeds: RangeInclusive<u32>,
     pub jobs: NonZeroUsize,
-    pub short: bool,
+    pub scope: Scope,
+    /// Takes the place of the embedded broker.
+    pub cluster: Option<Cluster>,
 }
 
 impl DrillPlan {
     /// Bars per stream: enough to outlast the faults.
     fn bars(&self) -> usize {
-        let bars = if self.short { 600 } else { 1_500 };
+        let bars = if self.scope == Scope::Full { 1_500 } else { 600 };
         if self.timing == Timing::Production { bars * 3 } else { bars }
     }
 }
@@ -83,10 +88,10 @@ async fn disturbed(plan: &DrillPlan, seed: u32, expected: &Books) -> SeedRun {
         let trial = Trial::start(plan, dir).await?;
         let strike_all = async {
             trial.recovered().await?;
-            for step in schedule::draw(seed, plan.short) {
+            for step in schedule::draw(seed, plan.scope, plan.cluster.as_ref()) {
                 tokio::time::sleep(step.pause).await;
                 eprintln!("seed {seed} {:5.1} s  {}", started.elapsed().as_secs_f64(), step.fault);
-                let hit = faults::strike(&trial, step).await.with_context(|| step.fault.to_string())?;
+                let hit = faults::strike(plan, &trial, step).await.with_context(|| step.fault.to_string())?;
                 faults.push(Struck { fault: step.fault.to_string(), hit: hit.evidence, takeover: hit.takeover });
             }
             Ok(())

@@ -8,8 +8,29 @@ use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 
+use crate::Cluster;
+
 /// Spreads the faults over the time between two bars.
 const LONGEST_PAUSE_MS: u64 = 250;
+/// Of each kind, for a median.
+const TAKEOVERS: usize = 5;
+
+/// Which faults a run strikes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Full,
+    Short,
+    /// Only those in which a worker leaves.
+    Takeovers,
+}
+
+/// What befalls a broker of an outside cluster.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outage {
+    Kill,
+    Freeze,
+    Stop,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Victim {
@@ -24,6 +45,7 @@ pub enum Victim {
 pub enum Fault {
     Kill(Victim),
     FreezeWorker,
+    StopWorker,
     ScaleUpAndDown,
     RollingRestart,
     KillSandbox,
@@ -33,6 +55,8 @@ pub enum Fault {
     Trap(Victim, TrapPoint, TrapEffect),
     LateIntents,
     WipeKafka,
+    OneBroker(Outage),
+    EachBroker(Outage),
     RepeatMessages,
     ReorderMessages,
     LoseMessages,
@@ -45,7 +69,7 @@ pub enum Fault {
 pub struct Blow {
     pub pause: Duration,
     pub fault: Fault,
-    /// Picks among the workers that there are by then.
+    /// Picks among the workers, or the brokers, that there are by then.
     pub choice: usize,
 }
 
@@ -53,9 +77,33 @@ impl Victim {
     const ALL: [Self; 5] = [Self::Dispatcher, Self::Worker, Self::Gateway, Self::Ledger, Self::Api];
 }
 
-pub fn draw(seed: u32, short: bool) -> Vec<Blow> {
+pub fn draw(seed: u32, scope: Scope, cluster: Option<&Cluster>) -> Vec<Blow> {
     let mut random = StdRng::seed_from_u64(seed.into());
-    let mut anyone = || *Victim::ALL.choose(&mut random).expect("there are victims");
+    let mut faults = match scope {
+        Scope::Takeovers => [Fault::StopWorker, Fault::Kill(Victim::Worker), Fault::FreezeWorker].repeat(TAKEOVERS),
+        _ => assortment(&mut random, scope),
+    };
+    if let Some(cluster) = cluster {
+        // These need the embedded broker's switches.
+        faults.retain(|fault| !matches!(fault, Fault::WipeKafka | Fault::LoseMessages | Fault::ReorderMessages));
+        let outages = cluster.broker_command.iter().flat_map(|_| [Outage::Kill, Outage::Freeze, Outage::Stop]);
+        match scope {
+            Scope::Full => faults.extend(outages.map(Fault::EachBroker)),
+            Scope::Short => faults.extend(outages.map(Fault::OneBroker)),
+            Scope::Takeovers => {}
+        }
+    }
+    faults.shuffle(&mut random);
+    let blow = |fault| Blow {
+        pause: Duration::from_millis(random.random_range(0..LONGEST_PAUSE_MS)),
+        fault,
+        choice: random.random::<u16>().into(),
+    };
+    faults.into_iter().map(blow).collect()
+}
+
+fn assortment(random: &mut StdRng, scope: Scope) -> Vec<Fault> {
+    let mut anyone = || *Victim::ALL.choose(random).expect("there are victims");
     let mut faults = vec![
         Fault::Kill(Victim::Worker),
         Fault::FreezeWorker,
@@ -64,7 +112,7 @@ pub fn draw(seed: u32, short: bool) -> Vec<Blow> {
         Fault::RepeatMessages,
         Fault::WipeKafka,
     ];
-    if !short {
+    if scope == Scope::Full {
         faults.extend(Victim::ALL.into_iter().filter(|victim| *victim != Victim::Worker).map(Fault::Kill));
         faults.extend([
             Fault::ScaleUpAndDown,
@@ -85,13 +133,18 @@ pub fn draw(seed: u32, short: bool) -> Vec<Blow> {
             Fault::Cutover,
         ]);
     }
-    faults.shuffle(&mut random);
-    let blow = |fault| Blow {
-        pause: Duration::from_millis(random.random_range(0..LONGEST_PAUSE_MS)),
-        fault,
-        choice: random.random::<u16>().into(),
-    };
-    faults.into_iter().map(blow).collect()
+    faults
+}
+
+impl Outage {
+    /// As the broker command takes it.
+    pub fn verb(self) -> &'static str {
+        match self {
+            Self::Kill => "kill",
+            Self::Freeze => "freeze",
+            Self::Stop => "stop",
+        }
+    }
 }
 
 impl fmt::Display for Victim {
@@ -111,6 +164,7 @@ impl fmt::Display for Fault {
         match self {
             Self::Kill(victim) => write!(f, "kill -9 {victim}"),
             Self::FreezeWorker => f.write_str("freeze a worker past its lease"),
+            Self::StopWorker => f.write_str("stop a worker"),
             Self::ScaleUpAndDown => f.write_str("scale up and down"),
             Self::RollingRestart => f.write_str("restart every role in turn"),
             Self::KillSandbox => f.write_str("kill -9 a sandbox"),
@@ -128,6 +182,8 @@ impl fmt::Display for Fault {
             }
             Self::LateIntents => f.write_str("delay intents past a takeover"),
             Self::WipeKafka => f.write_str("bring Kafka back empty"),
+            Self::OneBroker(outage) => write!(f, "{} a broker", outage.verb()),
+            Self::EachBroker(outage) => write!(f, "{} each broker in turn", outage.verb()),
             Self::RepeatMessages => f.write_str("repeat messages"),
             Self::ReorderMessages => f.write_str("reorder messages"),
             Self::LoseMessages => f.write_str("lose messages"),
@@ -144,7 +200,7 @@ mod tests {
 
     #[test]
     fn the_seed_alone_decides_the_schedule() {
-        assert_eq!(draw(7, false), draw(7, false));
-        assert_ne!(draw(7, false), draw(8, false));
+        assert_eq!(draw(7, Scope::Full, None), draw(7, Scope::Full, None));
+        assert_ne!(draw(7, Scope::Full, None), draw(8, Scope::Full, None));
     }
 }

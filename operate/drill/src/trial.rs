@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::future::try_join_all;
 use picket_api::Verification;
+use picket_platform::kafka::Topic;
 use picket_stack::{Metrics, Options, Stack};
 use picket_trading::Shard;
 use tokio::sync::Mutex;
@@ -76,7 +77,10 @@ pub async fn rise(what: &str, before: u64, mut count: impl AsyncFnMut() -> Resul
 
 impl Trial {
     pub async fn start(plan: &DrillPlan, dir: &Path) -> Result<Self> {
-        let options = Options { timing: plan.timing, ..Options::new(dir, &plan.program) };
+        let mut options = Options { timing: plan.timing, ..Options::new(dir, &plan.program) };
+        if let Some(cluster) = &plan.cluster {
+            options = options.outside_kafka(cluster.settings.clone(), &format!("{}drill-", cluster.topic_prefix));
+        }
         let stack = Stack::start(options.workers(WORKERS).proxied()).await?;
         let sql = Mutex::new(Arc::new(stack.connect().await?));
         let trial = Self { stack, load: Load::default(), sql, scrapes: Mutex::default() };
@@ -109,6 +113,11 @@ impl Trial {
         ensure!(lacking.is_empty(), "the workload had no {}", lacking.join(", "));
         let audits = try_join_all(traders.iter().map(|trader| trader.audit(&sql))).await?;
         Ok(Books { digest: verified.digest, fills: fills::read(&sql).await?, trader_orders: audits.iter().sum() })
+    }
+
+    /// A topic's name on the broker.
+    pub fn topic(&self, topic: Topic) -> String {
+        self.stack.env().get("PICKET_TOPIC_PREFIX").cloned().unwrap_or_default() + topic.name()
     }
 
     pub async fn sql(&self) -> Result<Arc<tokio_postgres::Client>> {

@@ -145,6 +145,12 @@ impl Options {
         self
     }
 
+    /// Uses the cluster that `settings` name, under a prefix that starts with `prefix` and that no other stack has.
+    pub fn outside_kafka(mut self, settings: Environment, prefix: &str) -> Self {
+        self.env.extend(settings);
+        self.env("PICKET_TOPIC_PREFIX", &format!("{prefix}{:08x}.", rand::random::<u32>()))
+    }
+
     pub fn restarting(self) -> Self {
         Self { restart: true, ..self }
     }

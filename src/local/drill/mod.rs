@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use picket_api::DrillResult;
 use picket_client::Client;
-use picket_drill::{DrillPlan, DrillReport};
+use picket_drill::{Cluster, DrillPlan, DrillReport, Scope};
 use picket_stack::Timing;
 
 use super::Interrupts;
@@ -29,6 +29,15 @@ pub struct Args {
     /// A few faults instead of all
     #[arg(long)]
     short: bool,
+    /// Only stop, kill and freeze workers, five times each, to time the takeovers
+    #[arg(long, conflicts_with_all = ["short", "record", "soak"])]
+    takeovers: bool,
+    /// Use the cluster that the KAFKA_* variables name, with production timing. Its topics stay there
+    #[arg(long)]
+    kafka: bool,
+    /// Also disturb that cluster's brokers, by running `COMMAND kill|freeze|stop|start ID` in a shell
+    #[arg(long, value_name = "COMMAND", requires = "kafka", conflicts_with_all = ["jobs", "takeovers", "soak"])]
+    broker_command: Option<String>,
     /// Use the group protocol, session and lease that the roles default to in production
     #[arg(long)]
     production_timing: bool,
@@ -55,10 +64,15 @@ pub async fn run(args: Args, output: Output) -> Result<()> {
     let seed = args.seed.unwrap_or_else(|| rand::random_range(0..1_000_000));
     let plan = DrillPlan {
         program: std::env::current_exe()?,
-        timing: if args.production_timing { Timing::Production } else { Timing::Local },
+        timing: if args.production_timing || args.kafka { Timing::Production } else { Timing::Local },
         seeds: args.seeds.unwrap_or(seed..=seed),
         jobs: args.jobs,
-        short: args.short,
+        scope: match (args.short, args.takeovers) {
+            (true, _) => Scope::Short,
+            (_, true) => Scope::Takeovers,
+            _ => Scope::Full,
+        },
+        cluster: args.kafka.then(|| Cluster::from_env(args.broker_command)).transpose()?,
     };
     if let Some(length) = args.soak {
         let soak = interrupts.unless(picket_drill::soak(&plan, length)).await.context("interrupted")??;

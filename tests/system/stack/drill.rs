@@ -20,6 +20,11 @@ async fn the_short_drill_changes_no_fill() {
 }
 
 #[tokio::test]
+async fn a_drill_on_an_outside_cluster_needs_its_address() {
+    assert!(picket(&["drill", "--kafka"]).await.failure().contains("KAFKA_BOOTSTRAP_SERVERS"));
+}
+
+#[tokio::test]
 async fn a_backward_range_of_seeds_is_refused() {
     assert!(picket(&["drill", "--seeds", "9..1"]).await.failure().contains("such as 1..30"));
 }

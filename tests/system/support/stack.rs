@@ -78,9 +78,8 @@ impl TestStack {
     pub async fn with(configure: impl FnOnce(Options) -> Options) -> Self {
         Self::embedded(|mut options| {
             if let Ok(broker) = std::env::var("PICKET_TEST_KAFKA") {
-                options.env.extend(std::env::vars().filter(|(variable, _)| variable.starts_with("KAFKA_")));
-                let prefix = format!("test-{:08x}.", rand::random::<u32>());
-                options = options.env("KAFKA_BOOTSTRAP_SERVERS", &broker).env("PICKET_TOPIC_PREFIX", &prefix);
+                let settings = std::env::vars().filter(|(variable, _)| variable.starts_with("KAFKA_"));
+                options = options.outside_kafka(settings.collect(), "test-").env("KAFKA_BOOTSTRAP_SERVERS", &broker);
             }
             configure(options)
         })

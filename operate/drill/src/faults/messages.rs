@@ -14,7 +14,10 @@ use crate::trial::{Trial, rise, until};
 const HOPS: [Hop; 3] = [Hop::Batches, Hop::Intents, Hop::Trades];
 
 /// Publishes in the roles' stead.
-struct Impostor(FutureProducer);
+struct Impostor<'a> {
+    producer: FutureProducer,
+    trial: &'a Trial,
+}
 
 struct RawMessage {
     shard: i16,
@@ -22,19 +25,19 @@ struct RawMessage {
     bytes: Vec<u8>,
 }
 
-impl Impostor {
-    fn new(trial: &Trial) -> Result<Self> {
-        Ok(Self(trial.stack.kafka().create()?))
+impl<'a> Impostor<'a> {
+    fn new(trial: &'a Trial) -> Result<Self> {
+        Ok(Self { producer: trial.stack.kafka().create()?, trial })
     }
 
     /// Sends in the order given.
     async fn send(&self, hop: Hop, messages: &[RawMessage]) -> Result<()> {
-        let topic = hop.topic();
+        let (topic, name) = (hop.topic(), self.trial.topic(hop.topic()));
         let mut deliveries = Vec::new();
         for RawMessage { shard, bytes, .. } in messages {
             let partition = i32::from(*shard) % topic.partitions().cast_signed();
-            let record = FutureRecord::<(), _>::to(topic.name()).partition(partition).payload(bytes);
-            deliveries.push(self.0.send_result(record).map_err(|(error, _)| error)?);
+            let record = FutureRecord::<(), _>::to(&name).partition(partition).payload(bytes);
+            deliveries.push(self.producer.send_result(record).map_err(|(error, _)| error)?);
         }
         for delivery in try_join_all(deliveries).await? {
             delivery.map_err(|(error, _)| error)?;
@@ -73,14 +76,24 @@ async fn on_every_hop(trial: &Trial, outcome: &str, fault: impl Future<Output = 
     Ok(sum)
 }
 
+/// Waits for a stretch in which every hop takes messages from Kafka and none from PostgreSQL. Receivers
+/// that never went back to Kafka would still give the right fills.
+pub async fn flow_through_kafka(trial: &Trial) -> Result<()> {
+    until("every message to come through Kafka", async || {
+        let stored = trial.messages("stored").await;
+        on_every_hop(trial, "kafka", trial.recovered()).await?;
+        Ok((trial.messages("stored").await == stored).then_some(()))
+    })
+    .await
+}
+
 pub async fn wipe(trial: &Trial) -> Result<Hit> {
     let (broker, before) = (trial.stack.process("broker"), trial.messages("stored").await);
     broker.kill().await;
     let read = rise("a read from PostgreSQL", before, async || Ok(trial.messages("stored").await)).await?;
     broker.start();
     trial.recovered().await?;
-    // Receivers that never went back to Kafka would still give the right fills.
-    on_every_hop(trial, "kafka", async { Ok(()) }).await?;
+    flow_through_kafka(trial).await?;
     Ok(format!("{read} messages read from PostgreSQL").into())
 }
 

@@ -1,5 +1,6 @@
 //! Striking a fault. Each one waits for evidence that it hit something, and fails without it.
 
+mod brokers;
 mod cutover;
 mod database;
 mod messages;
@@ -8,6 +9,7 @@ mod processes;
 use anyhow::Result;
 use picket_stack::Process;
 
+use super::DrillPlan;
 use super::report::Takeover;
 use super::schedule::{Blow, Fault, Victim};
 use super::trial::Trial;
@@ -24,7 +26,7 @@ impl From<String> for Hit {
 }
 
 /// Returns once the fault is over and the system flows again.
-pub async fn strike(trial: &Trial, blow: Blow) -> Result<Hit> {
+pub async fn strike(plan: &DrillPlan, trial: &Trial, blow: Blow) -> Result<Hit> {
     let workers = trial.stack.workers();
     let worker = &workers[blow.choice % workers.len()];
     let process = |victim| -> Process {
@@ -41,6 +43,7 @@ pub async fn strike(trial: &Trial, blow: Blow) -> Result<Hit> {
         Fault::Kill(Victim::Worker) => processes::kill_worker(trial, worker).await?,
         Fault::Kill(victim) => processes::kill(trial, victim, &process(victim)).await?,
         Fault::FreezeWorker => processes::freeze(trial, worker).await?,
+        Fault::StopWorker => processes::stop_worker(trial, worker).await?,
         Fault::ScaleUpAndDown => processes::scale(trial, worker).await?,
         Fault::RollingRestart => processes::roll(trial).await?,
         Fault::KillSandbox => processes::kill_sandbox(worker).await?,
@@ -51,6 +54,8 @@ pub async fn strike(trial: &Trial, blow: Blow) -> Result<Hit> {
         Fault::Trap(victim, point, effect) => database::trap(trial, victim, &process(victim), point, effect).await?,
         Fault::LateIntents => database::delay_intents(trial, worker).await?,
         Fault::WipeKafka => messages::wipe(trial).await?,
+        Fault::OneBroker(outage) => brokers::in_turn(plan, trial, outage, Some(blow.choice)).await?,
+        Fault::EachBroker(outage) => brokers::in_turn(plan, trial, outage, None).await?,
         Fault::RepeatMessages => messages::repeat(trial).await?,
         Fault::ReorderMessages => messages::reorder(trial).await?,
         Fault::LoseMessages => messages::lose(trial).await?,

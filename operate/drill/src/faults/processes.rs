@@ -70,6 +70,18 @@ pub async fn freeze(trial: &Trial, worker: &Process) -> Result<Hit> {
     Ok(hit)
 }
 
+pub async fn stop_worker(trial: &Trial, worker: &Process) -> Result<Hit> {
+    let hit = retire(trial, worker).await?;
+    worker.start();
+    Ok(hit)
+}
+
+async fn retire(trial: &Trial, worker: &Process) -> Result<Hit> {
+    let holding = Tenure::of(trial, worker).await?;
+    let (stopped, hit) = tokio::join!(stop(worker), holding.taken_over(trial, Departure::Stop));
+    stopped.and(hit)
+}
+
 /// Keeps a role down until work waits for it.
 pub async fn kill(trial: &Trial, victim: Victim, process: &Process) -> Result<Hit> {
     const UNSENT: &str = "
@@ -98,13 +110,11 @@ pub async fn scale(trial: &Trial, old: &Process) -> Result<Hit> {
     let (new, _) = tokio::try_join!(trial.stack.add(RoleKind::worker()), trial.stack.add(RoleKind::worker()))?;
     trial.recovered().await?;
     trial.scrape().await;
-    let holding = Tenure::of(trial, old).await?;
-    let (stopped, hit) = tokio::join!(stop(old), holding.taken_over(trial, Departure::Stop));
-    stopped?;
+    let hit = retire(trial, old).await?;
     stop(&new).await?;
     trial.stack.remove(old.name()).await;
     trial.stack.remove(new.name()).await;
-    hit
+    Ok(hit)
 }
 
 pub async fn roll(trial: &Trial) -> Result<Hit> {

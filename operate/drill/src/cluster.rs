@@ -1,0 +1,35 @@
+//! A Kafka cluster that the drill does not start itself.
+
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use picket_platform::setting;
+use picket_stack::Environment;
+
+pub struct Cluster {
+    pub(crate) settings: Environment,
+    pub(crate) topic_prefix: String,
+    /// Without it, the brokers are left alone.
+    pub(crate) broker_command: Option<String>,
+}
+
+impl Cluster {
+    pub fn from_env(broker_command: Option<String>) -> Result<Self> {
+        let settings: Environment = std::env::vars_os()
+            .filter_map(|(variable, value)| Some((variable.into_string().ok()?, value.into_string().ok()?)))
+            .filter(|(variable, value)| variable.starts_with("KAFKA_") && !value.is_empty())
+            .collect();
+        ensure!(settings.contains_key("KAFKA_BOOTSTRAP_SERVERS"), "--kafka needs KAFKA_BOOTSTRAP_SERVERS");
+        Ok(Self { settings, topic_prefix: setting("PICKET_TOPIC_PREFIX")?.unwrap_or_default(), broker_command })
+    }
+
+    /// Returns when the broker command has done `verb` to that broker.
+    pub(crate) async fn command(&self, verb: &str, broker: i32) -> Result<()> {
+        let line = format!("{} {verb} {broker}", self.broker_command.as_ref().context("there is no broker command")?);
+        let mut shell = tokio::process::Command::new("sh");
+        // Standard output is the report's.
+        shell.args(["-c", &line]).stdin(Stdio::null()).stdout(std::io::stderr()).kill_on_drop(true);
+        ensure!(shell.status().await?.success(), "`{line}` failed");
+        Ok(())
+    }
+}
