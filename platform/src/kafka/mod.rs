@@ -6,7 +6,7 @@ mod membership;
 mod subscription;
 mod topic;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, RwLock, Weak};
 use std::time::{Duration, Instant};
 
@@ -35,7 +35,8 @@ struct Shared {
     producer: RwLock<Arc<BaseProducer<Deliveries>>>,
     /// As the broker has them, which may not be as Picket would have made them.
     partitions: RwLock<BTreeMap<Topic, u32>>,
-    forbidden: RwLock<BTreeSet<Topic>>,
+    /// As of the last check. A topic that is away keeps its count in `partitions`.
+    standings: RwLock<BTreeMap<Topic, Standing>>,
 }
 
 struct Deliveries;
@@ -69,7 +70,7 @@ impl Kafka {
     pub fn connect(settings: &Settings, role: &str) -> Result<Self> {
         let config = Config::new(settings, role)?;
         let producer = RwLock::new(Arc::new(config.producer().create_with_context(Deliveries)?));
-        let shared = Arc::new(Shared { config, producer, partitions: RwLock::default(), forbidden: RwLock::default() });
+        let shared = Arc::new(Shared { config, producer, partitions: RwLock::default(), standings: RwLock::default() });
         let weak = Arc::downgrade(&shared);
         std::thread::spawn(move || look_after(&weak));
         Ok(Self(shared))
@@ -81,7 +82,7 @@ impl Kafka {
     }
 
     fn is_forbidden(&self, topic: Topic) -> bool {
-        self.0.forbidden.read().expect("no holder panics").contains(&topic)
+        self.0.standings.read().expect("no holder panics").get(&topic).is_some_and(|standing| standing.is_forbidden())
     }
 
     /// Sends to partition `slot` modulo the partition count.
@@ -128,22 +129,25 @@ impl Shared {
         }
         let standings = topic::ensure_all(&self.config, self.producer().client())?;
         standings.iter().for_each(|(topic, standing)| self.note(*topic, *standing));
-        Ok(!standings.values().any(|standing| *standing == Standing::Awaited))
+        Ok(standings.values().all(|standing| matches!(standing, Standing::Present { .. }) || standing.is_forbidden()))
     }
 
     fn note(&self, topic: Topic, standing: Standing) {
-        let mut forbidden = self.forbidden.write().expect("no holder panics");
+        if self.standings.write().expect("no holder panics").insert(topic, standing) == Some(standing) {
+            return;
+        }
+        let name = self.config.name(topic.name());
         match standing {
             Standing::Present { partitions } => {
                 self.partitions.write().expect("no holder panics").insert(topic, partitions);
-                forbidden.remove(&topic);
             }
-            Standing::Forbidden(code) if forbidden.insert(topic) => tracing::error!(
-                topic = self.config.name(topic.name()),
-                reason = %code,
+            Standing::Awaited => {}
+            Standing::Refused(reason) if standing.is_forbidden() => tracing::error!(
+                topic = name,
+                %reason,
                 "the broker forbids this topic, so it is not used; check the ACLs, or create it there"
             ),
-            Standing::Forbidden(_) | Standing::Awaited => {}
+            Standing::Refused(reason) => tracing::warn!(topic = name, %reason, "cannot find or create the topic yet"),
         }
     }
 }

@@ -66,19 +66,13 @@ pub(super) enum Standing {
     },
     /// Not listed yet. A new topic counts only once it is, so that nobody subscribes too early.
     Awaited,
-    /// Until an administrator acts.
-    Forbidden(Code),
+    Refused(Code),
 }
 
 impl Standing {
-    fn after(error: Code, topic: &str) -> Self {
-        match error {
-            Code::TopicAuthorizationFailed | Code::PolicyViolation => return Self::Forbidden(error),
-            // Every role starts by creating the topics.
-            Code::TopicAlreadyExists => {}
-            _ => tracing::warn!(topic, %error, "cannot find or create the topic"),
-        }
-        Self::Awaited
+    /// Whether only an administrator can change it.
+    pub fn is_forbidden(self) -> bool {
+        matches!(self, Self::Refused(Code::TopicAuthorizationFailed | Code::PolicyViolation))
     }
 }
 
@@ -93,7 +87,7 @@ pub(super) fn ensure_all(config: &Config, client: &Client<impl ClientContext>) -
         match (found.map_or(0, |found| found.partitions().len()), found.and_then(|found| found.error()).map(Code::from))
         {
             (0, None | Some(Code::UnknownTopicOrPartition)) => missing.push((topic, name)),
-            (0, Some(error)) => _ = standings.insert(topic, Standing::after(error, &name)),
+            (0, Some(error)) => _ = standings.insert(topic, Standing::Refused(error)),
             (count, _) => _ = standings.insert(topic, Standing::Present { partitions: count as u32 }),
         }
     }
@@ -131,6 +125,8 @@ fn create(
             // Retention removes only closed segments.
             .set("segment.ms", &retention);
         match futures::executor::block_on(admin.create_topics([&new], &options))?.pop() {
+            // Every role starts by doing this.
+            Some(Err((_, Code::TopicAlreadyExists))) => return Ok(Standing::Awaited),
             Some(Err((_, code))) => refusal = code,
             _ => {
                 tracing::info!(topic = name, partitions = topic.partitions(), replication, "created");
@@ -141,7 +137,7 @@ fn create(
             break;
         }
     }
-    Ok(Standing::after(refusal, name))
+    Ok(Standing::Refused(refusal))
 }
 
 #[cfg(test)]
