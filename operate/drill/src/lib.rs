@@ -46,7 +46,7 @@ pub struct DrillPlan {
 impl DrillPlan {
     /// Bars per stream: enough to outlast the faults.
     fn bars(&self) -> usize {
-        let bars = if self.scope == Scope::Full { 1_500 } else { 600 };
+        let bars = if self.scope == Scope::Short { 600 } else { 1_500 };
         if self.timing == Timing::Production { bars * 3 } else { bars }
     }
 }
