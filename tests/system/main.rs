@@ -8,6 +8,7 @@ mod console;
 mod cutover;
 mod faults;
 mod fleet;
+mod kafka;
 mod ledger;
 mod monitoring;
 mod portfolios;

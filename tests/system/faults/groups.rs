@@ -65,7 +65,7 @@ async fn move_partitions_away_and_back(run: Workload) {
 
 #[tokio::test]
 async fn partitions_move_with_a_batch_in_flight_under_the_consumer_protocol() {
-    move_partitions_away_and_back(Workload::embedded(one_steady_worker).await).await;
+    move_partitions_away_and_back(Workload::start(TestStack::under_consumer_protocol(one_steady_worker)).await).await;
 }
 
 #[tokio::test]

@@ -1,9 +1,8 @@
 //! Topics as Picket finds them, and publishing on them in the roles' stead.
 
-use std::time::Duration;
-
 use picket_platform::hop::Hop;
 use picket_platform::kafka::Topic;
+use rdkafka::ClientConfig;
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
 
@@ -20,7 +19,10 @@ pub struct Publisher {
 
 impl Publisher {
     pub fn new(stack: &TestStack) -> Self {
-        let mut config = stack.kafka();
+        Self::with(stack, stack.kafka())
+    }
+
+    pub fn with(stack: &TestStack, mut config: ClientConfig) -> Self {
         config.set("allow.auto.create.topics", "false").set("enable.idempotence", "true");
         let prefix = stack.env().get("PICKET_TOPIC_PREFIX").cloned().unwrap_or_default();
         Self { producer: config.create().unwrap(), prefix }
@@ -29,11 +31,7 @@ impl Publisher {
     /// Returns once the broker has them all.
     pub async fn send(&self, topic: Topic, letters: &[Letter]) {
         let name = self.name(topic);
-        let exists = async || {
-            let metadata = self.producer.client().fetch_metadata(Some(&name), Duration::from_secs(5));
-            metadata.is_ok_and(|metadata| !metadata.topics()[0].partitions().is_empty())
-        };
-        eventually("the topic exists", exists).await;
+        eventually("the topic exists", async || !self.replicas(topic).is_empty()).await;
         let send = |(slot, bytes): &Letter| {
             let partition = i32::from(*slot) % topic.partitions().cast_signed();
             self.producer.send_result(FutureRecord::<(), _>::to(&name).partition(partition).payload(bytes)).unwrap()
@@ -46,6 +44,12 @@ impl Publisher {
     /// How many messages the topic's first partition has had.
     pub fn length(&self, topic: Topic) -> i64 {
         self.producer.client().fetch_watermarks(&self.name(topic), 0, PATIENCE).unwrap().1
+    }
+
+    /// The number of copies of each partition. Empty if there is no such topic.
+    pub fn replicas(&self, topic: Topic) -> Vec<usize> {
+        let metadata = self.producer.client().fetch_metadata(Some(&self.name(topic)), PATIENCE).unwrap();
+        metadata.topics()[0].partitions().iter().map(|partition| partition.replicas().len()).collect()
     }
 
     fn name(&self, topic: Topic) -> String {

@@ -86,6 +86,14 @@ impl TestStack {
         .await
     }
 
+    /// Uses the broker of `PICKET_TEST_KAFKA` only if the settings for it choose this protocol, which not every broker has.
+    pub async fn under_consumer_protocol(configure: impl FnOnce(Options) -> Options) -> Self {
+        match std::env::var("KAFKA_GROUP_PROTOCOL").as_deref() {
+            Ok("consumer") => Self::with(configure).await,
+            _ => Self::embedded(configure).await,
+        }
+    }
+
     /// Uses the embedded broker whatever `PICKET_TEST_KAFKA` says, for tests that stop or wipe it.
     pub async fn embedded(configure: impl FnOnce(Options) -> Options) -> Self {
         let turn = Turn::take().await;
