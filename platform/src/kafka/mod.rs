@@ -3,6 +3,8 @@
 mod complaints;
 mod config;
 mod membership;
+#[cfg(debug_assertions)]
+pub mod stand_in;
 mod subscription;
 mod topic;
 
@@ -78,6 +80,10 @@ impl Kafka {
 
     /// Unknown until the broker has answered once.
     pub fn partitions(&self, topic: Topic) -> Option<u32> {
+        #[cfg(debug_assertions)]
+        if stand_in::is_in_place() {
+            return Some(topic.partitions());
+        }
         self.0.partitions.read().expect("no holder panics").get(&topic).copied()
     }
 
@@ -89,6 +95,11 @@ impl Kafka {
     pub fn publish(&self, topic: Topic, slot: u32, key: &str, bytes: &[u8], headers: &[(&str, &str)]) {
         let name = self.0.config.name(topic.name());
         let partition = slot % self.partitions(topic).unwrap_or(topic.partitions());
+        #[cfg(debug_assertions)]
+        if stand_in::is_in_place() {
+            let (partition, bytes) = (partition as i32, bytes.to_vec());
+            return stand_in::ask(stand_in::Request::Publish { topic, partition, bytes });
+        }
         let mut record = BaseRecord::to(&name).partition(partition as i32).key(key).payload(bytes);
         if !headers.is_empty() {
             record = record.headers(
@@ -109,6 +120,10 @@ impl Kafka {
 
     /// Waits a little for published messages to leave, before the process does.
     pub async fn flush(&self) {
+        #[cfg(debug_assertions)]
+        if stand_in::is_in_place() {
+            return;
+        }
         let producer = self.0.producer();
         _ = tokio::task::spawn_blocking(move || producer.flush(Duration::from_millis(300))).await;
     }

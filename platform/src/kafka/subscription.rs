@@ -69,6 +69,18 @@ impl Subscription {
         let (partition_sender, partitions) = watch::channel(BTreeSet::new());
         let (close_sender, closed) = oneshot::channel();
         let offsets = Offsets::default();
+        #[cfg(debug_assertions)]
+        if super::stand_in::is_in_place() {
+            super::stand_in::ask(super::stand_in::Request::Join(super::stand_in::Member {
+                group: group.to_owned(),
+                topics: topics.to_vec(),
+                presence,
+                records: record_sender,
+                partitions: partition_sender,
+                offsets: offsets.clone(),
+            }));
+            return Ok(Self { records, partitions, offsets, closed });
+        }
         let poller = Poller {
             kafka: kafka.clone(),
             group: group.to_owned(),
