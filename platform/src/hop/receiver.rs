@@ -117,7 +117,9 @@ impl Receiver {
             }
             let wake =
                 working.map(|(_, mailbox)| mailbox.rests_until).fold(deadline.min(self.next_survey), Instant::min);
+            // Biased, so that a simulation's seed repeats. The loop attends to all three, whichever woke it.
             tokio::select! {
+                biased;
                 Some(record) = self.subscription.records.recv() => {
                     self.take(record);
                     self.take_burst().await;
