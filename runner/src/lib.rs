@@ -37,6 +37,18 @@ impl Error {
     }
 }
 
+/// Each job with its outcome, and the strikes as they stand afterwards.
+pub type Ran = (Vec<(Job, Outcome)>, Strikes);
+
+#[cfg(debug_assertions)]
+type Detour = fn(Vec<Job>, RunOptions, Strikes) -> Result<Ran, Error>;
+
+#[cfg(debug_assertions)]
+thread_local! {
+    /// The simulation's. It takes this thread's runs, so that no real clock decides how far they get.
+    pub static DETOUR: std::cell::Cell<Option<Detour>> = const { std::cell::Cell::new(None) };
+}
+
 /// Runs the sandbox off the async threads.
 pub struct Runner {
     sandbox: Arc<Mutex<Sandbox>>,
@@ -54,13 +66,11 @@ impl Runner {
         self.sandbox.lock().expect("no holder panics").stop();
     }
 
-    /// Returns each job with its outcome, and the strikes as they stand afterwards.
-    pub async fn run(
-        &self,
-        jobs: Vec<Job>,
-        options: RunOptions,
-        mut strikes: Strikes,
-    ) -> Result<(Vec<(Job, Outcome)>, Strikes), Error> {
+    pub async fn run(&self, jobs: Vec<Job>, options: RunOptions, mut strikes: Strikes) -> Result<Ran, Error> {
+        #[cfg(debug_assertions)]
+        if let Some(detour) = DETOUR.get() {
+            return detour(jobs, options, strikes);
+        }
         let (sandbox, mut library) = (self.sandbox.clone(), self.library.clone());
         let run = move || {
             let outcomes = sandbox.lock().expect("no holder panics").run(&jobs, &mut library, options, &mut strikes)?;
