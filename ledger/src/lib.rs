@@ -16,15 +16,22 @@ use self::intake::Intake;
 
 pub async fn run(role: Role) -> Result<()> {
     let writer = leaderboard::writer::start(&role, &leaderboard::redis_url()?)?;
-    let mut intake = Intake::start(&role)?;
+    let booking = start_booking(&role)?;
     // On a thread of its own, so that scoring a million accounts does not delay a trade.
     let runtime = tokio::runtime::Handle::current();
     let writer = tokio::task::spawn_blocking(move || runtime.block_on(writer()));
-    let mut gauges = Gauges::new(&role.db);
-    tokio::join!(
-        role.repeat("trades", Duration::ZERO, async || intake.turn().await),
-        role.repeat("gauges", gauges::INTERVAL, async || gauges.refresh().await),
-    );
-    _ = tokio::join!(intake.close(), role.kafka.flush(), writer);
+    _ = tokio::join!(booking, writer);
     Ok(())
+}
+
+/// The ledger without its leaderboard. The future runs until shutdown.
+pub fn start_booking(role: &Role) -> Result<impl Future<Output = ()>> {
+    let (mut intake, mut gauges) = (Intake::start(role)?, Gauges::new(&role.db));
+    Ok(async move {
+        tokio::join!(
+            role.repeat("trades", Duration::ZERO, async || intake.turn().await),
+            role.repeat("gauges", gauges::INTERVAL, async || gauges.refresh().await),
+        );
+        tokio::join!(intake.close(), role.kafka.flush());
+    })
 }
