@@ -50,6 +50,9 @@ const SETTINGS: &[&str] = &[
     "log_line_prefix=%m [%p] %a ",
 ];
 
+/// These override those above, for a database that is thrown away and whose plans must not change by themselves.
+const DISPOSABLE: &[&str] = &["fsync=off", "synchronous_commit=off", "full_page_writes=off", "autovacuum=off"];
+
 pub fn url(secrets: &Secrets, port: u16) -> String {
     format!("postgres://picket:{}@127.0.0.1:{port}/postgres", secrets.postgres)
 }
@@ -95,6 +98,7 @@ pub struct Cluster {
     /// The user and group to become. PostgreSQL refuses to run as root.
     owner: Option<(u32, u32)>,
     password: String,
+    overrides: &'static [&'static str],
 }
 
 impl Cluster {
@@ -128,6 +132,10 @@ impl Cluster {
         let _ = fs::remove_dir_all(self.home.join(DRAFT));
     }
 
+    pub fn disposable(self) -> Self {
+        Self { overrides: DISPOSABLE, ..self }
+    }
+
     pub fn programs(&self) -> &Programs {
         &self.programs
     }
@@ -136,7 +144,7 @@ impl Cluster {
         let home = folder.path().join(FOLDER);
         DirBuilder::new().recursive(true).mode(0o700).create(&home)?;
         let owner = Uid::effective().is_root().then(|| unprivileged_owner(&home)).transpose()?;
-        Ok(Self { programs, home, name, owner, password: secrets.postgres.clone() })
+        Ok(Self { programs, home, name, owner, password: secrets.postgres.clone(), overrides: &[] })
     }
 
     async fn initialise(&self, folder: &Folder) -> Result<()> {
@@ -170,7 +178,7 @@ impl Cluster {
             // No earlier server is alive, though another process may have its id by now.
             let _ = fs::remove_file(self.home.join(self.name).join("postmaster.pid"));
             command.args(["-D", &format!("{home}/{}", self.name), "-p", &address.port().to_string()]);
-            command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+            command.args(SETTINGS.iter().chain(self.overrides).flat_map(|setting| ["-c", setting]));
             Ok(command)
         });
         // SIGQUIT, unlike SIGKILL, also ends the server's children and frees its shared memory.

@@ -78,6 +78,11 @@ impl Vault {
         self.start(Cluster::open(&self.folder, &self.secrets).await?).await
     }
 
+    /// Makes the database if there is none. Nothing waits for the disk, so a crash may ruin it.
+    pub async fn serve_disposable(&self) -> Result<Server> {
+        self.start(Cluster::open(&self.folder, &self.secrets).await?.disposable()).await
+    }
+
     /// Loads a dump into a new database, and leaves the stack's as it is.
     pub async fn load(&self, dump: File, programs: Programs) -> Result<Draft> {
         let draft = Draft(self.start(Cluster::draft(&self.folder, &self.secrets, programs).await?).await?);
