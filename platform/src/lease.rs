@@ -11,7 +11,7 @@ use strum::{EnumString, IntoStaticStr};
 
 use crate::db::{Db, Session, column, columns, named_columns};
 use crate::worker::{Fleet, Worker};
-use crate::{Result, row};
+use crate::{Result, crash, row};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FencingToken(pub u64);
@@ -79,7 +79,7 @@ async fn stamp_unapplied_intents(tx: &mut Session, shards: &[Shard]) -> Result<(
         FROM qd_strategy_shard_leases l, qd_hop_cursors c
         WHERE l.shard = ANY($1) AND l.role = 'authoritative' AND c.hop = 'intents' AND c.shard = l.shard
           AND m.hop = 'intents' AND m.shard = l.shard AND m.number > c.applied";
-    if !shards.is_empty() {
+    if !shards.is_empty() && !crash::mistake("unstamped-intents") {
         tx.execute(STAMP, &[&shards]).await?;
     }
     Ok(())
@@ -88,7 +88,7 @@ async fn stamp_unapplied_intents(tx: &mut Session, shards: &[Shard]) -> Result<(
 /// Locks the leases' rows, and returns those leases that are no longer current.
 pub async fn fence(tx: &mut Session, fleet: &Fleet, held: &[Lease]) -> Result<Vec<Lease>> {
     let current = lock(tx, fleet, &column(held, |lease| lease.shard)).await?;
-    Ok(held.iter().filter(|lease| !current.contains(lease)).copied().collect())
+    Ok(held.iter().filter(|lease| !current.contains(lease) && !crash::mistake("no-fence")).copied().collect())
 }
 
 /// Frees leases. One from an earlier term frees nothing.

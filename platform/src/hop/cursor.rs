@@ -8,7 +8,7 @@ use picket_trading::Shard;
 use super::{Hop, KEPT_MESSAGES, Lane, Message};
 use crate::db::{Session, column};
 use crate::worker::Fleet;
-use crate::{Error, Result};
+use crate::{Error, Result, crash};
 
 /// The number of the last message applied, for each shard.
 pub type Cursors = BTreeMap<Shard, u64>;
@@ -58,6 +58,9 @@ pub async fn advance(tx: &mut Session, hop: Hop, lane: &Lane, applied: &[Message
             ],
         )
         .await?;
+    if crash::mistake("early-cursor") {
+        tx.script("COMMIT AND CHAIN").await?;
+    }
     if moved == runs.len() as u64 { Ok(()) } else { Err(Error::Overtaken(hop.name())) }
 }
 
