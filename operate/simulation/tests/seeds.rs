@@ -37,7 +37,8 @@ fn seeds_meet_every_fault_change_no_result_and_repeat() {
         "publishes late",
         "publishes twice",
         "has two members on one partition",
-        "evaluates until its allowance is spent",
+        "stops inside a bar",
+        "stops between bars",
         "evaluates as a shadow",
         "cuts over",
     ] {
@@ -75,7 +76,7 @@ fn a_mistake_leaves_unapplied_intents_unstamped() {
 
 #[test]
 fn a_mistake_moves_a_cursor_outside_its_transaction_and_the_printed_command_repeats_it() {
-    let found = catch("early-cursor", "");
+    let found = catch("early-cursor", "verify fails");
     let command = found.line("Repeat it with: PICKET_MISTAKE=early-cursor scripts/simulate ");
     let again = simulate("early-cursor", &Vec::from_iter(command.split(' ').skip(5)));
     assert!(!again.passed);

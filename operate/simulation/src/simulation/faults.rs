@@ -49,6 +49,8 @@ struct Rates {
 
 pub struct Faults {
     pub rng: Rng,
+    /// A second fleet shadows the first, and shards move between them.
+    pub with_cutovers: bool,
     rates: Rates,
 }
 
@@ -57,7 +59,7 @@ const STATEMENT_WEIGHT: f64 = 0.05;
 
 impl Faults {
     pub fn none() -> Self {
-        Self { rng: Rng::with_seed(0), rates: Rates::default() }
+        Self { rng: Rng::with_seed(0), with_cutovers: false, rates: Rates::default() }
     }
 
     pub fn of_seed(seed: u64) -> Self {
@@ -75,7 +77,7 @@ impl Faults {
             rebalance: up_to(0.015),
             late_news: up_to(0.5),
         };
-        Self { rng, rates }
+        Self { with_cutovers: rng.u8(..3) == 0, rng, rates }
     }
 
     pub fn millis(&mut self, range: Range<u64>) -> Duration {

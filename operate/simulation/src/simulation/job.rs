@@ -79,6 +79,7 @@ impl Job {
         for (wrong, sql) in [
             ("a shadow of the same build differs", "SELECT d::text FROM qd_shadow_differences d"),
             ("a script was quarantined", "SELECT reason FROM qd_quarantines"),
+            ("a shard with sound data was reported as stuck", "SELECT reason FROM qd_shard_faults"),
             ("a real message was taken for a dead letter", "SELECT reason FROM qd_dead_letters"),
         ] {
             let found = self.database.query(sql)?;

@@ -114,7 +114,7 @@ impl<'a> Pooler<'a> {
         backend.send(&link.request.as_ref().expect("it was pending").bytes)?;
         link.backend = Some(backend);
         if self.follow(id, answered, trace)? {
-            self.wake_waiters(trace)?;
+            self.wake_those_behind(id, trace)?;
         }
         if evicts {
             for victim in
@@ -137,7 +137,7 @@ impl<'a> Pooler<'a> {
             self.database.cancel(&mut backend)?;
         }
         self.database.give_back(backend)?;
-        self.wake_waiters(trace)
+        self.wake_those_behind(id, trace)
     }
 
     pub fn cut_off(&mut self, owner: Name, trace: &mut Trace) -> Result<()> {
@@ -173,16 +173,19 @@ impl<'a> Pooler<'a> {
                 return self.block(id, backend, Vec::from_iter(blockers), trace).map(|()| false);
             }
         };
-        let waited = self.waiter.take_if(|waiter| *waiter == id).is_some();
+        self.waiter.take_if(|waiter| *waiter == id);
         let link = self.link(id);
         let (owner, request) = (link.owner, link.request.take().expect("it was sent"));
         trace.note(owner, "runs", format_args!("on {id}: {} ({} bytes back)", request.summary(), reply.len()));
         (link.answered_at, link.blockers) = (clock::now(), Vec::new());
         if answered {
-            link.socket.write_all(&reply)?;
+            // A waiter can be woken by the end of its own process.
+            link.socket
+                .write_all(&reply)
+                .or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
             self.stirred.insert(owner);
         }
-        let freed = waited || !backend.in_transaction || backend.aborted;
+        let freed = !backend.in_transaction || backend.aborted || request.sql.contains("COMMIT AND CHAIN");
         self.keep(id, backend)?;
         Ok(freed)
     }
@@ -218,17 +221,13 @@ impl<'a> Pooler<'a> {
         Ok(())
     }
 
-    fn wake_waiters(&mut self, trace: &mut Trace) -> Result<()> {
-        let waiter = self.waiter;
-        let holds = |link: &Link| link.backend.as_ref().is_some_and(|backend| !backend.aborted);
-        let holders: Vec<_> = self.links.iter().filter(|(_, link)| holds(link)).map(|(id, _)| *id).collect();
-        let is_freed = |link: &Link| link.blockers.iter().any(|blocker| !holders.contains(blocker));
-        if let Some(waiter) = waiter.filter(|waiter| is_freed(&self.links[waiter])) {
-            self.links.values_mut().for_each(|link| link.blockers.clear());
-            return self.follow(waiter, true, trace).map(drop);
+    fn wake_those_behind(&mut self, freed: LinkId, trace: &mut Trace) -> Result<()> {
+        let woken = self.waiter.filter(|waiter| self.links[waiter].blockers.contains(&freed));
+        // The waiter's place in the queue for a row may have been all that was in another's way.
+        for link in self.links.values_mut().filter(|link| woken.is_some() || link.blockers.contains(&freed)) {
+            link.blockers.clear();
         }
-        self.links.values_mut().filter(|link| is_freed(link)).for_each(|link| link.blockers.clear());
-        Ok(())
+        woken.map_or(Ok(()), |waiter| self.follow(waiter, true, trace).map(drop))
     }
 
     fn show_activity(&mut self) -> Result<()> {

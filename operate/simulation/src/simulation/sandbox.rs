@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use fastrand::Rng;
 use picket_runner::{DETOUR, Error, Ran, Runner};
-use picket_strategy::{Allowance, Job, RunOptions, Strikes};
+use picket_strategy::{Allowance, Input, Job, RunOptions, Strikes};
 use picket_trading::Load;
 
 use super::database::Database;
@@ -57,11 +57,12 @@ impl Sandbox {
             outcome.usage.cpu = pace * outcome.usage.turns as u32;
             outcome.usage.costs.clear();
         }
-        let is_cut_short = results.iter().any(|(_, outcome)| !outcome.rest.is_empty());
-        events::push(Event::Remark(match (options.judge, is_cut_short) {
-            (false, _) => "evaluates as a shadow",
-            (true, true) => "evaluates until its allowance is spent",
-            (true, false) => "evaluates all that it planned",
+        let left = results.iter().find_map(|(_, outcome)| outcome.rest.first());
+        events::push(Event::Remark(match left {
+            _ if !options.judge => "evaluates as a shadow",
+            Some(Input::Part { .. }) => "evaluates and stops inside a bar",
+            Some(_) => "evaluates and stops between bars",
+            None => "evaluates all that it planned",
         }));
         Ok((results, strikes))
     }

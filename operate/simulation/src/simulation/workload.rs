@@ -16,6 +16,7 @@ use picket_platform::Role;
 use picket_trading::{AccountId, OrderRequest, Param, Quantity, SymbolId, Timeframe};
 
 use super::clock::millis;
+use super::events::{self, Event};
 use super::faults::Faults;
 
 pub const SECOND_FLEET: &str = "next";
@@ -64,7 +65,7 @@ fn steps_before(moment: usize) -> Vec<Step> {
 }
 
 impl Input {
-    pub fn new(faults: &mut Faults, with_cutovers: bool) -> Self {
+    pub fn new(faults: &mut Faults) -> Self {
         let mut walks = [0, 1].map(|seed| picket_samples::random_walk(seed, timeframe()));
         let mut steps = Vec::new();
         for moment in 0..MOMENTS {
@@ -80,7 +81,7 @@ impl Input {
             if faults.rng.bool() {
                 steps.push(Step::Wait(faults.millis(0..500)));
             }
-            if with_cutovers && faults.rng.u8(..4) == 0 {
+            if faults.with_cutovers && faults.rng.u8(..4) == 0 {
                 steps.push(Step::Move(match faults.rng.choice([None, Some(2), Some(50), Some(100)]).flatten() {
                     Some(percent) => MoveRequest::Share { fleet: SECOND_FLEET.into(), percent },
                     None => MoveRequest::Rollback,
@@ -168,7 +169,7 @@ async fn cut_over(role: &Role, request: &MoveRequest) -> Result<()> {
     let conditions = Conditions { force: true, dry_run: false, window: picket_cutover::DEFAULT_WINDOW, from: None };
     let author = Author { operator: "simulation".into(), reason: "the seed says so".into() };
     match picket_cutover::carry_out(&role.db, request, conditions, author).await {
-        Ok(_) => super::events::push(super::events::Event::Remark("cuts over")),
+        Ok(_) => events::push(Event::Remark("cuts over")),
         // The fleet has yet to join, or there is nothing to roll back.
         Err(UnknownFleet { .. } | Refused(_)) => {}
         Err(error) => return Err(error.into()),

@@ -57,18 +57,17 @@ pub struct World<'a> {
 
 impl<'a> World<'a> {
     pub fn new(model: &'a Role, pooler: Pooler<'a>, mut faults: Faults, trace: &'a mut Trace) -> Self {
-        let with_cutovers = faults.rng.u8(..3) == 0;
         let counts = [
             (Kind::Input, 1..=1),
             (Kind::Dispatcher, 1..=2),
             (Kind::Worker("main"), 2..=3),
-            (Kind::Worker(SECOND_FLEET), if with_cutovers { 1..=2 } else { 0..=0 }),
+            (Kind::Worker(SECOND_FLEET), if faults.with_cutovers { 1..=2 } else { 0..=0 }),
             (Kind::Gateway, 1..=2),
             (Kind::Ledger, 1..=2),
         ];
         let names = counts.into_iter().flat_map(|(kind, count)| (1..=faults.rng.u8(count)).map(move |n| Name(kind, n)));
         let places = names.map(|name| (name, Place::default())).collect();
-        let input = Rc::new(Input::new(&mut faults, with_cutovers));
+        let input = Rc::new(Input::new(&mut faults));
         Self { model, places, input, pooler, broker: Broker::default(), faults, trace }
     }
 
