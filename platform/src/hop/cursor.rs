@@ -58,7 +58,7 @@ pub async fn advance(tx: &mut Session, hop: Hop, lane: &Lane, applied: &[Message
             ],
         )
         .await?;
-    if crash::mistake("early-cursor") {
+    if hop == Hop::Intents && crash::mistake("early-cursor") {
         tx.script("COMMIT AND CHAIN").await?;
     }
     if moved == runs.len() as u64 { Ok(()) } else { Err(Error::Overtaken(hop.name())) }
