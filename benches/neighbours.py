@@ -41,7 +41,9 @@ PATIENCE_SECONDS = 150
 def bars(symbol: str, numbers: range) -> list[dict[str, str]]:
     first = datetime(2000, 1, 1, tzinfo=UTC)
     prices = dict.fromkeys(["open", "high", "low", "close"], "100")
-    return [{"symbol": symbol, "timeframe": "1d", "time": (first + timedelta(n)).isoformat(), **prices} for n in numbers]
+    return [
+        {"symbol": symbol, "timeframe": "1d", "time": (first + timedelta(n)).isoformat(), **prices} for n in numbers
+    ]
 
 
 @dataclass
