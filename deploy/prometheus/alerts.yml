@@ -24,6 +24,13 @@ groups:
         annotations:
           summary: "{{ $value }} shards cannot read their stored data"
 
+      - alert: PicketKafkaBatchUndecodable
+        expr: sum(increase(picket_kafka_undecodable_total[2m])) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: A Kafka partition waits at a batch that cannot be decoded
+
       - alert: PicketShardWithoutOwner
         expr: max by (fleet) (picket_unowned_shards) > 0
         for: 1m

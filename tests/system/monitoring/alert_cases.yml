@@ -41,6 +41,18 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: 2 shards cannot read their stored data}
 
+  - name: A batch that fails again and again
+    interval: 1m
+    input_series:
+      - {series: picket_kafka_undecodable_total, values: 0 1 1 1 1 1 60 120 180 240}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: PicketKafkaBatchUndecodable, exp_alerts: []}
+      - eval_time: 9m
+        alertname: PicketKafkaBatchUndecodable
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: A Kafka partition waits at a batch that cannot be decoded}
+
   - name: A takeover is no alarm, but shards that stay without an owner are
     interval: 1m
     input_series:
