@@ -40,9 +40,9 @@ PATIENCE_SECONDS = 150
 
 def bars(symbol: str, numbers: range) -> list[dict[str, str]]:
     first = datetime(2000, 1, 1, tzinfo=UTC)
-    prices = dict.fromkeys(["open", "high", "low", "close"], "100")
+    values = dict.fromkeys(["open", "high", "low", "close", "volume"], "100")
     return [
-        {"symbol": symbol, "timeframe": "1d", "time": (first + timedelta(n)).isoformat(), **prices} for n in numbers
+        {"symbol": symbol, "timeframe": "1d", "time": (first + timedelta(n)).isoformat(), **values} for n in numbers
     ]
 
 
