@@ -5,7 +5,9 @@
 mod simulation;
 
 #[cfg(debug_assertions)]
-use self::simulation::main;
+fn main() -> std::process::ExitCode {
+    simulation::main()
+}
 
 #[cfg(not(debug_assertions))]
 fn main() -> anyhow::Result<()> {

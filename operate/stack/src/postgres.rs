@@ -51,7 +51,8 @@ const SETTINGS: &[&str] = &[
 ];
 
 /// These override those above, for a database that is thrown away and whose plans must not change by themselves.
-const DISPOSABLE: &[&str] = &["fsync=off", "synchronous_commit=off", "full_page_writes=off", "autovacuum=off"];
+const DISPOSABLE: &[&str] =
+    &["fsync=off", "synchronous_commit=off", "full_page_writes=off", "autovacuum=off", "max_wal_size=256MB"];
 
 pub fn url(secrets: &Secrets, port: u16) -> String {
     format!("postgres://picket:{}@127.0.0.1:{port}/postgres", secrets.postgres)

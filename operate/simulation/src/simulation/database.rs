@@ -45,7 +45,9 @@ impl Database {
     }
 
     pub fn reset(&mut self) -> Result<()> {
-        self.query("CALL simulated.reset()").map(drop)
+        self.query("CALL simulated.reset()")?;
+        // Each run leaves dead rows in these, and autovacuum is off.
+        self.query("VACUUM pg_class, simulated.pg_stat_activity").map(drop)
     }
 
     /// Outside any role's transaction.

@@ -77,7 +77,7 @@ impl Faults {
             rebalance: up_to(0.015),
             late_news: up_to(0.5),
         };
-        Self { with_cutovers: rng.u8(..3) == 0, rng, rates }
+        Self { with_cutovers: seed.is_multiple_of(3), rng, rates }
     }
 
     pub fn millis(&mut self, range: Range<u64>) -> Duration {

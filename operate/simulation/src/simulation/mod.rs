@@ -21,7 +21,7 @@ use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use clap::Parser;
 use picket_stack::vault::Vault;
 
@@ -95,9 +95,14 @@ fn run(cli: Cli) -> Result<()> {
             Err(error) => _ = sender.send(Err(error)),
         });
     }
-    drop(sender);
+    let interruption = runtime.spawn(async move {
+        if tokio::signal::ctrl_c().await.is_ok() {
+            _ = sender.send(Err(anyhow!("interrupted")));
+        }
+    });
     let outcome = report(&news, cli.seeds.count());
-    // After a failure, other jobs may be in the middle of a seed.
+    interruption.abort();
+    // After a failure or an interruption, jobs may be in the middle of a seed.
     seeds.lock().expect("no holder panics").by_ref().for_each(drop);
     while news.recv_timeout(FAREWELL_LIMIT).is_ok() {}
     runtime.block_on(server.stop());
@@ -118,7 +123,8 @@ fn report(news: &mpsc::Receiver<Result<News>>, seeds: usize) -> Result<()> {
     let (mut running, mut passed, mut tally, mut started) = (Vec::new(), 0, Tally::new(), None);
     while passed < seeds {
         let news = news.recv_timeout(LONGEST_SILENCE);
-        match news.with_context(|| format!("no verdict came for the seeds {running:?}"))?? {
+        let news = news.context("nothing moves").flatten();
+        match news.with_context(|| format!("{passed} passed, and the seeds {running:?} have no verdict"))? {
             News::Began(seed) => {
                 started.get_or_insert_with(Instant::now);
                 running.push(seed);
