@@ -133,7 +133,14 @@ impl Step {
             }
             Self::Add(name, symbols) => _ = roster::add_sweep(db, sweep(name, symbols, opening)).await?,
             Self::Bars(new) => _ = bars::store(db, new, Sender::Replay, bars::Limits::from_env()?).await?,
-            Self::Steer(name, steer) => _ = steering::steer(db, name, steer()).await?,
+            Self::Steer(name, steer) => {
+                // A second stop would be other input: it cancels the first one's closing order, and places its own.
+                if steering::targets(&mut db.session().await?, name).await?[0].stopped {
+                    events::push(Event::Remark("finds that its unanswered stop took effect"));
+                } else {
+                    steering::steer(db, name, steer()).await?;
+                }
+            }
             Self::Order(moment) => {
                 let request = OrderRequest::market(SymbolId(0), Quantity::whole(*moment as i64));
                 let order = NewOrder { symbol: SYMBOLS[0].into(), request };
