@@ -10,15 +10,15 @@ use picket_trading::{ChunkId, Load, SweepId};
 use crate::chunks::{Chunk, Chunks};
 
 /// What a round is planned to cost, in this worker and after it.
-const ROUND: Duration = Duration::from_millis(100);
-/// The same for one shard's part of it.
-const TURN: Duration = Duration::from_millis(50);
+const ROUND: Duration = Duration::from_millis(250);
+/// The same for one shard's part of it. States and books are written after each, so 50 ms costs a burst a fifth of its speed.
+const TURN: Duration = Duration::from_millis(125);
 /// Where a round ends, however wrong the plan was.
-pub(crate) const ALLOWANCE: Allowance = Allowance { time: Duration::from_millis(200), load: Load::rows(10_000) };
+pub(crate) const ALLOWANCE: Allowance = Allowance { time: Duration::from_millis(300), load: Load::rows(10_000) };
 const MOST_BARS: u64 = 1_024;
 
-/// Keeps a turn at 16,384 evaluations or fewer, and with that a shadow's trace.
-const FASTEST_PACE: Duration = TURN.checked_div(16_384).unwrap();
+/// Keeps a turn at 40,960 evaluations or fewer, and with that a shadow's trace.
+const FASTEST_PACE: Duration = TURN.checked_div(40_960).unwrap();
 /// Is planned for a sweep that has not run yet.
 const USUAL_PACE: Duration = Duration::from_micros(20);
 /// Puts such a sweep after those that are known to be cheap, and before those that are known to be slow.
@@ -154,26 +154,26 @@ mod tests {
 
     #[test]
     fn cheap_work_goes_alone_but_never_twice_in_a_row() {
-        let (schedule, shards) = (&mut Schedule::new(), [(1, false), (240, false), (240, false)]);
+        let (schedule, shards) = (&mut Schedule::new(), [(1, false), (600, false), (600, false)]);
         assert_eq!(choose(schedule, &shards), [Run, Wait, Wait]);
         assert_eq!(choose(schedule, &shards), [Run, Run, Wait]);
         assert_eq!(choose(schedule, &shards), [Run, Wait, Wait]);
-        assert_eq!(choose(schedule, &[(40, false), (40, true), (40, true), (1, false)]), [Run, Run, Pass, Wait]);
+        assert_eq!(choose(schedule, &[(100, false), (100, true), (100, true), (1, false)]), [Run, Run, Pass, Wait]);
     }
 
     #[test]
     fn a_batch_that_hides_another_makes_way_but_never_twice_in_a_row() {
-        let (schedule, shards) = (&mut Schedule::new(), [(240, true), (240, false), (240, true)]);
+        let (schedule, shards) = (&mut Schedule::new(), [(600, true), (600, false), (600, true)]);
         assert_eq!(choose(schedule, &shards), [Pass, Wait, Pass]);
         assert_eq!(choose(schedule, &shards), [Run, Wait, Pass]);
-        assert_eq!(choose(schedule, &[(240, false), (240, false)]), [Run, Wait]);
+        assert_eq!(choose(schedule, &[(600, false), (600, false)]), [Run, Wait]);
     }
 
     #[test]
     fn a_slow_sweep_ranks_last_and_takes_one_bar_while_its_neighbour_takes_many() {
         let (mut schedule, mut chunks) = (Schedule::new(), Chunks::default());
         for (id, micros) in [(1, Some(60_000)), (2, None), (3, Some(1))] {
-            let mut chunk = Chunk::new(StreamId(1), SweepId(id), &[AccountId(id)]);
+            let mut chunk = Chunk::new(StreamId(1), SweepId(id), &[AccountId(id); 4]);
             chunk.backlog = Some(Backlog::new(Waypoint::before(BarNumber(0)), Waypoint::before(BarNumber(5_000))));
             if let Some(micros) = micros {
                 schedule.learn(&mut chunk, &Usage { cpu: Duration::from_micros(micros), turns: 1, ..Usage::default() });
@@ -185,8 +185,8 @@ mod tests {
             planned.sort();
             Vec::from_iter(planned.into_iter().map(|(_, id, bars)| (id.0, bars)))
         };
-        assert_eq!(order(&schedule), [(3, 1_024), (2, 833), (1, 1)]);
+        assert_eq!(order(&schedule), [(3, 1_024), (2, 520), (1, 1)]);
         schedule.forget(Instant::now() + HALF_LIFE * 1_000);
-        assert_eq!(order(&schedule), [(3, 1_024), (2, 833), (1, 1)], "a long pause does not hide who is slow");
+        assert_eq!(order(&schedule), [(3, 1_024), (2, 520), (1, 1)], "a long pause does not hide who is slow");
     }
 }
