@@ -22,7 +22,7 @@ pub async fn account_named(db: &Db, name: &str) -> Answer<AccountId> {
     if let Some(account) = db.optional(ACCOUNT, &[&name]).await? {
         return Ok(account);
     }
-    Err(HttpError::not_found(match strategies(db, Some(name), None, 1).await?.pop() {
+    Err(HttpError::not_found(match first_named(db, name).await? {
         Some(first) => format!("{name:?} is a sweep; name one of its strategies, such as {:?}", first.name),
         None => format!("there is no strategy or account named {name:?}"),
     }))
@@ -54,26 +54,28 @@ pub async fn profile(session: &mut Session, id: AccountId) -> Result<Profile> {
     found.ok_or_else(|| Error::Inconsistent(format!("there is no account {id}")))
 }
 
-/// All strategies, or those that `name` stands for, in the order in which they were added.
-pub async fn strategies(db: &Db, name: Option<&str>, after: Option<u64>, limit: u32) -> Result<Vec<StrategyRecord>> {
+/// All strategies that are `archived`, or that are not, in the order in which they were added. With `name`, only
+/// those that it stands for; among the archived, only a sweep's name does.
+pub async fn strategies(
+    db: &Db,
+    name: Option<&str>,
+    archived: bool,
+    after: Option<u64>,
+    limit: u32,
+) -> Result<Vec<StrategyRecord>> {
+    let state = if archived { "archived" } else { "NOT archived" };
     let named = name.map(|_| format!("AND id IN {NAMED}")).unwrap_or_default();
     select(
         db,
-        &format!("NOT archived AND id > $2 {named} ORDER BY id LIMIT $3"),
+        &format!("{state} AND id > $2 {named} ORDER BY id LIMIT $3"),
         &[&name, &after.unwrap_or_default(), &limit],
     )
     .await
 }
 
-/// As [`strategies`], for those that are archived. Only a sweep's name picks among them.
-pub async fn archived(db: &Db, sweep: Option<&str>, after: Option<u64>, limit: u32) -> Result<Vec<StrategyRecord>> {
-    let named = sweep.map(|_| format!("AND id IN {NAMED}")).unwrap_or_default();
-    select(
-        db,
-        &format!("archived AND id > $2 {named} ORDER BY id LIMIT $3"),
-        &[&sweep, &after.unwrap_or_default(), &limit],
-    )
-    .await
+/// The first strategy that the name stands for now.
+pub async fn first_named(db: &Db, name: &str) -> Result<Option<StrategyRecord>> {
+    Ok(strategies(db, Some(name), false, None, 1).await?.pop())
 }
 
 pub async fn strategy(db: &Db, account: AccountId) -> Result<Option<StrategyRecord>> {

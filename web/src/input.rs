@@ -8,7 +8,7 @@ use picket_trading::Time;
 use serde::de::DeserializeOwned;
 
 use crate::http_error::{Answer, HttpError};
-use crate::limits::{BODY_BYTES, BODY_TIME, OPERATOR_BODY_BYTES};
+use crate::limits::{BARS_PER_REQUEST, BODY_BYTES, BODY_TIME, OPERATOR_BODY_BYTES};
 
 /// A JSON body. An empty one counts as `{}`.
 pub struct JsonBody<T>(pub T);
@@ -131,4 +131,11 @@ pub fn storable(field: &str, time: Time) -> Answer<()> {
     /// PostgreSQL cannot store some earlier times. This is the year 1.
     const EARLIEST: Time = Time::from_seconds(-62_135_596_800);
     if time < EARLIEST { Err(HttpError::invalid(field, format!("must not be before {EARLIEST}"))) } else { Ok(()) }
+}
+
+pub fn bar_count(count: usize) -> Answer<()> {
+    if count > BARS_PER_REQUEST {
+        return Err(too_large(format!("a request may hold {BARS_PER_REQUEST} bars, not {count}")));
+    }
+    Ok(())
 }

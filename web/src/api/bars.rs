@@ -9,7 +9,6 @@ use picket_dispatcher::{bars, universes};
 use crate::App;
 use crate::http_error::Answer;
 use crate::input::{self, JsonBody, Query};
-use crate::limits::BARS_PER_REQUEST;
 
 /// Store closed bars
 ///
@@ -20,9 +19,7 @@ pub async fn store(
     Query(query): Query<BarsQuery>,
     JsonBody(bars): JsonBody<Vec<NewBar>>,
 ) -> Answer<Json<Tally>> {
-    if bars.len() > BARS_PER_REQUEST {
-        return Err(input::too_large(format!("a request may hold {BARS_PER_REQUEST} bars, not {}", bars.len())));
-    }
+    input::bar_count(bars.len())?;
     let tally = bars::store(&app.role.db, &bars, query.sender(), app.bar_limits).await?;
     if tally.stored > 0 {
         app.role.kafka.wake_dispatcher();

@@ -47,10 +47,7 @@ pub async fn add(State(app): State<App>, JsonBody(new): JsonBody<NewStrategy>) -
 pub async fn list(State(app): State<App>, Query(query): Query<StrategyQuery>) -> Answer<Json<Vec<StrategyRecord>>> {
     let (name, after) = (query.sweep.as_deref(), query.after.map(|after| after.min(i64::MAX as u64)));
     let (db, limit) = (&app.role.db, paging::limit(query.limit)?);
-    let found = match query.archived {
-        true => directory::archived(db, name, after, limit).await?,
-        false => directory::strategies(db, name, after, limit).await?,
-    };
+    let found = directory::strategies(db, name, query.archived, after, limit).await?;
     match (found, name, after) {
         (found, Some(name), None) if found.is_empty() => Err(unknown(name)),
         (found, ..) => Ok(Json(found)),
@@ -65,7 +62,7 @@ fn unknown(name: &str) -> HttpError {
 #[utoipa::path(get, path = "/strategies/{name}", responses((status = OK, body = Shown)))]
 pub async fn show(State(app): State<App>, Path(name): Path<String>) -> Answer<Json<Shown>> {
     let db = &app.role.db;
-    let strategy = directory::strategies(db, Some(&name), None, 1).await?.pop().ok_or_else(|| unknown(&name))?;
+    let strategy = directory::first_named(db, &name).await?.ok_or_else(|| unknown(&name))?;
     if strategy.name != name {
         let statuses = directory::statuses(db, &name).await?;
         return Ok(Json(Shown::Sweep(SweepSummary::new(name, statuses))));
@@ -103,7 +100,7 @@ pub async fn logs(
     let db = &app.role.db;
     let lines =
         directory::logs(db, &name, paging::cursor(&page)?, page.newest_first, paging::limit(page.limit)?).await?;
-    if lines.is_empty() && directory::strategies(db, Some(&name), None, 1).await?.is_empty() {
+    if lines.is_empty() && directory::first_named(db, &name).await?.is_none() {
         return Err(unknown(&name));
     }
     Ok(Json(lines))

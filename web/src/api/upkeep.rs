@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 use super::{Routes, paging};
 use crate::http_error::{Answer, HttpError};
 use crate::input::{self, JsonBody, Path, Query};
-use crate::limits::{BARS_PER_REQUEST, OPERATOR_BODY_BYTES};
+use crate::limits::OPERATOR_BODY_BYTES;
 use crate::{App, tokens};
 
 pub fn routes() -> Routes {
@@ -26,11 +26,7 @@ pub fn routes() -> Routes {
 }
 
 fn check_count(field: &str, count: usize) -> Answer<()> {
-    match count {
-        0 => Err(HttpError::invalid(field, "must not be empty")),
-        1..=BARS_PER_REQUEST => Ok(()),
-        _ => Err(input::too_large(format!("a request may hold {BARS_PER_REQUEST} bars, not {count}"))),
-    }
+    if count == 0 { Err(HttpError::invalid(field, "must not be empty")) } else { input::bar_count(count) }
 }
 
 async fn mend(
