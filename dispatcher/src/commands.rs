@@ -1,12 +1,12 @@
 //! `qd_commands`: each command is stamped with the bar from which it applies. The caller holds the feed's lock.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use picket_api::StrategyStatus;
 use picket_platform::db::{Session, column};
 use picket_platform::{Result, format, row};
 use picket_proto::{Body, COMMAND_FORMAT, ChunkCommand, DecodeError};
-use picket_trading::{AccountId, BarNumber, ChunkId, Command, ScriptHash, StreamId, Time, params_json};
+use picket_trading::{AccountId, BarNumber, ChunkId, Command, ScriptHash, Start, StreamId, Time, params_json};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Due {
@@ -95,12 +95,13 @@ pub(crate) async fn read(tx: &mut Session, ids: &[u64]) -> Result<Vec<Submitted>
     Ok(tx.query(READ, &[&ids]).await?.into_iter().map(decode).collect())
 }
 
+row! { struct Encoded { id: u64, format: u16, command: Vec<u8> } }
+
 /// Changes the stored commands of these chunks.
 pub(crate) async fn amend(tx: &mut Session, chunks: &[ChunkId], mut change: impl FnMut(&mut Command)) -> Result<()> {
     const AMEND: &str = "UPDATE qd_commands c SET format = $1, command = n.command FROM unnest($2, $3) n (id, command) WHERE c.id = n.id";
-    row! { struct Stored { id: u64, format: u16, command: Vec<u8> } }
     let (written, mut ids, mut amended) = (format::written(), Vec::new(), Vec::new());
-    for Stored { id, format, command } in
+    for Encoded { id, format, command } in
         tx.query("SELECT * FROM qd_commands WHERE chunk_id = ANY($1)", &[&chunks]).await?
     {
         let before = Command::decode_format(format.into(), &command)?;
@@ -112,6 +113,40 @@ pub(crate) async fn amend(tx: &mut Session, chunks: &[ChunkId], mut change: impl
         }
     }
     tx.execute(AMEND, &[&written.version(COMMAND_FORMAT), &ids, &amended]).await.map(drop)
+}
+
+/// The scripts that the stored commands name, as far as those have been read.
+#[derive(Default)]
+pub(crate) struct NamedScripts {
+    last_read: u64,
+    scripts: BTreeSet<ScriptHash>,
+    any_unreadable: bool,
+}
+
+impl NamedScripts {
+    /// Needs no lock: ids are given under the feed's, so they are committed in order.
+    pub async fn read_on(&mut self, session: &mut Session) -> Result<()> {
+        const PAGE: &str = "SELECT * FROM qd_commands WHERE id > $1 ORDER BY id LIMIT 256";
+        loop {
+            let page: Vec<Encoded> = session.query(PAGE, &[&self.last_read]).await?;
+            let Some(last) = page.last() else { return Ok(()) };
+            self.last_read = last.id;
+            for Encoded { format, command, .. } in page {
+                match Command::decode_format(format.into(), &command) {
+                    Ok(Command::Start(Start { script, .. }) | Command::Update { script, .. }) => {
+                        self.scripts.insert(script);
+                    }
+                    Ok(_) => {}
+                    Err(_) => self.any_unreadable = true,
+                }
+            }
+        }
+    }
+
+    /// Unknown if a command could not be read, since that might name any.
+    pub fn all(self) -> Option<Vec<ScriptHash>> {
+        (!self.any_unreadable).then(|| Vec::from_iter(self.scripts))
+    }
 }
 
 #[derive(Clone, Default)]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use picket_platform::db::{Session, column};
 use picket_platform::{Result, schema};
-use picket_trading::{AccountId, ChunkId, Command, Member, ScriptHash, StreamId};
+use picket_trading::{AccountId, ChunkId, Command, Member, Start, StreamId};
 
 use crate::{archive, commands, feed, steering};
 
@@ -15,8 +15,8 @@ pub async fn begin(tx: &mut Session, accounts: &[AccountId]) -> Result<()> {
     archive::archive(tx, revision, accounts, true).await
 }
 
-/// Removes archived accounts, also from their chunks' commands. Adds the scripts that those named to `scripts`.
-pub async fn erase(tx: &mut Session, accounts: &[AccountId], scripts: &mut BTreeSet<ScriptHash>) -> Result<()> {
+/// Removes archived accounts, also from their chunks' commands.
+pub async fn erase(tx: &mut Session, accounts: &[AccountId]) -> Result<()> {
     // A chunk's accounts are consecutive.
     const STRATEGIES: &str = "
         WITH gone AS (DELETE FROM qd_strategies WHERE account_id = ANY($1) RETURNING account_id, chunk_id),
@@ -30,13 +30,9 @@ pub async fn erase(tx: &mut Session, accounts: &[AccountId], scripts: &mut BTree
 
     let (chunks, gone) = (column(members.keys(), |chunk| *chunk), BTreeSet::from_iter(accounts));
     let scrub = |command: &mut Command| {
-        let (Command::Start(picket_trading::Start { script, members, .. }) | Command::Update { script, members }) =
-            command
-        else {
-            return;
-        };
-        scripts.insert(*script);
-        members.retain(|Member { account, .. }| !gone.contains(account));
+        if let Command::Start(Start { members, .. }) | Command::Update { members, .. } = command {
+            members.retain(|Member { account, .. }| !gone.contains(account));
+        }
     };
     commands::amend(tx, &chunks, scrub).await?;
     let reach = ChunkId::MAX_MEMBERS as u64;
@@ -45,8 +41,8 @@ pub async fn erase(tx: &mut Session, accounts: &[AccountId], scripts: &mut BTree
     schema::forget_bases(tx, &empty).await
 }
 
-/// Removes the sweeps and universes that have no strategy left, and those of `scripts` that no command names.
-pub async fn finish(tx: &mut Session, scripts: &BTreeSet<ScriptHash>) -> Result<()> {
+/// Removes the sweeps and universes that have no strategy left, and the scripts that nothing names.
+pub async fn finish(tx: &mut Session) -> Result<()> {
     const SWEEPS: &str = "
         WITH gone AS (DELETE FROM qd_sweeps w WHERE NOT EXISTS (SELECT FROM qd_strategies WHERE sweep_id = w.id) RETURNING stream_id)
         SELECT stream_id FROM gone JOIN qd_universes USING (stream_id)";
@@ -57,10 +53,18 @@ pub async fn finish(tx: &mut Session, scripts: &BTreeSet<ScriptHash>) -> Result<
              universes AS (DELETE FROM qd_universes WHERE stream_id = ANY($1))
         DELETE FROM qd_streams WHERE id = ANY($1)";
     const SCRIPTS: &str = "
-        DELETE FROM qd_scripts WHERE hash = ANY($1) AND NOT EXISTS (SELECT FROM qd_commands WHERE position(hash IN command) > 0)";
+        DELETE FROM qd_scripts WHERE hash IN (
+            SELECT hash FROM qd_scripts EXCEPT SELECT unnest($1::bytea[]) EXCEPT SELECT script FROM qd_strategies)";
+    // The long part of the reading is done before the lock, which holds up bars.
+    let mut named = commands::NamedScripts::default();
+    named.read_on(tx).await?;
     feed::hold(tx).await?;
+    named.read_on(tx).await?;
     archive::unsubscribe(tx).await?;
     let universes: Vec<StreamId> = tx.query(SWEEPS, &[]).await?;
     tx.execute(UNIVERSES, &[&universes]).await?;
-    tx.execute(SCRIPTS, &[&column(scripts, |script| *script)]).await.map(drop)
+    if let Some(scripts) = named.all() {
+        tx.execute(SCRIPTS, &[&scripts]).await?;
+    }
+    Ok(())
 }

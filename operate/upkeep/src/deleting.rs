@@ -1,7 +1,6 @@
 //! Deleting strategies and traders' accounts. It goes in steps that each leave sound books, so it holds
 //! nothing up for long, and running it again finishes it.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use picket_api::{Act, ActKind, Consent};
@@ -46,16 +45,15 @@ pub async fn delete(
     tx.commit().await?;
     role.kafka.wake_dispatcher();
 
-    let mut scripts = BTreeSet::new();
     for (some, step) in accounts.chunks(ACCOUNTS_AT_ONCE).zip(1..) {
         let mut tx = released(role, name, some).await?;
         crate::erase(&mut tx, some).await?;
-        erasure::erase(&mut tx, some, &mut scripts).await?;
+        erasure::erase(&mut tx, some).await?;
         tx.commit().await?;
         tracing::debug!(name, step, "deleted some accounts");
     }
     let mut tx = crate::exclusive(db).await?;
-    erasure::finish(&mut tx, &scripts).await?;
+    erasure::finish(&mut tx).await?;
     if doomed == Doomed::Strategies {
         picket_evaluator::erasure::reseed_shadows(&mut tx).await?;
     }

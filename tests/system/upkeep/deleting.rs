@@ -82,3 +82,21 @@ async fn deleting_leaves_no_row_behind_and_the_rest_as_if_it_had_never_been() {
     assert_eq!((stack.verified_digest().await, leaderboard(&stack).await, rows(&stack).await), expected);
     assert_eq!(pluck(&run(&stack, "acts").await, "subject"), json!(["t", "both", "s", "s-7"]));
 }
+
+#[tokio::test]
+async fn a_script_is_kept_while_the_history_of_any_strategy_needs_it() {
+    let (stack, bars) = (TestStack::start().await, Bars::walk("S", 1, 20));
+    let scripts = async || stack.count("SELECT count(*) FROM qd_scripts").await;
+    for name in ["gone", "updated"] {
+        stack.add_strategy(name, SWINGER, "S", &[]).await;
+    }
+    stack.feed(&bars.slice(..10)).await;
+    run(&stack, &format!("strategy update updated {}", stack.file("new.star", format!("{SWINGER}# new")))).await;
+    stack.feed(&bars).await;
+    for (name, left) in [("gone", 2), ("updated", 0)] {
+        run(&stack, &format!("strategy stop {name}")).await;
+        run(&stack, &format!("strategy delete {name} --yes")).await;
+        assert_eq!(scripts().await, left);
+        stack.verified_digest().await;
+    }
+}
