@@ -27,19 +27,19 @@ pub async fn mend(db: &Db, symbol: &str, timeframe: Timeframe, wish: Mending<'_>
     let mut act = acts::begin(kind, format!("{symbol} {timeframe}"), consent)?;
     let mut snapshot = db.patient().snapshot().await?;
     let foreseen = plan(&mut snapshot, symbol, timeframe, &wish).await?;
-    foreseen.describe(&mut snapshot, &mut act).await?;
-    drop(snapshot);
     if !consent.apply || foreseen.edits.count() == 0 {
+        foreseen.describe(&mut snapshot, &mut act).await?;
         return Ok(act);
     }
+    drop(snapshot);
 
     let mut tx = crate::exclusive(db).await?;
     act.at = restart::stop_input(&mut tx).await?;
-    let Plan { edits, streams, strategies } = plan(&mut tx, symbol, timeframe, &wish).await?;
-    (act.changes, act.extent.bars, act.extent.accounts) =
-        (edits.changes.clone(), edits.count(), strategies.len() as u64);
-    drain(&mut tx, &strategies).await?;
+    let settled = plan(&mut tx, symbol, timeframe, &wish).await?;
+    drain(&mut tx, &settled.strategies).await?;
     picket_order_gateway::erasure::hold_traders(&mut tx).await?;
+    settled.describe(&mut tx, &mut act).await?;
+    let Plan { edits, streams, strategies } = settled;
     restart::mend(&mut tx, &edits, &streams, act.at).await?;
     check_marked(&mut tx, symbol, edits.symbol()).await?;
     picket_order_gateway::erasure::follow_mended(&mut tx, edits.symbol()).await?;
