@@ -78,6 +78,19 @@ fn summary(Act { kind, extent, .. }: &Act) -> String {
 }
 
 pub fn describe(act: &Act) -> String {
+    let recomputing = match act.id {
+        Some(_) => "The strategies are being recomputed from their start; `picket status` shows how far they are.",
+        None => "The strategies would be recomputed from their start.",
+    };
+    describe_with(act, recomputing)
+}
+
+/// Once the fleet has caught up with it.
+pub fn describe_settled(act: &Act) -> String {
+    describe_with(act, "The strategies have been recomputed from their start.")
+}
+
+fn describe_with(act: &Act, recomputing: &str) -> String {
     let Extent { bars, newer_bars, accounts, busy_accounts, orders, entries, standing_fills } = act.extent;
     let is_mend = matches!(act.kind, ActKind::Mend | ActKind::Drop);
     let mut lines = Vec::from_iter((!act.changes.is_empty()).then(|| changes(&act.changes) + "\n"));
@@ -88,10 +101,7 @@ pub fn describe(act: &Act) -> String {
         None => format!("This {wish} {}. Run it with --yes to go ahead.", summary(act)),
     });
     let notes = [
-        (
-            is_mend && accounts > 0,
-            "The strategies are recomputed from their start; `picket status` shows how far they are.".into(),
-        ),
+        (is_mend && accounts > 0, recomputing.into()),
         (
             standing_fills > 0,
             format!("Traders keep the {} that they had on these bars.", counted(standing_fills, "fill", "fills")),

@@ -12,7 +12,7 @@ use picket_trading::{Timeframe, WrittenTime};
 
 use super::file::FileArgs;
 use crate::output::Output;
-use crate::upkeep::{ConsentArgs, describe};
+use crate::upkeep::{ConsentArgs, describe, describe_settled};
 
 /// As many as a request may hold.
 const BARS_AT_ONCE: usize = 10_000;
@@ -87,7 +87,7 @@ pub async fn mend(args: MendArgs, output: Output) -> Result<()> {
     if args.wait {
         patiently(|| client.settle()).await?;
     }
-    output.show(&act, describe)
+    output.show(&act, if args.wait { describe_settled } else { describe })
 }
 
 pub async fn drop(DropArgs { symbol, timeframe, at, consent }: DropArgs, output: Output) -> Result<()> {

@@ -32,6 +32,10 @@ pub fn steered(done: &str, steered: &Steered, from: Option<Time>) -> String {
     format!("{done} {} from {start}.", count(steered.strategies))
 }
 
+pub fn halted(steered: &Steered) -> String {
+    format!("Stopped {} at once, with no call on any bar that was still waiting.", count(steered.strategies))
+}
+
 pub fn strategies(strategies: &[StrategyRecord]) -> String {
     let row = |it: &StrategyRecord| cells([&it.name, &it.symbols(), &it.timeframe, &it.status, &params(&it.params)]);
     let none = "No strategies yet; `picket strategy add` starts one.";

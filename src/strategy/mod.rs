@@ -202,7 +202,8 @@ pub async fn run(command: Command, output: Output) -> Result<()> {
         Command::Pause(Named { name }) => steered("Paused", client()?.pause(&name).await?, None),
         Command::Resume(Named { name }) => steered("Resumed", client()?.resume(&name).await?, None),
         Command::Stop { named, flatten, now } => {
-            steered("Stopped", client()?.stop(&named.name, &Stop { flatten, now }).await?, None)
+            let stopped = client()?.stop(&named.name, &Stop { flatten, now }).await?;
+            if now { output.show(&stopped, describe::halted) } else { steered("Stopped", stopped, None) }
         }
         Command::Update { named, script, params, from } => {
             let sweep = Sweep::new(params)?;

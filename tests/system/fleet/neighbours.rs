@@ -70,7 +70,8 @@ async fn a_flood_of_orders_falls_behind_alone_is_named_and_stops_at_once() {
         "{status}"
     );
 
-    stack.json(&["strategy", "stop", "flood", "--now"]).await;
+    let said = stack.cli(&["strategy", "stop", "flood", "--now"]).await.success();
+    assert!(said.contains("1024 strategies at once"), "{said}");
     stack.verified_digest().await;
     let verdicts = "SELECT count(*) FROM qd_quarantines WHERE verdict AND bar < 1000 AND reason LIKE '%operator%'";
     assert_eq!(stack.count(verdicts).await, 1_024);

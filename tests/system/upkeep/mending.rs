@@ -58,7 +58,8 @@ async fn a_wrong_bar_a_gap_and_a_stray_bar_are_mended_to_the_results_of_clean_da
 
     let mend = format!("bars mend {} --symbol S", stack.file("right.csv", right.slice(..50).csv()));
     let foreseen = stack.cli(&Vec::from_iter(mend.split(' '))).await.success();
-    for words in ["would change 3 bars, and with that 13 strategies", "2000-01-21", "no bar", &tenfold, "--yes"] {
+    let extent = "would change 3 bars, and with that 13 strategies";
+    for words in [extent, "2000-01-21", "no bar", &tenfold, "--yes", "would be recomputed"] {
         assert!(foreseen.contains(words), "{words} in {foreseen}");
     }
     assert_eq!((stack.verified_digest().await, run(&stack, "acts").await), (spoiled, acts));
