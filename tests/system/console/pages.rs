@@ -77,6 +77,7 @@ async fn an_operator_watches_and_steers() {
             "{owners} == 2 && !document.querySelector('.shards .unowned') && document.querySelector('.chart')"
         ))
         .await;
+    browser.until_shown("For the order gateway").await;
     check_looks(&mut browser, "fleet").await;
     stack.process("worker-1").kill().await;
     browser.until(&format!("{owners} == 1 && document.querySelectorAll('.shards [data-owner]').length == 128")).await;
