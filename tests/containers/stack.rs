@@ -41,7 +41,7 @@ impl Stack {
         let mut command = Command::new("timeout");
         command.arg(PATIENCE.as_secs().to_string()).arg(binary()).args(arguments).arg("--json");
         command.env_clear().env("XDG_DATA_HOME", self.home.path());
-        let run = command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).output().unwrap();
+        let run = command.current_dir("../..").output().unwrap();
         assert!(run.status.success(), "{arguments:?}: {}: {}", run.status, String::from_utf8_lossy(&run.stderr));
         serde_json::from_slice(&run.stdout).unwrap()
     }

@@ -91,7 +91,7 @@ async fn the_example_bot_trades_through_a_restart() {
     let mut tape = Tape::start(&stack).await;
     let trader = Caller::operator(&stack).open("bot", 10_000).await;
     let bot = tokio::process::Command::new("python3")
-        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/bot.py"))
+        .arg(in_checkout("examples/bot.py"))
         .args(["S", "--buy", "95", "--sell", "105", "--stop", "90", "--rounds", "2"])
         .envs([("PICKET_URL", stack.url()), ("PICKET_TOKEN", trader.token.as_ref().unwrap()), ("no_proxy", "*")])
         .stdout(Stdio::piped())

@@ -30,7 +30,7 @@ async fn is_waiting_for_a_lock(stack: &TestStack) -> bool {
 /// The text of every Rust file in and below a folder of this repository.
 fn sources(folder: impl AsRef<Path>) -> String {
     let mut text = String::new();
-    for entry in Path::new(env!("CARGO_MANIFEST_DIR")).join(folder).read_dir().unwrap() {
+    for entry in in_checkout(folder).read_dir().unwrap() {
         let path = entry.unwrap().path();
         if path.is_dir() {
             text += &sources(path);

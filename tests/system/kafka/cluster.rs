@@ -63,7 +63,7 @@ impl Cluster {
     }
 
     fn command(&self, command: &str) -> Command {
-        let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/kafka"));
+        let mut script = Command::new(in_checkout("scripts/kafka"));
         script.arg(command).arg(&self.folder);
         script
     }

@@ -1,6 +1,7 @@
 use std::process::Command;
 
-use super::{ALERTS, in_checkout};
+use super::ALERTS;
+use crate::support::in_checkout;
 
 const CASES: &str = include_str!("alert_cases.yml");
 const RUNBOOK: &str = include_str!("../../../docs/monitoring.md");

@@ -5,8 +5,6 @@ mod dashboard;
 mod logs;
 mod prometheus;
 
-use std::path::{Path, PathBuf};
-
 const ALERTS: &str = include_str!("../../../deploy/prometheus/alerts.yml");
 
 /// Trades on every bar.
@@ -16,7 +14,3 @@ PARAMS = {\"size\": 1}
 def on_bar(ctx):
     order_target(0 if ctx.position else ctx.params.size)
 ";
-
-fn in_checkout(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}

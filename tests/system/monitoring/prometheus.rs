@@ -6,7 +6,6 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 use tokio::process::Child;
 
-use super::in_checkout;
 use crate::support::*;
 
 pub struct Prometheus {

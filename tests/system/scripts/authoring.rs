@@ -1,11 +1,9 @@
 //! `strategy new`, `strategy check`, and the scripts that Picket ships.
 
-use std::path::Path;
-
 use picket_trading::{Bar, Money};
 
 use super::rig::{Rig, fills, sample};
-use crate::support::picket;
+use crate::support::{in_checkout, picket};
 
 #[tokio::test]
 async fn the_starter_passes_its_check_and_is_never_overwritten() {
@@ -35,7 +33,7 @@ async fn check_shows_file_line_source_and_the_nearest_name() {
 
 #[tokio::test]
 async fn every_example_trades_on_the_sample_without_a_rejection() {
-    let examples = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("examples")).unwrap();
+    let examples = std::fs::read_dir(in_checkout("examples")).unwrap();
     let paths = examples.map(|entry| entry.unwrap().path().display().to_string());
     let scripts: Vec<_> = paths.filter(|path| path.ends_with(".star")).collect();
     assert!(scripts.len() >= 6);

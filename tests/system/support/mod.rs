@@ -5,6 +5,7 @@ mod cli;
 mod folder;
 mod stack;
 
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use picket_stack::{Launch, Options, Process, RoleKind, TrapEffect, TrapPoint};
@@ -16,6 +17,11 @@ pub use self::stack::{TestStack, Turn, prepared_dir};
 
 /// Generous, because the machine may be busy. A passing test never waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Cargo runs a test in its package. A path from build time could be that of another checkout with the same target folder.
+pub fn in_checkout(path: impl AsRef<Path>) -> PathBuf {
+    std::path::absolute(path).unwrap()
+}
 
 /// Waits until `condition` holds.
 pub async fn eventually(what: &str, mut condition: impl AsyncFnMut() -> bool) {

@@ -3,7 +3,7 @@
 mod writer;
 
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use flate2::read::GzDecoder;
 use serde::{Deserialize, Serialize};
@@ -24,7 +24,7 @@ struct Sequel {
 }
 
 fn folder(release: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/system/upgrade").join(release)
+    in_checkout("tests/system/upgrade").join(release)
 }
 
 fn read(release: &str, name: &str) -> String {

@@ -79,7 +79,7 @@ mod tests {
     #[test]
     fn the_filter_refuses_files_and_sockets() {
         let attempts = || {
-            let file = File::open(concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml"));
+            let file = File::open("Cargo.toml");
             [file.err(), TcpListener::bind("127.0.0.1:0").err(), UnixStream::pair().err()]
                 .map(|error| error.map(|error| error.kind()))
         };
