@@ -52,12 +52,12 @@ pub async fn delete(
         tx.commit().await?;
         tracing::debug!(name, step, "deleted some accounts");
     }
-    let mut tx = crate::exclusive(db).await?;
-    erasure::finish(&mut tx).await?;
     if doomed == Doomed::Strategies {
+        let mut tx = crate::exclusive(db).await?;
+        erasure::finish(&mut tx).await?;
         picket_evaluator::erasure::reseed_shadows(&mut tx).await?;
+        tx.commit().await?;
     }
-    tx.commit().await?;
     Ok(act)
 }
 
