@@ -8,7 +8,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::future::try_join_all;
 use picket_api::Verification;
-use picket_platform::kafka::Topic;
 use picket_stack::{Metrics, Options, Stack};
 use picket_trading::Shard;
 use tokio::sync::Mutex;
@@ -113,11 +112,6 @@ impl Trial {
         ensure!(lacking.is_empty(), "the workload had no {}", lacking.join(", "));
         let audits = try_join_all(traders.iter().map(|trader| trader.audit(&sql))).await?;
         Ok(Books { digest: verified.digest, fills: fills::read(&sql).await?, trader_orders: audits.iter().sum() })
-    }
-
-    /// A topic's name on the broker.
-    pub fn topic(&self, topic: Topic) -> String {
-        self.stack.env().get("PICKET_TOPIC_PREFIX").cloned().unwrap_or_default() + topic.name()
     }
 
     pub async fn sql(&self) -> Result<Arc<tokio_postgres::Client>> {

@@ -307,6 +307,16 @@ impl Stack {
         settings.map(|(key, value)| (key.to_lowercase().replace('_', "."), value.clone())).collect()
     }
 
+    /// Goes before the names of its topics and groups.
+    pub fn topic_prefix(&self) -> &str {
+        self.env.get("PICKET_TOPIC_PREFIX").map_or("", String::as_str)
+    }
+
+    /// A topic's name on the broker.
+    pub fn topic(&self, topic: picket_platform::kafka::Topic) -> String {
+        format!("{}{}", self.topic_prefix(), topic.name())
+    }
+
     /// Kills the embedded broker and brings it back empty.
     pub async fn wipe_kafka(&self) -> Result<()> {
         ensure!(!self.options.env.contains_key("KAFKA_BOOTSTRAP_SERVERS"), "only the embedded broker can be wiped");

@@ -24,8 +24,7 @@ impl Publisher {
 
     pub fn with(stack: &TestStack, mut config: ClientConfig) -> Self {
         config.set("allow.auto.create.topics", "false").set("enable.idempotence", "true");
-        let prefix = stack.env().get("PICKET_TOPIC_PREFIX").cloned().unwrap_or_default();
-        Self { producer: config.create().unwrap(), prefix }
+        Self { producer: config.create().unwrap(), prefix: stack.topic_prefix().into() }
     }
 
     /// Returns once the broker has them all.

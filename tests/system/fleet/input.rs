@@ -50,7 +50,7 @@ async fn bars_from_kafka_are_stored_and_a_bad_one_costs_its_neighbours_nothing()
     payloads.insert(13, Bars::flat("X", &[1]).0[0].to_string());
 
     let producer: FutureProducer = stack.kafka().create().unwrap();
-    let topic = format!("{}{}", stack.env().get("PICKET_TOPIC_PREFIX").map_or("", String::as_str), Topic::Bars.name());
+    let topic = stack.topic(Topic::Bars);
     for payload in &payloads {
         producer.send(FutureRecord::to(&topic).key("X").payload(payload), Duration::ZERO).await.unwrap();
     }

@@ -40,7 +40,7 @@ async fn with_tls_scram_and_the_documented_acls_a_broker_can_be_killed() {
 async fn do_without_the_bars_topic(protocol: &str) {
     let cluster = Cluster::take().await;
     let stack = TestStack::embedded(|options| cluster.secure(options).env("KAFKA_GROUP_PROTOCOL", protocol)).await;
-    let bars = format!("{}{}", stack.env()["PICKET_TOPIC_PREFIX"], Topic::Bars.name());
+    let bars = stack.topic(Topic::Bars);
     let denial = format!("--deny-principal User:picket --operation All --topic {bars}");
     cluster.script("acls", &format!("--add {denial}")).await;
     cluster.grant(&stack).await;
@@ -73,7 +73,7 @@ async fn a_forbidden_topic_stops_no_other_under_the_consumer_protocol() {
 async fn a_forbidden_group_is_reported_and_joined_once_it_is_allowed() {
     let cluster = Cluster::take().await;
     let stack = TestStack::embedded(|options| cluster.secure(options)).await;
-    let groups = format!("--resource-pattern-type prefixed --group {}", stack.env()["PICKET_TOPIC_PREFIX"]);
+    let groups = format!("--resource-pattern-type prefixed --group {}", stack.topic_prefix());
     let denial = format!("--deny-principal User:picket --operation Read {groups}");
     cluster.script("acls", &format!("--add {denial}")).await;
     cluster.grant(&stack).await;

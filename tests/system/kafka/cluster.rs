@@ -57,7 +57,7 @@ impl Cluster {
     pub async fn grant(&self, stack: &TestStack) {
         let manual = include_str!("../../../docs/kafka.md");
         let grant = manual.lines().find(|line| line.trim_start().starts_with("--add ")).unwrap();
-        let prefixed = |option| format!("{option}{}", stack.env()["PICKET_TOPIC_PREFIX"]);
+        let prefixed = |option| format!("{option}{}", stack.topic_prefix());
         let grant = grant.replace("--topic ", &prefixed("--topic ")).replace("--group ", &prefixed("--group "));
         self.script("acls", &grant).await;
     }

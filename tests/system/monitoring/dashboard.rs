@@ -39,8 +39,7 @@ async fn every_panel_shows_data_from_a_working_stack() {
     stack.feed(&bars.slice(20..)).await;
 
     // Garbage gives the panel of alerts something to show.
-    let prefix = stack.env().get("PICKET_TOPIC_PREFIX").cloned().unwrap_or_default();
-    let topic = prefix + Topic::Bars.name();
+    let topic = stack.topic(Topic::Bars);
     let producer: FutureProducer = stack.kafka().create().unwrap();
     producer.send(FutureRecord::<(), _>::to(&topic).payload(b"\xffno bar"), Duration::ZERO).await.unwrap();
     prometheus.wait_for(r#"ALERTS{alertname="PicketDeadLetters", alertstate="firing"}"#, 1.0).await;

@@ -60,7 +60,7 @@ struct Replicas {
 
 /// None if the cluster does not answer. Each look has a new client, since an old one may be waiting for a frozen broker.
 async fn replicas(trial: &Trial) -> Result<Option<Replicas>> {
-    let (config, topic) = (trial.stack.kafka(), trial.topic(Topic::Batches));
+    let (config, topic) = (trial.stack.kafka(), trial.stack.topic(Topic::Batches));
     tokio::task::spawn_blocking(move || {
         let client: BaseProducer = config.create()?;
         let Ok(metadata) = client.client().fetch_metadata(Some(&topic), METADATA_TIMEOUT) else { return Ok(None) };

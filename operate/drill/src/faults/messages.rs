@@ -32,7 +32,7 @@ impl<'a> Impostor<'a> {
 
     /// Sends in the order given.
     async fn send(&self, hop: Hop, messages: &[RawMessage]) -> Result<()> {
-        let (topic, name) = (hop.topic(), self.trial.topic(hop.topic()));
+        let (topic, name) = (hop.topic(), self.trial.stack.topic(hop.topic()));
         let mut deliveries = Vec::new();
         for RawMessage { shard, bytes, .. } in messages {
             let partition = i32::from(*shard) % topic.partitions().cast_signed();
