@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use picket_backtest::{Backtest, Detail, MarketData, Run, SymbolBars};
 use picket_samples::{NASDAQ, SP500};
-use picket_strategy::{Sandbox, ScriptError, unknown_symbol};
+use picket_strategy::{Obstacle, Sandbox, ScriptError, unknown_symbol};
 use picket_trading::{Money, Terms, Time};
 use serde::Serialize;
 use serde_json::json;
@@ -50,7 +50,7 @@ pub enum Command {
         /// The file's name, with or without .star
         name: String,
     },
-    /// Compile a script and try it on the sample data
+    /// Try a script on the sample data, and say whether it compiles
     #[command(after_help = "Example:\n  picket strategy check idea.star")]
     Check {
         /// The script
@@ -92,6 +92,10 @@ struct TryOut {
     first_rejection: Option<&'static str>,
     net_pnl: Money,
     closed_out: Option<Time>,
+    /// Unless every call runs in the interpreter.
+    compiled: bool,
+    /// Calls that reach one of these lines run in the interpreter.
+    interpreted: Vec<Obstacle>,
     /// The newest lines.
     logs: Vec<String>,
 }
@@ -138,7 +142,7 @@ fn check(path: &Path) -> Result<TryOut> {
         bail!("{error}\nIt stopped on the sample bar of {}.{}", stop.time, last_printed(&logs));
     }
     if let Some(shortage) = run.waits_for {
-        bail!("{file} compiles, but could not be tried: it needs {shortage}, and the sample has {}", sample.bars.len());
+        bail!("{file} loads, but could not be tried: it needs {shortage}, and the sample has {}", sample.bars.len());
     }
     Ok(TryOut {
         file,
@@ -150,6 +154,8 @@ fn check(path: &Path) -> Result<TryOut> {
         first_rejection: run.first_rejection.map(|rejection| rejection.sentence()),
         net_pnl: run.statistics.net_pnl,
         closed_out: run.closed_out,
+        compiled: script.is_compiled && symbols.len() == 1,
+        interpreted: script.obstacles,
         logs,
     })
 }
@@ -172,8 +178,21 @@ impl TryOut {
         let logs = last_printed(&self.logs);
         let is_own = symbol.split(", ").all(|name| [SP500.symbol, NASDAQ.symbol].contains(&name));
         let stand_ins = if is_own { "" } else { ", with the sample prices in their place" };
+        let (compiles, path) = (if self.compiled { " compiles, and" } else { "" }, self.path());
         format!(
-            "{file} compiles, and ran on {bars} daily bars of {symbol}{stand_ins}.\n\n{figures}{rejection}{ruin}{logs}"
+            "{file}{compiles} ran on {bars} daily bars of {symbol}{stand_ins}.\n\n{figures}{rejection}{ruin}{logs}{path}"
         )
+    }
+
+    /// What keeps calls in the interpreter.
+    fn path(&self) -> String {
+        let heading = match (self.compiled, self.interpreted.is_empty()) {
+            (true, true) => return String::new(),
+            (true, false) => "Calls that reach these lines run in the interpreter, which is slower:",
+            (false, true) => "It stays in the interpreter, as every strategy on several symbols does.",
+            (false, false) => "It stays in the interpreter, which is slower. These lines keep it there:",
+        };
+        let line = |Obstacle { line, what }: &Obstacle| format!("\n  {}:{line}: {what}", self.file);
+        format!("\n\n{heading}{}", String::from_iter(self.interpreted.iter().map(line)))
     }
 }

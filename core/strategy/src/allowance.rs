@@ -39,6 +39,8 @@ pub struct Usage {
     pub load: Load,
     /// Each strategy's part in each moment, whether or not its script was called.
     pub turns: u64,
+    /// The calls that the interpreter made.
+    pub interpreted: u64,
     /// The strategies that stand out. One may be listed more than once.
     pub costs: Vec<(AccountId, Cost)>,
 }
@@ -56,6 +58,7 @@ impl Usage {
         self.cpu += more.cpu;
         self.load += more.load;
         self.turns += more.turns;
+        self.interpreted += more.interpreted;
         self.costs.extend(more.costs);
     }
 }
@@ -107,6 +110,10 @@ impl Meter {
     #[inline]
     pub fn charge(&mut self, load: Load) {
         self.job.load += load;
+    }
+
+    pub fn count_interpreted(&mut self) {
+        self.job.interpreted += 1;
     }
 
     pub fn count_orders(&mut self, place: usize, orders: usize) {

@@ -77,6 +77,8 @@ pub struct RunOptions {
     pub trace: bool,
     /// Issue verdicts and count strikes. Shadows and replays only obey.
     pub judge: bool,
+    /// Make every call in the interpreter. It changes only the speed.
+    pub interpret: bool,
     /// For all the jobs together, which draw on it in their order. It also fills in [`Outcome::usage`].
     pub allowance: Option<Allowance>,
 }

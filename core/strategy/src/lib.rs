@@ -22,7 +22,7 @@ mod warmth;
 pub use self::allowance::{Allowance, Cost, Usage};
 pub use self::guard::CountingAllocator;
 pub use self::job::{Input, Job, LogLine, Outcome, Quarantine, RunOptions, StateChange, Verdict};
-pub use self::language::unknown_symbol;
+pub use self::language::{Obstacle, unknown_symbol};
 pub use self::library::{Library, LibraryError, MemoryLibrary, Ranges};
 pub use self::sandbox::{Sandbox, SandboxError, serve_if_sandbox};
 pub use self::script::{MAX_PARAM_BYTES, MAX_PARAMS, MAX_SOURCE_BYTES, ParamError, Script, ScriptError, script_hash};

@@ -58,6 +58,12 @@ fn prefetch(memo: &Option<Memo>) {
     _ = memo;
 }
 
+#[inline(always)]
+fn slot_of(track: Track, fingerprint: u64, bar: BarNumber) -> usize {
+    let series = (fingerprint ^ track.fingerprint()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48;
+    series.wrapping_add(bar.0) as usize % MEMO_SLOTS
+}
+
 impl Market {
     pub fn new(library: Box<dyn Library>) -> Self {
         Self { history: History::new(library), memos: vec![None; MEMO_SLOTS], recursions: BTreeMap::new() }
@@ -70,14 +76,20 @@ impl Market {
         Some(self.recall(Reader { track, ago }, indicator, bar))
     }
 
+    /// The value, if it is at hand. `fingerprint` is the indicator's.
+    #[inline(always)]
+    pub fn kept(&self, track: Track, indicator: Indicator, fingerprint: u64, bar: BarNumber) -> Option<&Values> {
+        let slot = slot_of(track, fingerprint, bar);
+        prefetch(&self.memos[(slot + 1) % MEMO_SLOTS]);
+        let is_wanted = |memo: &&Memo| memo.bar == bar.0 as u32 && memo.track == track && memo.indicator == indicator;
+        self.memos[slot].as_ref().filter(is_wanted).map(|memo| &memo.values)
+    }
+
     #[inline]
     fn recall(&mut self, reader: Reader, indicator: Indicator, bar: BarNumber) -> &Values {
-        let track = reader.track;
-        let series = (indicator.fingerprint() ^ track.fingerprint()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48;
-        let slot = series.wrapping_add(bar.0) as usize % MEMO_SLOTS;
-        prefetch(&self.memos[(slot + 1) % MEMO_SLOTS]);
-        let is_wanted = |memo: &Memo| memo.bar == bar.0 as u32 && memo.track == track && memo.indicator == indicator;
-        if !self.memos[slot].as_ref().is_some_and(is_wanted) {
+        let (track, fingerprint) = (reader.track, indicator.fingerprint());
+        let slot = slot_of(track, fingerprint, bar);
+        if self.kept(track, indicator, fingerprint, bar).is_none() {
             let mut values = guard::unmetered(|| self.compute(reader, indicator, bar));
             if wrong_on_purpose() && indicator.kind == Kind::Sma {
                 values[0] *= 1.01;

@@ -1,10 +1,12 @@
-//! A compiled script as its user sees it: its hash, its parameters and its errors.
+//! A script as its user sees it: its hash, its parameters and its errors.
 
 use std::fmt;
 
 use picket_trading::{Param, Params, ScriptHash};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+
+use crate::Obstacle;
 
 pub const MAX_SOURCE_BYTES: usize = 32 << 10;
 pub const MAX_PARAMS: usize = 64;
@@ -19,6 +21,10 @@ pub fn script_hash(source: &str) -> ScriptHash {
 pub struct Script {
     pub hash: ScriptHash,
     pub defaults: Params,
+    /// Unless every call runs in the interpreter.
+    pub is_compiled: bool,
+    /// In the order of their lines.
+    pub obstacles: Vec<Obstacle>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

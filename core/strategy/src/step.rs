@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use crate::allowance::Meter;
 use crate::chunk::{Chunk, Mode};
 use crate::guard::{self, Culprit};
-use crate::language::{Call, Effects, Ending, Scripts};
+use crate::language::{Call, Effects, Ending, Machine, Scripts, preview};
 use crate::market::Market;
 use crate::now::Now;
 use crate::warmth::Warmth;
@@ -61,7 +61,8 @@ pub fn step(
     }
     meter.begin_job();
     let mut chunk = job.state.as_ref().map(ChunkState::decode).transpose()?;
-    let mut step = Step { job, rules, meter, scripts, market, done: Stepped::default(), reports: Vec::new() };
+    let (done, reports, machines) = Default::default();
+    let mut step = Step { job, rules, meter, scripts, market, machines, done, reports };
     let (mut inputs, mut rest) = (job.inputs.iter(), Vec::new());
     while !step.meter.is_spent()
         && let Some(input) = inputs.next()
@@ -97,6 +98,8 @@ struct Step<'a> {
     meter: &'a mut Meter,
     scripts: &'a mut Scripts,
     market: &'a mut Market,
+    /// For each of the chunk's programs, if it is compiled. They are made again after a command.
+    machines: Vec<Option<Machine>>,
     done: Stepped,
     /// Not yet passed on by `publish`.
     reports: Journal,
@@ -108,6 +111,10 @@ impl Step<'_> {
         let [first, end] = [accounts.start, accounts.end].map(|id| chunk.strategies.partition_point(|it| it.id < id));
         if first == end {
             return Waypoint::before(bars.end);
+        }
+        if self.machines.is_empty() && !self.rules.options.interpret {
+            let machine = |program| self.scripts.machine(program, chunk.timeframe, chunk.strategies.len());
+            self.machines = chunk.programs.iter().map(Arc::as_ref).map(machine).collect();
         }
         let mut ready_until = bars.start;
         for bar in BarNumber::each(&bars) {
@@ -168,9 +175,14 @@ impl Step<'_> {
         let strategy = &chunk.strategies[index];
         let program = &chunk.programs[strategy.program];
         let mut call = Call::new(strategy, program, now, self.market);
-        call.preview = self.rules.options.trace;
         call.follow_lines = self.rules.suspects.contains(&(culprit.account, culprit.bar));
-        let ending = self.scripts.call(&mut call);
+        let machine = self.machines.get_mut(strategy.program).and_then(Option::as_mut);
+        let ending = if machine.is_some_and(|machine| machine.makes(&mut call, index)) {
+            Ending::Returned
+        } else {
+            self.meter.count_interpreted();
+            self.scripts.interpret(&mut call)
+        };
         let effects = call.effects;
 
         match ending {
@@ -224,8 +236,9 @@ impl Step<'_> {
         let account = strategy.id;
         strategy.fills.clear();
         strategy.refusals.clear();
-        if let Some((memory, preview)) = effects.memory {
-            if let Some(preview) = preview {
+        if let Some(memory) = effects.memory {
+            if self.rules.options.trace {
+                let preview = preview(&memory);
                 let digest = Sha256::digest(&memory)[..8].iter().fold(0, |digest, byte| digest << 8 | u64::from(*byte));
                 self.done.outcome.trace.push(StateChange { account, bar: now.number, digest, preview });
             }
@@ -265,6 +278,7 @@ impl Step<'_> {
     }
 
     fn command(&mut self, chunk: &mut Chunk, from_bar: BarNumber, command: &Command) {
+        self.machines.clear();
         for index in 0..chunk.strategies.len() {
             let strategy = Arc::make_mut(&mut chunk.strategies[index]);
             let id = strategy.id;

@@ -13,6 +13,7 @@ async fn the_starter_passes_its_check_and_is_never_overwritten() {
     assert_eq!(picket(&["strategy", "new", &name, "--json"]).await.json()["file"], file);
     let report = picket(&["strategy", "check", &file]).await.success();
     assert!(report.contains("5031 daily bars") && report.contains("fast=10") && report.contains("entry"), "{report}");
+    assert!(report.contains("compiles") && !report.contains("interpreter"), "{report}");
 
     std::fs::write(&file, "mine").unwrap();
     assert!(picket(&["strategy", "new", &file]).await.failure().contains("already exists"));

@@ -11,7 +11,7 @@ use picket_trading::{
 use crate::support::PICKET;
 
 pub const STREAM: StreamId = StreamId(1);
-pub const JUDGE: RunOptions = RunOptions { reports: true, trace: true, judge: true, allowance: None };
+pub const JUDGE: RunOptions = RunOptions { reports: true, trace: true, judge: true, interpret: false, allowance: None };
 
 pub struct Rig {
     pub sandbox: Sandbox,

@@ -4,10 +4,12 @@
 use std::fmt;
 
 use allocative::Allocative;
+use jiff::civil::DateTime;
 use jiff::tz::{Offset, TimeZone};
 use picket_trading::{Bar, BarNumber, ColumnName, Price, Quantity, Split, Time};
 use starlark::any::ProvidesStaticType;
 use starlark::values::{Heap, NoSerialize, StarlarkValue, Trace, Value, starlark_value};
+use strum::EnumString;
 
 use super::records::{seconds, words};
 use crate::history::Row;
@@ -25,7 +27,71 @@ pub struct Calendar {
     offset: Offset,
 }
 
+/// A field of a [`Calendar`] that is a number.
+#[derive(Debug, Clone, Copy, PartialEq, EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Count {
+    Time,
+    Number,
+    Year,
+    Month,
+    Day,
+    Weekday,
+    DayOfYear,
+    Hour,
+    Minute,
+    Second,
+}
+
+/// A field of a bar that is a float.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Measure {
+    Field(Field),
+    Split,
+    Dividend,
+}
+
+impl Measure {
+    pub fn named(name: &str) -> Option<Self> {
+        match name {
+            "split" => Some(Self::Split),
+            "dividend" => Some(Self::Dividend),
+            _ => Field::named(name).map(Self::Field),
+        }
+    }
+
+    #[inline]
+    pub fn of(self, bar: &Bar) -> f64 {
+        match self {
+            Self::Field(field) => field.of(bar),
+            Self::Split => bar.split.map_or(1.0, Split::to_f64),
+            Self::Dividend => bar.dividend.map_or(0.0, Price::to_f64),
+        }
+    }
+}
+
 impl Calendar {
+    fn civil(&self) -> DateTime {
+        self.offset.to_datetime(self.time.timestamp())
+    }
+
+    #[inline]
+    pub fn get(&self, count: Count) -> i64 {
+        match count {
+            Count::Time => seconds(self.time),
+            Count::Number => self.number.0 as i64,
+            Count::Year => self.civil().year().into(),
+            Count::Month => self.civil().month().into(),
+            Count::Day => self.civil().day().into(),
+            Count::Weekday => self.civil().weekday().to_monday_zero_offset().into(),
+            Count::DayOfYear => self.civil().day_of_year().into(),
+            Count::Hour => self.civil().hour().into(),
+            Count::Minute => self.civil().minute().into(),
+            Count::Second => self.civil().second().into(),
+        }
+    }
+
+    #[inline]
     pub fn new(time: Time, number: BarNumber, zone: Option<&TimeZone>) -> Self {
         Self { time, number, offset: zone.map_or(Offset::UTC, |zone| zone.to_offset(time.timestamp())) }
     }
@@ -34,22 +100,10 @@ impl Calendar {
 #[starlark_value(type = "moment")]
 impl<'v> StarlarkValue<'v> for Calendar {
     fn get_attr(&self, name: &str, heap: Heap<'v>) -> Option<Value<'v>> {
-        let civil = || self.offset.to_datetime(self.time.timestamp());
-        let number: i64 = match name {
-            "time" => seconds(self.time),
-            "number" => self.number.0 as i64,
-            "date" => return Some(heap.alloc(civil().date().to_string())),
-            "year" => civil().year().into(),
-            "month" => civil().month().into(),
-            "day" => civil().day().into(),
-            "weekday" => civil().weekday().to_monday_zero_offset().into(),
-            "day_of_year" => civil().day_of_year().into(),
-            "hour" => civil().hour().into(),
-            "minute" => civil().minute().into(),
-            "second" => civil().second().into(),
-            _ => return None,
-        };
-        Some(heap.alloc(number))
+        match name {
+            "date" => Some(heap.alloc(self.civil().date().to_string())),
+            _ => Some(heap.alloc(self.get(name.parse().ok()?))),
+        }
     }
 
     fn dir_attr(&self) -> Vec<String> {
@@ -91,8 +145,9 @@ impl BarView {
         heap.alloc_complex_no_freeze(self)
     }
 
-    fn get(&self, field: Field) -> f64 {
-        field.of(&Bar::new(self.calendar.time, self.prices, Quantity::from_units(i128::from_le_bytes(self.volume))))
+    pub fn get(&self, measure: Measure) -> f64 {
+        let bar = Bar::new(self.calendar.time, self.prices, Quantity::from_units(i128::from_le_bytes(self.volume)));
+        measure.of(&Bar { split: self.split, dividend: self.dividend, ..bar })
     }
 }
 
@@ -100,10 +155,8 @@ impl BarView {
 impl<'v> StarlarkValue<'v> for BarView {
     fn get_attr(&self, name: &str, heap: Heap<'v>) -> Option<Value<'v>> {
         let number = match name {
-            _ if let Some(field) = Field::named(name) => self.get(field),
+            _ if let Some(measure) = Measure::named(name) => self.get(measure),
             _ if let Some(value) = self.calendar.get_attr(name, heap) => return Some(value),
-            "split" => self.split.map_or(1.0, Split::to_f64),
-            "dividend" => self.dividend.map_or(0.0, Price::to_f64),
             _ => match self.row.as_ref()?.get(&ColumnName::new(name).ok()?)? {
                 Some(value) => value,
                 None => return Some(Value::new_none()),
@@ -122,7 +175,7 @@ impl<'v> StarlarkValue<'v> for BarView {
 
 impl fmt::Display for BarView {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ([open, high, low, close], volume) = (self.prices, self.get(Field::Volume));
+        let ([open, high, low, close], volume) = (self.prices, self.get(Measure::Field(Field::Volume)));
         write!(f, "bar({}, open={open}, high={high}, low={low}, close={close}, volume={volume})", self.calendar.time)
     }
 }

@@ -35,8 +35,6 @@ pub struct Call<'a> {
     pub program: &'a Arc<Program>,
     pub now: &'a mut Now,
     pub market: &'a mut Market,
-    /// Describe a changed `ctx.state`.
-    pub preview: bool,
     pub follow_lines: bool,
     pub effects: Effects,
     /// What is left of its budget of bars.
@@ -64,17 +62,19 @@ pub struct Effects {
     pub intents: Vec<Intent>,
     pub reports: Journal,
     pub logs: Vec<String>,
-    /// `ctx.state`, if it changed, and its preview.
-    pub memory: Option<(Vec<u8>, Option<String>)>,
+    /// `ctx.state`, if it changed.
+    pub memory: Option<Vec<u8>>,
 }
 
 impl Effects {
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.account.is_none() && self.memory.is_none() && self.logs.is_empty()
     }
 }
 
 impl<'a> Call<'a> {
+    #[inline]
     pub fn new(
         strategy: &'a Arc<Strategy>,
         program: &'a Arc<Program>,
@@ -87,7 +87,6 @@ impl<'a> Call<'a> {
             program,
             now,
             market,
-            preview: false,
             follow_lines: false,
             effects,
             bars_left,
@@ -108,6 +107,10 @@ impl<'a> Call<'a> {
             Some(call) => Ok(call),
             None => bail!(NO_BAR),
         }
+    }
+
+    pub(super) fn remember(&mut self, memory: Vec<u8>) {
+        self.effects.memory = Some(memory).filter(|memory| *memory != self.strategy.memory);
     }
 
     /// Forgets an attempt, so that the call can be made again.

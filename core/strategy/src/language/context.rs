@@ -6,15 +6,17 @@ use std::fmt;
 use std::sync::Arc;
 
 use allocative::Allocative;
-use picket_trading::{Param, Position, Price, Scene};
+use picket_trading::{Account, Param, Position, Price, Scene};
 use starlark::any::ProvidesStaticType;
 use starlark::eval::Evaluator;
 use starlark::values::dict::AllocDict;
 use starlark::values::list::AllocList;
+use starlark::values::none::NoneOr;
 use starlark::values::{Heap, NoSerialize, StarlarkValue, Trace, Value, ValueLike, starlark_value};
+use strum::{Display, EnumString};
 
 use super::bar_view::{BarView, Calendar};
-use super::records::{self, price_or_none, words};
+use super::records::{self, words};
 use super::{Call, memory};
 use crate::chunk::{Program, Strategy};
 
@@ -29,6 +31,50 @@ const NO_SOLE_ENTRY: &str =
 pub struct Shown {
     pub now: Calendar,
     pub bar: Option<BarView>,
+}
+
+/// A field of `ctx` that is one number.
+#[derive(Debug, Clone, Copy, EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Figure {
+    Position,
+    EntryPrice,
+    Cash,
+    Equity,
+}
+
+impl Figure {
+    /// The first two are for a strategy on one symbol.
+    #[inline]
+    pub fn of(self, account: &Account, scene: &Scene) -> Option<f64> {
+        let sole = account.positions().first().map(|(_, position)| position);
+        match self {
+            Self::Position => Some(sole.map_or(0.0, |position| position.quantity.to_f64())),
+            Self::EntryPrice => sole?.average_price().map(Price::to_f64),
+            Self::Cash => Some(account.cash().to_f64()),
+            Self::Equity => Some(account.equity(&|symbol| scene.price(symbol)).to_f64()),
+        }
+    }
+}
+
+/// A field of `ctx` that is a list of records.
+#[derive(Debug, Clone, Copy, PartialEq, Display, EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Records {
+    Orders,
+    Fills,
+    Rejections,
+}
+
+impl Records {
+    #[inline]
+    pub fn count(self, strategy: &Strategy) -> usize {
+        match self {
+            Self::Orders => strategy.account.open_orders().len(),
+            Self::Fills => strategy.fills.len(),
+            Self::Rejections => strategy.refusals.len(),
+        }
+    }
 }
 
 /// Which of the trading symbols are warm.
@@ -161,22 +207,22 @@ impl<'v> Context<'v> {
 impl<'v> StarlarkValue<'v> for Context<'v> {
     fn get_attr(&self, name: &str, heap: Heap<'v>) -> Option<Value<'v>> {
         let Strategy { account, fills, refusals, .. } = &*self.strategy;
-        let (universe, sole) =
-            (&self.scene.universe, || account.positions().first().map(|it| it.1).unwrap_or_default());
+        let universe = &self.scene.universe;
+        let figure = |figure: Figure| heap.alloc(NoneOr::from_option(figure.of(account, &self.scene)));
         let entry_price = |position: &Position| position.average_price().map_or(0.0, Price::to_f64);
         self.refusal.set(None);
         Some(match name {
             "params" => heap.alloc_complex_no_freeze(ParamsView { context: self.this.get()? }),
             "state" => self.state(heap),
             "bar" => self.of_sole(self.shown.borrow().as_ref()?.bar.clone(), NO_SOLE_BAR)?.alloc(heap),
-            "position" => heap.alloc(self.of_sole(Some(sole()), NO_SOLE_POSITION)?.quantity.to_f64()),
-            "entry_price" => price_or_none(self.of_sole(Some(sole()), NO_SOLE_ENTRY)?.average_price(), heap),
+            "position" => figure(self.of_sole(Some(Figure::Position), NO_SOLE_POSITION)?),
+            "entry_price" => figure(self.of_sole(Some(Figure::EntryPrice), NO_SOLE_ENTRY)?),
             "now" => heap.alloc_complex_no_freeze(self.shown.borrow().as_ref()?.now),
             "symbols" => self.symbols(heap)?,
             "positions" => self.by_symbol(|position| position.quantity.to_f64(), heap),
             "entry_prices" => self.by_symbol(entry_price, heap),
-            "cash" => heap.alloc(account.cash().to_f64()),
-            "equity" => heap.alloc(account.equity(&|symbol| self.scene.price(symbol)).to_f64()),
+            "cash" => figure(Figure::Cash),
+            "equity" => figure(Figure::Equity),
             "orders" => {
                 heap.alloc(AllocList(account.open_orders().iter().map(|it| records::order(it, universe, heap))))
             }

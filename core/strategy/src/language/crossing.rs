@@ -16,7 +16,7 @@ use starlark::values::tuple::TupleRef;
 use super::Call;
 use super::call::NO_BAR;
 use super::context::Context;
-use super::maths::number;
+use super::given::number;
 use super::readings::Vantage;
 use crate::budget::TIED_BARS;
 

@@ -2,46 +2,16 @@
 //! none of them takes or returns NaN.
 
 use std::num::NonZeroI32;
-use std::ops::RangeInclusive;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use starlark::environment::GlobalsBuilder;
 use starlark::starlark_module;
-use starlark::values::float::UnpackFloat;
 use starlark::values::range::Range;
-use starlark::values::{Heap, UnpackValue, Value};
+use starlark::values::{Heap, Value};
 
-/// A finite int or float.
-pub fn number(value: Value<'_>, what: &str) -> anyhow::Result<f64> {
-    match UnpackFloat::unpack_value(value) {
-        Ok(Some(UnpackFloat(number))) if number.is_finite() => Ok(number),
-        Ok(Some(UnpackFloat(number))) => bail!("{what} must be a finite number, not {number}"),
-        _ => bail!("{what} must be a number, not a value of type {}", value.get_type()),
-    }
-}
+use super::given::{Given, number};
 
-/// A whole number, which may be written as a float.
-#[inline(always)]
-pub fn count(value: Value<'_>, what: &str, allowed: RangeInclusive<u32>) -> anyhow::Result<u32> {
-    match value.unpack_i32() {
-        Some(small) if small >= 0 && allowed.contains(&small.cast_unsigned()) => Ok(small.cast_unsigned()),
-        _ => unusual_count(value, what, allowed),
-    }
-}
-
-#[inline(never)]
-fn unusual_count(value: Value<'_>, what: &str, allowed: RangeInclusive<u32>) -> anyhow::Result<u32> {
-    let number = number(value, what)?;
-    let count = number as u32;
-    let (low, high) = (allowed.start(), allowed.end());
-    ensure!(
-        f64::from(count) == number && allowed.contains(&count),
-        "{what} must be a whole number from {low} to {high}, not {value}"
-    );
-    Ok(count)
-}
-
-fn apply(name: &str, function: impl Fn(f64) -> f64, x: Value<'_>) -> anyhow::Result<f64> {
+pub fn apply(name: &str, function: impl Fn(f64) -> f64, x: impl Given) -> anyhow::Result<f64> {
     let result = function(number(x, "the argument")?);
     ensure!(result.is_finite(), "{name}({x}) is not a finite number");
     Ok(result)
@@ -56,6 +26,26 @@ fn whole<'v>(round: fn(f64) -> f64, x: Value<'v>, heap: Heap<'v>) -> anyhow::Res
     Ok(heap.alloc(rounded as i64))
 }
 
+pub fn logarithm<G: Given>(x: G, base: Option<G>) -> anyhow::Result<f64> {
+    let divisor = base.map_or(Ok(1.0), |base| apply("log", libm::log, base))?;
+    apply("log", |x| libm::log(x) / divisor, x)
+}
+
+pub fn power<G: Given>(x: G, y: G) -> anyhow::Result<f64> {
+    let result = libm::pow(number(x, "the base")?, number(y, "the exponent")?);
+    ensure!(result.is_finite(), "pow({x}, {y}) is not a finite number");
+    Ok(result)
+}
+
+pub fn to_digits(x: impl Given, digits: i32) -> anyhow::Result<f64> {
+    let (x, digits) = (number(x, "the argument")?, digits.clamp(-308, 340));
+    Ok(match usize::try_from(digits) {
+        // Printing rounds the float's exact value, which scaling it first would not.
+        Ok(digits) => format!("{x:.digits$}").parse()?,
+        Err(_) => libm::rint(x / libm::exp10((-digits).into())) * libm::exp10((-digits).into()),
+    })
+}
+
 /// Defines functions of one number.
 macro_rules! from_libm {
     ($($name:ident)*) => {
@@ -65,6 +55,13 @@ macro_rules! from_libm {
                 apply(stringify!($name), libm::$name, x)
             }
         )*}
+
+        pub fn of_one_number(name: &str) -> Option<fn(f64) -> f64> {
+            match name {
+                $(stringify!($name) => Some(libm::$name),)*
+                _ => None,
+            }
+        }
     };
 }
 
@@ -89,17 +86,14 @@ fn others(builder: &mut GlobalsBuilder) {
     }
 
     fn log<'v>(#[starlark(require = pos)] x: Value<'v>, base: Option<Value<'v>>) -> anyhow::Result<f64> {
-        let divisor = base.map_or(Ok(1.0), |base| apply("log", libm::log, base))?;
-        apply("log", |x| libm::log(x) / divisor, x)
+        logarithm(x, base)
     }
 
     fn pow<'v>(
         #[starlark(require = pos)] x: Value<'v>,
         #[starlark(require = pos)] y: Value<'v>,
     ) -> anyhow::Result<f64> {
-        let result = libm::pow(number(x, "the base")?, number(y, "the exponent")?);
-        ensure!(result.is_finite(), "pow({x}, {y}) is not a finite number");
-        Ok(result)
+        power(x, y)
     }
 
     fn floor<'v>(#[starlark(require = pos)] x: Value<'v>, heap: Heap<'v>) -> anyhow::Result<Value<'v>> {
@@ -115,13 +109,7 @@ fn others(builder: &mut GlobalsBuilder) {
         digits: Option<i32>,
         heap: Heap<'v>,
     ) -> anyhow::Result<Value<'v>> {
-        let Some(digits) = digits else { return whole(libm::rint, x, heap) };
-        let (x, digits) = (number(x, "the argument")?, digits.clamp(-308, 340));
-        Ok(heap.alloc(match usize::try_from(digits) {
-            // Printing rounds the float's exact value, which scaling it first would not.
-            Ok(digits) => format!("{x:.digits$}").parse()?,
-            Err(_) => libm::rint(x / libm::exp10((-digits).into())) * libm::exp10((-digits).into()),
-        }))
+        digits.map_or_else(|| whole(libm::rint, x, heap), |digits| Ok(heap.alloc(to_digits(x, digits)?)))
     }
 
     fn sum<'v>(

@@ -1,17 +1,21 @@
 //! `ctx.state` between calls. The encoding keeps every bit of a float and the order of keys.
 
 use serde::{Deserialize, Serialize};
+use starlark::environment::Module;
 use starlark::values::dict::{AllocDict, DictRef};
 use starlark::values::float::StarlarkFloat;
 use starlark::values::list::{AllocList, ListRef};
 use starlark::values::tuple::{AllocTuple, TupleRef};
 use starlark::values::{Heap, UnpackValue, Value, ValueLike};
 
+use super::failure::shorten;
 use crate::budget::STATE_DEPTH;
+
+const PREVIEW_BYTES: usize = 200;
 
 /// A container gives its length, and its contents follow. The outermost dict has no token.
 #[derive(Serialize, Deserialize)]
-enum Token<'a> {
+pub enum Token<'a> {
     None,
     Bool(bool),
     Int(i64),
@@ -22,13 +26,39 @@ enum Token<'a> {
     Dict(usize),
 }
 
+impl<'a> Token<'a> {
+    pub fn take(bytes: &mut &'a [u8]) -> Self {
+        let token;
+        (token, *bytes) = postcard::take_from_bytes(bytes).expect("`put` wrote it");
+        token
+    }
+
+    pub fn put(&self, bytes: &mut Vec<u8>) {
+        *bytes = postcard::to_extend(self, std::mem::take(bytes)).expect("a vector takes any length");
+    }
+
+    /// How many values follow as its contents.
+    pub fn contents(&self) -> usize {
+        match *self {
+            Self::List(length) | Self::Tuple(length) => length,
+            Self::Dict(length) => 2 * length,
+            _ => 0,
+        }
+    }
+}
+
+/// How a state begins, as a script would print it.
+pub fn preview(state: &[u8]) -> String {
+    Module::with_temp_heap(|module| shorten(decode(state, module.heap()).to_repr(), PREVIEW_BYTES))
+}
+
 /// The error is a reason for quarantine.
 pub fn encode(state: Value<'_>, most: usize) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::with_capacity(64);
     for (key, value) in DictRef::from_value(state).expect("ctx.state cannot be replaced").iter() {
         write(key, 1, most, &mut bytes)
             .and_then(|()| write(value, 1, most, &mut bytes))
-            .map_err(|fault| format!("ctx.state[{}] {fault}", super::failure::shorten(key.to_repr(), 60)))?;
+            .map_err(|fault| format!("ctx.state[{}] {fault}", shorten(key.to_repr(), 60)))?;
     }
     Ok(bytes)
 }
@@ -38,7 +68,7 @@ fn write(value: Value<'_>, depth: usize, most: usize, bytes: &mut Vec<u8>) -> Re
         return Err(format!("is nested more than {STATE_DEPTH} deep"));
     }
     let mut put = |token: Token<'_>| {
-        *bytes = postcard::to_extend(&token, std::mem::take(bytes)).expect("a vector takes any length");
+        token.put(bytes);
         if bytes.len() > most { Err(format!("takes the state past {} KiB", most >> 10)) } else { Ok(()) }
     };
     if let Some(text) = value.unpack_str() {
@@ -78,9 +108,7 @@ pub fn decode<'v>(mut bytes: &[u8], heap: Heap<'v>) -> Value<'v> {
 }
 
 fn read<'v>(bytes: &mut &[u8], heap: Heap<'v>) -> Value<'v> {
-    let token;
-    (token, *bytes) = postcard::take_from_bytes(bytes).expect("`encode` wrote it");
-    match token {
+    match Token::take(bytes) {
         Token::None => Value::new_none(),
         Token::Bool(flag) => Value::new_bool(flag),
         Token::Int(number) => heap.alloc(number),

@@ -1,11 +1,13 @@
-//! Starlark with Picket's functions. Only the sandbox process may compile or call a script.
+//! Starlark with Picket's functions. Only the sandbox process may load or call a script.
 
 mod bar_view;
 mod call;
-mod compile;
+mod compiled;
 mod context;
 mod crossing;
 mod failure;
+mod given;
+mod loading;
 mod maths;
 mod memory;
 mod orders;
@@ -22,9 +24,11 @@ use jiff::tz::TimeZone;
 use picket_trading::{Param, ScriptHash, Timeframe};
 
 pub use self::call::{Call, Effects, unknown_symbol};
-use self::compile::Compiled;
-pub use self::compile::compile;
+pub use self::compiled::{Machine, Obstacle};
 pub use self::failure::Failure;
+use self::loading::Loaded;
+pub use self::loading::load;
+pub use self::memory::preview;
 pub use self::run::Ending;
 use crate::Library;
 use crate::chunk::Program;
@@ -32,41 +36,44 @@ use crate::warmth::Needs;
 
 const MAX_CACHED_BYTES: usize = 256 << 20;
 
-/// Compiled scripts, by hash.
+/// Loaded scripts, by hash.
 pub struct Scripts {
     library: Box<dyn Library>,
-    compiled: BTreeMap<ScriptHash, Result<Compiled, Failure>>,
+    loaded: BTreeMap<ScriptHash, Result<Loaded, Failure>>,
     bytes: usize,
 }
 
 impl Scripts {
     pub fn new(library: Box<dyn Library>) -> Self {
-        Self { library, compiled: BTreeMap::new(), bytes: 0 }
+        Self { library, loaded: BTreeMap::new(), bytes: 0 }
     }
 
-    fn get(&mut self, hash: ScriptHash) -> &Result<Compiled, Failure> {
-        self.compiled.entry(hash).or_insert_with(|| {
-            let compiled = compile(&self.library.script(hash).expect("the sandbox cannot go on without its script"));
-            self.bytes += compiled.as_ref().map_or(0, |compiled| compiled.bytes);
-            compiled
+    fn get(&mut self, hash: ScriptHash) -> &Result<Loaded, Failure> {
+        self.loaded.entry(hash).or_insert_with(|| {
+            let script = load(&self.library.script(hash).expect("the sandbox cannot go on without its script"));
+            self.bytes += script.as_ref().map_or(0, |script| script.bytes);
+            script
         })
     }
 
-    /// A script that does not compile needs none: its first call says why.
+    /// A script that does not load needs none: its first call says why.
     pub fn needs(&mut self, program: &Program, params: &[Param]) -> Needs {
-        self.get(program.script)
-            .as_ref()
-            .map(|compiled| compiled.needs(&program.param_names, params))
-            .unwrap_or_default()
+        self.get(program.script).as_ref().map(|script| script.needs(&program.param_names, params)).unwrap_or_default()
     }
 
     pub fn zone(&mut self, program: &Program, timeframe: Timeframe) -> Option<TimeZone> {
         self.get(program.script).as_ref().ok()?.zone(timeframe)
     }
 
-    pub fn call(&mut self, call: &mut Call<'_>) -> Ending {
+    /// For the calls of a chunk of so many strategies, if the script is compiled.
+    pub fn machine(&mut self, program: &Program, timeframe: Timeframe, strategies: usize) -> Option<Machine> {
+        let script = self.get(program.script).as_ref().ok()?;
+        Machine::new(script.routine.clone()?, &program.param_names, script.zone(timeframe), strategies)
+    }
+
+    pub fn interpret(&mut self, call: &mut Call<'_>) -> Ending {
         match self.get(call.program.script) {
-            Ok(compiled) => call.run(compiled),
+            Ok(script) => call.run(script),
             Err(failure) => Ending::Failed(Failure { weight: 0, ..failure.clone() }),
         }
     }
@@ -74,9 +81,9 @@ impl Scripts {
     /// Hashes are as good as random, and so is the choice of the scripts that go.
     pub fn trim(&mut self) {
         while self.bytes > MAX_CACHED_BYTES
-            && let Some((_, compiled)) = self.compiled.pop_first()
+            && let Some((_, script)) = self.loaded.pop_first()
         {
-            self.bytes -= compiled.map_or(0, |compiled| compiled.bytes);
+            self.bytes -= script.map_or(0, |script| script.bytes);
         }
     }
 }

@@ -16,12 +16,28 @@ use starlark::values::dict::DictRef;
 use starlark::values::none::{NoneOr, NoneType};
 
 use super::call::Call;
-use super::maths::{count, number};
+use super::given::{Given, count, given, number};
 use crate::warmth::Shortage;
 use crate::{budget, guard};
 
 /// The id of an order that was accepted.
-type Placed = NoneOr<u64>;
+type Placed = Option<u64>;
+
+/// The keywords that make an order's exits.
+#[derive(Clone, Copy)]
+pub struct Exits<G> {
+    pub stop_loss: Option<G>,
+    pub take_profit: Option<G>,
+    pub trail: Option<G>,
+}
+
+/// Those that only `order` has.
+pub struct Conditions<G> {
+    pub limit: Option<G>,
+    pub stop: Option<G>,
+    pub bars: Option<G>,
+    pub reduce_only: Option<bool>,
+}
 
 impl Call<'_> {
     pub(super) fn account(&self) -> &Account {
@@ -60,15 +76,17 @@ impl Call<'_> {
     fn place(&mut self, request: OrderRequest) -> anyhow::Result<Placed> {
         self.act(Action::Place(request))?;
         let accepted = self.effects.reports.last().and_then(Report::order).filter(|it| it.state == OrderState::Open);
-        Ok(NoneOr::from_option(accepted.map(|report| report.number.0)))
+        Ok(accepted.map(|report| report.number.0))
     }
 
     fn trade(&mut self, symbol: SymbolId, quantity: Quantity, bracket: Bracket) -> anyhow::Result<Placed> {
-        let request = OrderRequest { bracket, ..OrderRequest::market(symbol, quantity) };
-        if quantity.is_zero() { Ok(NoneOr::None) } else { self.place(request) }
+        if quantity.is_zero() {
+            return Ok(None);
+        }
+        self.place(OrderRequest { bracket, ..OrderRequest::market(symbol, quantity) })
     }
 
-    fn quantity(&self, symbol: SymbolId, value: Value<'_>) -> anyhow::Result<Quantity> {
+    fn quantity(&self, symbol: SymbolId, value: impl Given) -> anyhow::Result<Quantity> {
         let number = number(value, "the quantity")?;
         let quantity = match number == f64::from(number as i32) {
             true => Quantity::whole(number as i64),
@@ -89,6 +107,78 @@ impl Call<'_> {
         let is_noise = (quantity - most).abs() <= Quantity::STEP
             || (quantity - most).abs().to_f64() <= Quantity::noise(most.to_f64());
         if is_noise && !most.is_zero() { most } else { quantity }
+    }
+
+    pub(super) fn order<G: Given>(
+        &mut self,
+        quantity: G,
+        Conditions { limit, stop, bars, reduce_only }: Conditions<G>,
+        exits: Exits<G>,
+        symbol: Option<Value<'_>>,
+    ) -> anyhow::Result<Placed> {
+        let (symbol, close) = self.traded(symbol)?;
+        let (limit, stop) = (price(limit, "the limit")?, price(stop, "the stop")?);
+        let quantity =
+            self.without_excess_noise(symbol, self.quantity(symbol, quantity)?, limit.or(stop).unwrap_or(close));
+        self.place(self.account().interpret(OrderRequest {
+            limit,
+            stop,
+            bars: given(bars).map(|bars| count(bars, "bars", 1..=u32::MAX)).transpose()?.and_then(NonZeroU32::new),
+            reduce_only,
+            bracket: exits.bracket()?,
+            ..OrderRequest::market(symbol, quantity)
+        }))
+    }
+
+    pub(super) fn order_target<G: Given>(
+        &mut self,
+        quantity: G,
+        exits: Exits<G>,
+        symbol: Option<Value<'_>>,
+    ) -> anyhow::Result<Placed> {
+        let (symbol, close) = self.traded(symbol)?;
+        let target = self.quantity(symbol, quantity)?;
+        let (held, expected) = (self.account().position(symbol).quantity, self.account().expected_position(symbol));
+        let target =
+            if target == expected { target } else { held + self.without_excess_noise(symbol, target - held, close) };
+        self.trade(symbol, target - expected, exits.bracket()?)
+    }
+
+    pub(super) fn order_target_percent<G: Given>(
+        &mut self,
+        share: G,
+        exits: Exits<G>,
+        symbol: Option<Value<'_>>,
+    ) -> anyhow::Result<Placed> {
+        let (fraction, most) = (number(share, "the share")?, self.account().terms().leverage);
+        let limit = if most == Ratio::ONE { " (0.5 is 50%; more needs leverage)" } else { ", the account's leverage" };
+        ensure!(
+            fraction.abs() <= most.to_f64(),
+            "the share of equity must be from -{most} to {most}{limit}, not {share}"
+        );
+        let (symbol, _) = self.traded(symbol)?;
+        let trade = self.account().trade_to_share(symbol, fraction, &|held| self.now.scene.price(held));
+        self.trade(symbol, trade, exits.bracket()?)
+    }
+
+    pub(super) fn cancel(&mut self, id: Option<u64>) -> anyhow::Result<bool> {
+        let open = id.and_then(|id| self.account().open_order(OrderNumber(id)));
+        match open.filter(|order| !self.account().is_forced(order)) {
+            Some(order) => self.act(Action::Cancel(order.number)).map(|()| true),
+            None => Ok(false),
+        }
+    }
+
+    pub(super) fn cancel_all(&mut self, symbol: Option<Value<'_>>) -> anyhow::Result<()> {
+        let only = given(symbol).map(|symbol| self.place_named(symbol)).transpose()?;
+        let (open, only) = (self.account().open_orders(), only.map(|place| self.now.listing(place).symbol));
+        let own = open.iter().filter(|order| only.is_none_or(|symbol| order.request.symbol == symbol));
+        let actions = match own.clone().count() {
+            0 => Vec::new(),
+            count if count == open.len() => vec![Action::CancelAll],
+            _ => own.map(|order| Action::Cancel(order.number)).collect(),
+        };
+        actions.into_iter().try_for_each(|action| self.act(action))
     }
 
     fn rebalance(&mut self, shares: DictRef<'_>) -> anyhow::Result<()> {
@@ -115,28 +205,23 @@ impl Call<'_> {
     }
 }
 
-fn given(value: Option<Value<'_>>) -> Option<Value<'_>> {
-    value.filter(|value| !value.is_none())
-}
-
-fn price(value: Option<Value<'_>>, what: &str) -> anyhow::Result<Option<Price>> {
+fn price(value: Option<impl Given>, what: &str) -> anyhow::Result<Option<Price>> {
     let read = |value| Price::from_f64(number(value, what)?).map_err(|error| anyhow!("{what} {value} {error}"));
     given(value).map(read).transpose()
 }
 
-fn bracket(
-    stop_loss: Option<Value<'_>>,
-    take_profit: Option<Value<'_>>,
-    trail: Option<Value<'_>>,
-) -> anyhow::Result<Bracket> {
-    let fraction = |value| {
-        format!("{:e}", number(value, "trail")?).parse::<Trail>().map_err(|error| anyhow!("trail {value} {error}"))
-    };
-    Ok(Bracket {
-        stop_loss: price(stop_loss, "stop_loss")?,
-        take_profit: price(take_profit, "take_profit")?,
-        trail: given(trail).map(fraction).transpose()?,
-    })
+impl<G: Given> Exits<G> {
+    #[inline]
+    fn bracket(self) -> anyhow::Result<Bracket> {
+        let fraction = |value| {
+            format!("{:e}", number(value, "trail")?).parse::<Trail>().map_err(|error| anyhow!("trail {value} {error}"))
+        };
+        Ok(Bracket {
+            stop_loss: price(self.stop_loss, "stop_loss")?,
+            take_profit: price(self.take_profit, "take_profit")?,
+            trail: given(self.trail).map(fraction).transpose()?,
+        })
+    }
 }
 
 #[starlark_module]
@@ -152,20 +237,10 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = named)] trail: Option<Value<'v>>,
         #[starlark(require = named)] symbol: Option<Value<'v>>,
         eval: &mut Evaluator<'v, '_, '_>,
-    ) -> anyhow::Result<Placed> {
-        let call = Call::of(eval)?;
-        let (symbol, close) = call.traded(symbol)?;
-        let (limit, stop) = (price(limit, "the limit")?, price(stop, "the stop")?);
-        let quantity =
-            call.without_excess_noise(symbol, call.quantity(symbol, quantity)?, limit.or(stop).unwrap_or(close));
-        call.place(call.account().interpret(OrderRequest {
-            limit,
-            stop,
-            bars: given(bars).map(|bars| count(bars, "bars", 1..=u32::MAX)).transpose()?.and_then(NonZeroU32::new),
-            reduce_only: reduce_only.and_then(NoneOr::into_option),
-            bracket: bracket(stop_loss, take_profit, trail)?,
-            ..OrderRequest::market(symbol, quantity)
-        }))
+    ) -> anyhow::Result<NoneOr<u64>> {
+        let conditions = Conditions { limit, stop, bars, reduce_only: reduce_only.and_then(NoneOr::into_option) };
+        let exits = Exits { stop_loss, take_profit, trail };
+        Call::of(eval)?.order(quantity, conditions, exits, symbol).map(NoneOr::from_option)
     }
 
     fn order_target<'v>(
@@ -175,14 +250,8 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = named)] trail: Option<Value<'v>>,
         #[starlark(require = named)] symbol: Option<Value<'v>>,
         eval: &mut Evaluator<'v, '_, '_>,
-    ) -> anyhow::Result<Placed> {
-        let call = Call::of(eval)?;
-        let (symbol, close) = call.traded(symbol)?;
-        let target = call.quantity(symbol, quantity)?;
-        let (held, expected) = (call.account().position(symbol).quantity, call.account().expected_position(symbol));
-        let target =
-            if target == expected { target } else { held + call.without_excess_noise(symbol, target - held, close) };
-        call.trade(symbol, target - expected, bracket(stop_loss, take_profit, trail)?)
+    ) -> anyhow::Result<NoneOr<u64>> {
+        Call::of(eval)?.order_target(quantity, Exits { stop_loss, take_profit, trail }, symbol).map(NoneOr::from_option)
     }
 
     fn order_target_percent<'v>(
@@ -192,17 +261,9 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = named)] trail: Option<Value<'v>>,
         #[starlark(require = named)] symbol: Option<Value<'v>>,
         eval: &mut Evaluator<'v, '_, '_>,
-    ) -> anyhow::Result<Placed> {
-        let call = Call::of(eval)?;
-        let (fraction, most) = (number(share, "the share")?, call.account().terms().leverage);
-        let limit = if most == Ratio::ONE { " (0.5 is 50%; more needs leverage)" } else { ", the account's leverage" };
-        ensure!(
-            fraction.abs() <= most.to_f64(),
-            "the share of equity must be from -{most} to {most}{limit}, not {share}"
-        );
-        let (symbol, _) = call.traded(symbol)?;
-        let trade = call.account().trade_to_share(symbol, fraction, &|held| call.now.scene.price(held));
-        call.trade(symbol, trade, bracket(stop_loss, take_profit, trail)?)
+    ) -> anyhow::Result<NoneOr<u64>> {
+        let exits = Exits { stop_loss, take_profit, trail };
+        Call::of(eval)?.order_target_percent(share, exits, symbol).map(NoneOr::from_option)
     }
 
     fn rebalance<'v>(shares: Value<'v>, eval: &mut Evaluator<'v, '_, '_>) -> anyhow::Result<NoneType> {
@@ -212,27 +273,13 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
     }
 
     fn cancel<'v>(id: NoneOr<u64>, eval: &mut Evaluator<'v, '_, '_>) -> anyhow::Result<bool> {
-        let call = Call::of(eval)?;
-        let open = id.into_option().and_then(|id| call.account().open_order(OrderNumber(id)));
-        match open.filter(|order| !call.account().is_forced(order)) {
-            Some(order) => call.act(Action::Cancel(order.number)).map(|()| true),
-            None => Ok(false),
-        }
+        Call::of(eval)?.cancel(id.into_option())
     }
 
     fn cancel_all<'v>(
         #[starlark(require = named)] symbol: Option<Value<'v>>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<NoneType> {
-        let call = Call::of(eval)?;
-        let only = given(symbol).map(|symbol| call.place_named(symbol)).transpose()?;
-        let (open, only) = (call.account().open_orders(), only.map(|place| call.now.listing(place).symbol));
-        let own = open.iter().filter(|order| only.is_none_or(|symbol| order.request.symbol == symbol));
-        let actions = match own.clone().count() {
-            0 => Vec::new(),
-            count if count == open.len() => vec![Action::CancelAll],
-            _ => own.map(|order| Action::Cancel(order.number)).collect(),
-        };
-        actions.into_iter().try_for_each(|action| call.act(action)).map(|()| NoneType)
+        Call::of(eval)?.cancel_all(symbol).map(|()| NoneType)
     }
 }

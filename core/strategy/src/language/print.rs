@@ -9,7 +9,7 @@ use starlark::values::none::NoneType;
 use starlark::values::tuple::UnpackTuple;
 use starlark::values::{Value, ValueLike};
 
-use super::call::{Call, Effects};
+use super::call::Call;
 use super::failure::shorten;
 use crate::budget;
 
@@ -18,16 +18,25 @@ fn in_full(value: Value<'_>) -> String {
     value.downcast_ref().map_or_else(|| value.to_str(), |StarlarkFloat(number)| format!("{number:?}"))
 }
 
+impl Call<'_> {
+    pub(super) fn print(&mut self, words: impl Iterator<Item = String>) -> anyhow::Result<()> {
+        let logs = &mut self.effects.logs;
+        ensure!(logs.len() < budget::LOG_LINES, "printed more than {} lines on one bar", budget::LOG_LINES);
+        logs.push(shorten(words.collect::<Vec<_>>().join(" "), budget::LINE_BYTES));
+        Ok(())
+    }
+}
+
 #[starlark_module]
 pub(super) fn functions(builder: &mut GlobalsBuilder) {
     fn print<'v>(
         #[starlark(args)] values: UnpackTuple<Value<'v>>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<NoneType> {
-        let Call { effects: Effects { logs, .. }, shift: None, .. } = Call::of(eval)? else { return Ok(NoneType) };
-        ensure!(logs.len() < budget::LOG_LINES, "printed more than {} lines on one bar", budget::LOG_LINES);
-        let words: Vec<_> = values.items.iter().map(|value| in_full(*value)).collect();
-        logs.push(shorten(words.join(" "), budget::LINE_BYTES));
+        let call = Call::of(eval)?;
+        if call.shift.is_none() {
+            call.print(values.items.into_iter().map(in_full))?;
+        }
         Ok(NoneType)
     }
 }

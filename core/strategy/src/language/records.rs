@@ -15,7 +15,7 @@ pub fn seconds(time: Time) -> i64 {
     time.micros().div_euclid(1_000_000)
 }
 
-pub fn price_or_none(price: Option<Price>, heap: Heap<'_>) -> Value<'_> {
+fn price_or_none(price: Option<Price>, heap: Heap<'_>) -> Value<'_> {
     price.map_or(Value::new_none(), |price| heap.alloc(price.to_f64()))
 }
 

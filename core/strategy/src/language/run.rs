@@ -11,14 +11,12 @@ use starlark::eval::{Arguments, BeforeStmtFunc, Evaluator};
 use starlark::values::{NoSerialize, StarlarkValue, Trace, Value, ValueLike, starlark_value};
 
 use super::call::Call;
-use super::compile::{Compiled, budgeted};
 use super::context::{Context, Warm};
-use super::failure::{Failure, line_of, shorten};
+use super::failure::{Failure, line_of};
+use super::loading::{Loaded, budgeted};
 use super::memory;
 use crate::warmth::Shortage;
 use crate::{budget, guard};
-
-const PREVIEW_BYTES: usize = 200;
 
 pub enum Ending {
     Returned,
@@ -28,7 +26,7 @@ pub enum Ending {
 }
 
 impl Call<'_> {
-    pub(super) fn run(&mut self, script: &Compiled) -> Ending {
+    pub(super) fn run(&mut self, script: &Loaded) -> Ending {
         (self.zone, self.looks_at_now) = (script.zone(self.now.scene.timeframe), script.looks_at_now);
         let mut warm = Warm::by_bars(self.strategy);
         let (result, usage) = loop {
@@ -73,7 +71,7 @@ impl Call<'_> {
         }
     }
 
-    fn invoke(&mut self, script: &Compiled, module: &Module<'_>, warm: &mut Warm) -> Result<(), Failure> {
+    fn invoke(&mut self, script: &Loaded, module: &Module<'_>, warm: &mut Warm) -> Result<(), Failure> {
         let heap = module.heap();
         let context = Context::alloc(self, warm.clone(), heap);
         module.set_extra_value(context);
@@ -96,9 +94,7 @@ impl Call<'_> {
         if let Some(state) = Context::opened_state(context) {
             let memory = memory::encode(state, budget::state_bytes(self.now.seats().len()))
                 .map_err(|reason| Failure::at(None, reason))?;
-            if memory != self.strategy.memory {
-                self.effects.memory = Some((memory, self.preview.then(|| shorten(state.to_repr(), PREVIEW_BYTES))));
-            }
+            self.remember(memory);
         }
         Ok(())
     }

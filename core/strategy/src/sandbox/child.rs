@@ -12,11 +12,11 @@ use serde::de::DeserializeOwned;
 use super::confine;
 use super::wire::{self, CHILD_ARGUMENT, Reply, Request};
 use crate::allowance::Meter;
-use crate::language::{Scripts, compile};
+use crate::language::{Scripts, load};
 use crate::library::Ranges;
 use crate::market::Market;
 use crate::step::step;
-use crate::{Allowance, Library, LibraryError, guard};
+use crate::{Allowance, Library, LibraryError, Script, guard, script_hash};
 
 /// The parser recurses, and a script of the largest size can be nothing but brackets.
 const STACK_BYTES: usize = 256 << 20;
@@ -60,10 +60,12 @@ fn serve() -> io::Result<()> {
         match wire::receive(&mut socket)? {
             Request::Compile(source, params) => {
                 guard::expect_rerun(false);
-                let compiled = compile(&source).map(|compiled| {
+                let compiled = load(&source).map(|loaded| {
                     let (names, values): (Vec<_>, Vec<_>) =
-                        params.unwrap_or_else(|| compiled.defaults.clone()).into_iter().unzip();
-                    (compiled.defaults.clone(), compiled.needs(&names, &values).bars)
+                        params.unwrap_or_else(|| loaded.defaults.clone()).into_iter().unzip();
+                    let (bars, is_compiled) = (loaded.needs(&names, &values).bars, loaded.routine.is_some());
+                    let (defaults, obstacles) = (loaded.defaults, loaded.obstacles);
+                    (Script { hash: script_hash(&source), defaults, is_compiled, obstacles }, bars)
                 });
                 wire::append(
                     &mut replies,

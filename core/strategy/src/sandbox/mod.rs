@@ -23,7 +23,7 @@ use crate::language::Failure;
 use crate::step::Rules;
 use crate::{
     Job, Library, LibraryError, MAX_SOURCE_BYTES, MemoryLibrary, Outcome, RunOptions, Script, ScriptError, Strikes,
-    allowance, script_hash,
+    allowance,
 };
 
 /// One request to the child takes slices until it has passed one of these.
@@ -82,7 +82,7 @@ impl Sandbox {
 
     /// Runs the script's top level but not `on_bar`. `file_name` serves only the error.
     pub fn compile(&mut self, file_name: &str, source: &str) -> Result<Result<Script, ScriptError>, SandboxError> {
-        Ok(self.load(file_name, source, None)?.map(|(defaults, _)| Script { hash: script_hash(source), defaults }))
+        Ok(self.load(file_name, source, None)?.map(|(script, _)| script))
     }
 
     /// How many bars a stream must have before the script runs with these parameters.
@@ -95,7 +95,7 @@ impl Sandbox {
         file_name: &str,
         source: &str,
         params: Option<Params>,
-    ) -> Result<Result<(Params, u32), ScriptError>, SandboxError> {
+    ) -> Result<Result<(Script, u32), ScriptError>, SandboxError> {
         let request = Request::Compile(source.to_owned(), params);
         let refuse = |(line, message)| ScriptError::new(file_name, source, line, message);
         if source.len() > MAX_SOURCE_BYTES {

@@ -8,9 +8,9 @@ use picket_trading::{BarNumber, Params, ScriptHash, StreamId};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::Job;
 use crate::guard::{LastWords, Voice};
 use crate::step::{Rules, Stepped};
+use crate::{Job, Script};
 
 /// The child's only argument.
 pub const CHILD_ARGUMENT: &str = "--sandbox-child";
@@ -29,8 +29,8 @@ pub enum Request {
 
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
-    /// The defaults and the bars needed, or a line and a message.
-    Compiled(Result<(Params, u32), (Option<u32>, String)>),
+    /// The script and the bars needed, or a line and a message.
+    Compiled(Result<(Script, u32), (Option<u32>, String)>),
     Stepped(Box<Stepped>),
     /// The parent answers with the source.
     NeedScript(ScriptHash),

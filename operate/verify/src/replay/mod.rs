@@ -26,7 +26,8 @@ const CHUNKS_AT_ONCE: u64 = 128;
 const EVALUATIONS_AT_ONCE: u64 = 500_000;
 const ALLOWANCE: Allowance = Allowance { load: Load::rows(100_000), ..Allowance::UNLIMITED };
 
-const OPTIONS: RunOptions = RunOptions { reports: true, trace: false, judge: false, allowance: Some(ALLOWANCE) };
+const OPTIONS: RunOptions =
+    RunOptions { reports: true, trace: false, judge: false, interpret: false, allowance: Some(ALLOWANCE) };
 
 /// Also returns the number of script calls.
 pub(crate) async fn run(

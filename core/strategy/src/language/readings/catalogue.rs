@@ -1,11 +1,10 @@
 //! Every reading that a script can call. Its function, and the warm-up that is foreseen for it, follow from its entry.
 
 use anyhow::ensure;
-use starlark::values::Value;
 
 use crate::budget::PERIOD;
 use crate::indicators::{Field, Kind, Setting};
-use crate::language::maths::{count, number};
+use crate::language::given::{Given, count, number};
 
 pub struct Reading {
     pub name: &'static str,
@@ -64,7 +63,7 @@ impl Reads {
 
 impl Parameter {
     #[inline]
-    pub fn parse(&self, value: Value<'_>) -> anyhow::Result<Setting> {
+    pub fn parse(&self, value: impl Given) -> anyhow::Result<Setting> {
         if self.measure == Measure::Period {
             return Ok(Setting::period(count(value, "a period", 1..=PERIOD.into())? as u16));
         }

@@ -38,16 +38,11 @@ pub fn functions(builder: &mut GlobalsBuilder) {
 }
 
 fn signature(reading: &Reading) -> ParametersSpec<FrozenValue> {
-    let argument = |name, is_required| {
+    let (arguments, by_place) = reading.arguments();
+    let mut by_name = arguments.into_iter().map(|(name, is_required)| {
         (name, if is_required { ParametersSpecParam::Required } else { ParametersSpecParam::Optional })
-    };
-    let parameters = reading.parameters.iter().map(|parameter| argument(parameter.name, parameter.usual.is_none()));
-    let series = reading.reads.series().iter().map(|name| argument(*name, matches!(reading.reads, Reads::Two)));
-    let mut by_place: Vec<_> = parameters.chain(series).collect();
-    let mut by_name = Vantage::KEYWORDS.into_iter().map(|name| argument(name, false));
-    if let Gives::Bar = reading.gives {
-        by_place.extend(by_name.next());
-    }
+    });
+    let by_place: Vec<_> = by_name.by_ref().take(by_place).collect();
     ParametersSpec::new_parts(reading.name, [], by_place, false, by_name, false)
 }
 
@@ -63,13 +58,7 @@ impl<'v> StarlarkValue<'v> for ReadingFunction {
         let mut given = [None; MAX_ARGUMENTS];
         self.signature.collect(arguments, &mut given[..length], heap)?;
 
-        let mut settings = self.usual;
-        for (place, parameter) in reading.parameters.iter().enumerate() {
-            if let Some(value) = given[place] {
-                settings[place] = parameter.parse(value)?;
-            }
-        }
-        let indicator = reading.indicator(settings);
+        let indicator = reading.indicator_of(self.usual, &given)?;
         let call = Call::of(eval)?;
         call.free_clock();
         let vantage =

@@ -5,10 +5,11 @@ mod function;
 mod source;
 mod vantage;
 
-pub use self::catalogue::Reading;
-use self::catalogue::{CATALOGUE, Gives, Measure};
+use self::catalogue::{CATALOGUE, Measure};
+pub use self::catalogue::{Gives, Reading, Reads};
 pub use self::function::functions;
-pub use self::vantage::{Lens, Vantage};
+pub use self::vantage::{Lens, Vantage, longer};
+use super::given::Given;
 use crate::budget::{AGO, PERIOD};
 use crate::indicators::{Indicator, Kind, Setting, Settings};
 
@@ -44,7 +45,27 @@ impl Reading {
         Indicator::new(if let Gives::Lines(kind, _) = self.gives { kind } else { Kind::Sma }, settings)
     }
 
-    fn usual_settings(&self) -> Settings {
+    /// `given` starts with its parameters, and `settings` are the usual ones.
+    #[inline(always)]
+    pub fn indicator_of(&self, mut settings: Settings, given: &[Option<impl Given>]) -> anyhow::Result<Indicator> {
+        for ((setting, parameter), value) in settings.iter_mut().zip(self.parameters).zip(given) {
+            if let Some(value) = value {
+                *setting = parameter.parse(*value)?;
+            }
+        }
+        Ok(self.indicator(settings))
+    }
+
+    /// Its parameters, its series and the keywords, each with whether it is required, and how many need no name.
+    pub fn arguments(&self) -> (Vec<(&'static str, bool)>, usize) {
+        let parameters = self.parameters.iter().map(|parameter| (parameter.name, parameter.usual.is_none()));
+        let series = self.reads.series().iter().map(|name| (*name, matches!(self.reads, Reads::Two)));
+        let own: Vec<_> = parameters.chain(series).collect();
+        let by_place = own.len() + usize::from(matches!(self.gives, Gives::Bar));
+        (own.into_iter().chain(Vantage::KEYWORDS.map(|name| (name, false))).collect(), by_place)
+    }
+
+    pub fn usual_settings(&self) -> Settings {
         std::array::from_fn(|place| self.parameters.get(place).and_then(|it| it.usual).unwrap_or(Setting::UNUSED))
     }
 

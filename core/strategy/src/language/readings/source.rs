@@ -10,7 +10,7 @@ use super::vantage::{Vantage, no_field};
 use crate::budget::AGO;
 use crate::indicators::{Field, Indicator};
 use crate::language::Call;
-use crate::language::maths::number;
+use crate::language::given::number;
 
 /// What a call of a script's function takes from the budget of bars, beside its own readings.
 const CALL_COST: u32 = 10;

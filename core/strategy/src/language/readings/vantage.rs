@@ -1,6 +1,6 @@
 //! Where a reading looks. Only this file knows the keywords that all readings share, and which bars they lead to.
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{anyhow, ensure};
 use jiff::tz::TimeZone;
 use picket_trading::{BarNumber, ColumnName, StreamBar, Time, Timeframe};
 use starlark::eval::Evaluator;
@@ -14,7 +14,7 @@ use crate::indicators::{Field, Indicator, Values};
 use crate::language::bar_view::{BarView, Calendar};
 use crate::language::call::Call;
 use crate::language::context::Shown;
-use crate::language::maths::count;
+use crate::language::given::{count, given};
 use crate::warmth::Shortage;
 
 /// A session costs a script one bar for so many of its own, as a recursion does.
@@ -25,7 +25,7 @@ pub struct Vantage {
     pub ago: u32,
     /// The symbol's place.
     pub symbol: Option<u32>,
-    timeframe: Option<Timeframe>,
+    pub timeframe: Option<Timeframe>,
 }
 
 /// What a function of `ago` gives to the readings inside it.
@@ -60,13 +60,14 @@ impl Vantage {
         call: &Call<'_>,
     ) -> anyhow::Result<Self> {
         let named = |symbol| call.place_named(symbol).map(|place| place as u32);
+        let longer = |given: Value<'_>| match given.unpack_str() {
+            Some(text) => longer(text, call.now.scene.timeframe),
+            None => Err(anyhow!("a timeframe must be a string such as \"1d\", not {given}")),
+        };
         Ok(Self {
             ago: ago.map_or(Ok(0), |ago| count(ago, "ago", 0..=AGO))?,
-            symbol: symbol.filter(|symbol| !symbol.is_none()).map(named).transpose()?,
-            timeframe: timeframe
-                .filter(|it| !it.is_none())
-                .map(|it| longer(it, call.now.scene.timeframe))
-                .transpose()?,
+            symbol: given(*symbol).map(named).transpose()?,
+            timeframe: given(*timeframe).map(longer).transpose()?,
         })
     }
 
@@ -85,8 +86,7 @@ impl Vantage {
     }
 }
 
-fn longer(given: Value<'_>, own: Timeframe) -> anyhow::Result<Timeframe> {
-    let Some(text) = given.unpack_str() else { bail!("a timeframe must be a string such as \"1d\", not {given}") };
+pub fn longer(text: &str, own: Timeframe) -> anyhow::Result<Timeframe> {
     let timeframe: Timeframe = text.parse()?;
     ensure!(timeframe >= own, "timeframe {timeframe} is shorter than the stream's bars, which are of {own}");
     ensure!(timeframe.is_made_of(own), "timeframe {timeframe} must divide a day, or be whole days or 1mo");
@@ -167,7 +167,7 @@ impl Call<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn read(&mut self, mut indicator: Indicator, vantage: Vantage) -> anyhow::Result<Values> {
+    pub(in crate::language) fn read(&mut self, mut indicator: Indicator, vantage: Vantage) -> anyhow::Result<Values> {
         if indicator.session_start().is_some() {
             indicator = indicator.since(self.enter_session(vantage)?);
         } else {
@@ -239,7 +239,7 @@ impl Call<'_> {
         Ok(Shown { now: calendar, bar })
     }
 
-    pub(super) fn bar_at(&mut self, vantage: Vantage) -> anyhow::Result<BarView> {
+    pub(in crate::language) fn bar_at(&mut self, vantage: Vantage) -> anyhow::Result<BarView> {
         let (place, number) = self.span(1, vantage)?;
         let history = &mut self.market.history;
         let (stored, row) = guard::unmetered(|| {

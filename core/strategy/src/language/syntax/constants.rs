@@ -15,7 +15,11 @@ pub fn operator_of(assignment: AssignOp) -> BinOp {
         AssignOp::Divide => BinOp::Divide,
         AssignOp::FloorDivide => BinOp::FloorDivide,
         AssignOp::Percent => BinOp::Percent,
-        _ => BinOp::BitOr,
+        AssignOp::BitAnd => BinOp::BitAnd,
+        AssignOp::BitOr => BinOp::BitOr,
+        AssignOp::BitXor => BinOp::BitXor,
+        AssignOp::LeftShift => BinOp::LeftShift,
+        AssignOp::RightShift => BinOp::RightShift,
     }
 }
 

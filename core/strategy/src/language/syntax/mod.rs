@@ -8,9 +8,11 @@ mod slice;
 mod sources;
 mod symbols;
 mod text;
-mod tree;
+pub mod tree;
 mod warm_up;
 
+pub use self::constants::operator_of;
 pub use self::rewrite::with_pasts;
+pub use self::text::EARLIER;
 pub use self::tree::{may_take_field, statements};
 pub use self::warm_up::needs;

@@ -1,5 +1,6 @@
-//! From source to a function that can be called.
+//! From source to a function that can be called, and to its compiled form.
 
+use std::rc::Rc;
 use std::sync::LazyLock;
 
 use jiff::tz::TimeZone;
@@ -12,9 +13,10 @@ use starlark::values::dict::DictRef;
 use starlark::values::float::StarlarkFloat;
 use starlark::values::{OwnedFrozenValue, UnpackValue, Value, ValueLike};
 
+use super::compiled::{self, Obstacle, Routine};
 use super::failure::{Failure, line_of};
 use super::source::parse;
-use super::{crossing, maths, orders, print, readings, source, syntax};
+use super::{crossing, given, maths, orders, print, readings, source, syntax};
 use crate::budget::{self, AGO, PERIOD};
 use crate::warmth::Needs;
 use crate::{MAX_PARAM_BYTES, MAX_PARAMS, MAX_SOURCE_BYTES, guard};
@@ -29,8 +31,12 @@ static GLOBALS: LazyLock<Globals> = LazyLock::new(|| {
         .build()
 });
 
-pub struct Compiled {
+pub struct Loaded {
     pub on_bar: OwnedFrozenValue,
+    /// Unless every call would be handed to the interpreter.
+    pub routine: Option<Rc<Routine>>,
+    /// The lines at which a call is.
+    pub obstacles: Vec<Obstacle>,
     /// Where `on_bar` is defined. It stands in for a failure that has no line of its own.
     pub line: u32,
     pub defaults: Params,
@@ -49,7 +55,7 @@ enum WarmUpRule {
     Foreseen(Box<AstModule>),
 }
 
-impl Compiled {
+impl Loaded {
     /// What a symbol must have before `on_bar` runs.
     pub fn needs(&self, names: &[String], params: &[Param]) -> Needs {
         match &self.warm_up {
@@ -81,7 +87,7 @@ fn setting<'v, T>(
 }
 
 fn warm_up(bars: Value<'_>) -> Result<u32, String> {
-    maths::count(bars, "WARMUP", 0..=AGO + 3 * u32::from(PERIOD)).map_err(|error| error.to_string())
+    given::count(bars, "WARMUP", 0..=AGO + 3 * u32::from(PERIOD)).map_err(|error| error.to_string())
 }
 
 fn zone(name: Value<'_>) -> Result<TimeZone, String> {
@@ -90,19 +96,19 @@ fn zone(name: Value<'_>) -> Result<TimeZone, String> {
 }
 
 /// Runs the script's top level, under the budgets of a call.
-pub fn compile(source: &str) -> Result<Compiled, Failure> {
+pub fn load(source: &str) -> Result<Loaded, Failure> {
     if source.len() > MAX_SOURCE_BYTES {
         return Err(Failure::too_long(source));
     }
     let (source, globals) = (source::tidy(source)?, &*GLOBALS);
-    let (compiled, usage) = guard::metered(|| {
+    let (loaded, usage) = guard::metered(|| {
         let ast = parse(&source)?;
         let line = entry_line(&ast)?;
         let looks_at_now = syntax::may_take_field(ast.statement(), &["bar", "now"]);
         let runnable = syntax::with_pasts(&source, &ast)?.map_or_else(|| Ok(ast.clone()), |source| parse(&source))?;
         Module::with_temp_heap(|module| {
             let mut eval = budgeted(&module);
-            eval.eval_module(runnable, globals).map_err(|error| Failure::of(&error, &eval))?;
+            eval.eval_module(runnable.clone(), globals).map_err(|error| Failure::of(&error, &eval))?;
             drop(eval);
             let defaults = setting(&module, &ast, "PARAMS", defaults)?.unwrap_or_default();
             let zone = setting(&module, &ast, "TIMEZONE", zone)?;
@@ -110,10 +116,21 @@ pub fn compile(source: &str) -> Result<Compiled, Failure> {
                 setting(&module, &ast, "WARMUP", warm_up)?.map_or(WarmUpRule::Foreseen(Box::new(ast)), WarmUpRule::Set);
             let module = module.freeze().map_err(|error| Failure::at(None, error.err_msg))?;
             let on_bar = module.get("on_bar").map_err(|error| Failure::at(Some(line), error))?;
-            Ok(Compiled { on_bar, line, defaults, zone, looks_at_now, warm_up, bytes: 0 })
+            let (routine, obstacles) = compiled::lower(&runnable, source.lines().count(), &module, &defaults);
+            Ok(Loaded {
+                on_bar,
+                routine: routine.map(Rc::new),
+                obstacles,
+                line,
+                defaults,
+                zone,
+                looks_at_now,
+                warm_up,
+                bytes: 0,
+            })
         })
     });
-    compiled.map(|compiled| Compiled { bytes: usage.bytes, ..compiled })
+    loaded.map(|loaded| Loaded { bytes: usage.bytes, ..loaded })
 }
 
 fn entry_line(ast: &AstModule) -> Result<u32, Failure> {

@@ -1,0 +1,119 @@
+//! Readings in the compiled path. What follows from the parameters is worked out once for a strategy.
+
+use picket_trading::Timeframe;
+
+use super::machine::Registers;
+use super::routine::{BarField, Look, Register};
+use super::scalar::{Scalar, Texts};
+use crate::budget::AGO;
+use crate::indicators::{Field, Indicator, Settings, Values};
+use crate::language::Call;
+use crate::language::bar_view::Calendar;
+use crate::language::given::{count, given};
+use crate::language::readings::{Reading, Vantage, longer};
+
+/// A call of an indicator in the script, apart from the bar that it ends at.
+pub struct Site {
+    pub reading: &'static Reading,
+    pub usual: Settings,
+    pub lines: usize,
+    pub arguments: Arguments,
+    /// They are all literals or parameters.
+    pub is_fixed: bool,
+}
+
+#[derive(PartialEq)]
+pub struct Arguments {
+    pub settings: [Option<Register>; 4],
+    pub field: Option<Register>,
+    pub timeframe: Option<Register>,
+}
+
+/// A site with its arguments' values.
+#[derive(Clone, Copy)]
+pub struct Binding {
+    indicator: Indicator,
+    fingerprint: u64,
+    cost: u32,
+    /// It reads the stream's own bars, and no calendar.
+    is_plain: bool,
+    timeframe: Option<Timeframe>,
+}
+
+fn timeframe(
+    register: Option<Register>,
+    registers: &Registers,
+    texts: &Texts,
+    call: &Call<'_>,
+) -> Option<Option<Timeframe>> {
+    let Some(name) = given(register.map(|register| registers[register])) else { return Some(None) };
+    longer(texts.of(name)?, call.now.scene.timeframe).ok().map(Some)
+}
+
+#[inline(always)]
+fn ago_and_shift(ago: Register, shift: Register, registers: &Registers) -> Option<(u32, u32)> {
+    Some((count(registers[ago], "", 0..=AGO).ok()?, registers.count(shift)))
+}
+
+/// Runs a reading as the interpreter does, `shift` moments back.
+fn shifted<T>(call: &mut Call<'_>, shift: u32, read: impl FnOnce(&mut Call<'_>) -> anyhow::Result<T>) -> Option<T> {
+    call.shift = Some(shift);
+    let value = read(call);
+    call.shift = None;
+    value.ok()
+}
+
+impl Site {
+    #[inline(never)]
+    pub fn bind(&self, registers: &Registers, texts: &Texts, call: &Call<'_>) -> Option<Binding> {
+        let Arguments { settings, field, timeframe: longer } = self.arguments;
+        let settings = settings.map(|register| register.map(|register| registers[register]));
+        let field = field.map_or(Some(self.reading.reads.usual()), |name| Field::named(texts.of(registers[name])?))?;
+        let indicator = self.reading.indicator_of(self.usual, &settings).ok()?.of(field);
+        let timeframe = timeframe(longer, registers, texts, call)?;
+        let is_plain = timeframe.is_none() && indicator.session_start().is_none();
+        Some(Binding { indicator, fingerprint: indicator.fingerprint(), cost: indicator.cost(), is_plain, timeframe })
+    }
+}
+
+impl Binding {
+    #[inline(always)]
+    pub fn read(&self, ago: Register, shift: Register, registers: &Registers, call: &mut Call<'_>) -> Option<Values> {
+        let (ago, shift) = ago_and_shift(ago, shift, registers)?;
+        let (track, bar) = (call.now.sole.as_ref()?.track, call.now.number.back((ago + shift).into()));
+        match bar
+            .filter(|_| self.is_plain)
+            .and_then(|bar| call.market.kept(track, self.indicator, self.fingerprint, bar))
+        {
+            Some(&values) => call.charge(self.cost).ok().map(|()| values),
+            None => self.work_out(ago, shift, call),
+        }
+    }
+
+    #[inline(never)]
+    fn work_out(&self, ago: u32, shift: u32, call: &mut Call<'_>) -> Option<Values> {
+        shifted(call, shift, |call| call.read(self.indicator, Vantage { ago, symbol: None, timeframe: self.timeframe }))
+    }
+}
+
+impl BarField {
+    #[inline]
+    pub fn now(self, call: &Call<'_>) -> Option<Scalar> {
+        let bar = &call.now.sole.as_ref()?.last.bar;
+        Some(match self {
+            Self::Measure(measure) => Scalar::Float(measure.of(bar)),
+            Self::Count(count) => Scalar::Int(Calendar::new(bar.time, call.now.number, call.zone.as_ref()).get(count)),
+        })
+    }
+
+    #[inline(never)]
+    pub fn at(self, look: Look, registers: &Registers, texts: &Texts, call: &mut Call<'_>) -> Option<Scalar> {
+        let (ago, shift) = ago_and_shift(look.ago, look.shift, registers)?;
+        let vantage = Vantage { ago, symbol: None, timeframe: timeframe(look.timeframe, registers, texts, call)? };
+        let bar = shifted(call, shift, |call| call.bar_at(vantage))?;
+        Some(match self {
+            Self::Measure(measure) => Scalar::Float(bar.get(measure)),
+            Self::Count(count) => Scalar::Int(bar.calendar.get(count)),
+        })
+    }
+}
