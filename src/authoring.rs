@@ -117,7 +117,8 @@ fn check(path: &Path) -> Result<TryOut> {
         );
         let data = &data.context("the sample has no bars")?;
         let backtest = Backtest { program: &program, source: &source, data, cash: TRIAL_CASH, terms: Terms::default() };
-        Ok(backtest.run(&[0], &|_| script.defaults.clone(), Detail { entries: false, logs: true }, &|_| ())?.remove(0))
+        let (sandbox, detail) = (Sandbox::new(program.clone()), Detail { logs: true, ..Detail::default() });
+        Ok(backtest.run(sandbox, &[0], &|_| script.defaults.clone(), detail, &|_| ())?.remove(0))
     };
 
     // The samples stand in for the symbols that the script turns out to name.

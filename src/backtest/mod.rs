@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use jiff::civil::{Date, DateTime};
 use jiff::tz::Offset;
-use picket_backtest::{Backtest, Detail, MarketData, SymbolBars};
+use picket_backtest::{Backtest, Detail, Entries, MarketData, Spool, SymbolBars};
 use picket_bar_files::Series;
 use picket_strategy::Sandbox;
 use picket_trading::Time;
@@ -106,7 +106,8 @@ pub fn run(args: Args, output: Output) -> Result<()> {
     let sweep = args.sweep.clone().sweep()?;
     let source = read_script(&args.script)?;
     let (program, script_name) = (std::env::current_exe()?, args.script.display().to_string());
-    let script = Sandbox::new(program.clone()).compile(&script_name, &source)??;
+    let mut sandbox = Sandbox::new(program.clone());
+    let script = sandbox.compile(&script_name, &source)??;
     for axis in sweep.axes() {
         axis.values.iter().try_for_each(|value| script.params(&[(axis.name.clone(), value.clone())]).map(drop))?;
     }
@@ -121,26 +122,31 @@ pub fn run(args: Args, output: Output) -> Result<()> {
     let backtest = Backtest { program: &program, source: &source, data: &data, cash, terms };
 
     let params = |index| script.params(&sweep.combination(index).overrides).expect("every value was checked");
-    let run = |indexes: Vec<usize>, detail| {
+    let run = |sandbox, indexes: Vec<usize>, detail| {
         let progress = progress_bar((indexes.len() * data.times().len()) as u64, "evaluations");
-        backtest.run(&indexes, &params, detail, &|count| progress.inc(count))
+        backtest.run(sandbox, &indexes, &params, detail, &|count| progress.inc(count))
     };
     let shown = args.top.map_or(if output.json { usize::MAX } else { TABLE_ROWS }, usize::from).min(sweep.size());
-    let detail = Detail {
-        entries: output.json || args.fills || args.report.is_some() || args.equity.is_some(),
-        logs: args.logs,
-    };
     let detailed = if output.json { shown } else { 1 };
+    let spool = (detailed > 1).then(Spool::new).transpose().map_err(picket_backtest::Error::from)?;
+    let with_entries = output.json || args.fills || args.report.is_some() || args.equity.is_some();
+    let entries =
+        spool.as_ref().map_or(if with_entries { Entries::InMemory } else { Entries::Dropped }, Entries::Spooled);
+    let detail = Detail { entries, logs: args.logs };
     // Running the best again costs less than keeping every fill of a large sweep.
-    let rerun = detailed < sweep.size() && detail != Detail::default();
-    let mut runs = run((0..sweep.size()).collect(), if rerun { Detail::default() } else { detail })?;
+    let rerun = detailed < sweep.size() && (with_entries || args.logs);
+    let mut runs = run(sandbox, (0..sweep.size()).collect(), if rerun { Detail::default() } else { detail })?;
     if rerun {
-        let best = run(runs[..detailed].iter().map(|run| run.index).collect(), detail)?;
+        let best = run(Sandbox::new(program.clone()), runs[..detailed].iter().map(|run| run.index).collect(), detail)?;
         runs.splice(..detailed, best);
     }
+    if let Some(spool) = &spool {
+        runs[0].entries = spool.entries(&runs[0].spooled)?;
+    }
 
+    let (script_name, spool) = (&script_name, spool.as_ref());
     let results =
-        Results { backtest: &backtest, script_name: &script_name, sweep: &sweep, params: &params, runs: &runs, shown };
+        Results { backtest: &backtest, script_name, sweep: &sweep, params: &params, runs: &runs, shown, spool };
     if let Some(path) = &args.report {
         std::fs::write(path, results.report(&args.script, args.bars.first_path()))
             .with_context(|| cannot_write(path))?;

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use comfy_table::{CellAlignment, Table, presets};
 use picket_api::EntryKind;
-use picket_backtest::{Backtest, Run};
+use picket_backtest::{Backtest, Run, Spool};
 use picket_figures::Statistics;
 use picket_figures::display::{amount, moment, number, percent};
 use picket_report::{BacktestReport, Grid};
@@ -16,6 +16,7 @@ use picket_strategy::sweep::Sweep;
 use picket_trading::{
     Adjustment, Entry, Fill, Money, Params, Price, Quantity, Side, Split, SymbolId, Time, params_json,
 };
+use serde::ser::{Error, SerializeSeq};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -29,6 +30,8 @@ pub struct Results<'a> {
     /// Best first.
     pub runs: &'a [Run],
     pub shown: usize,
+    /// It has the entries of all that are shown. The best has its own in any case.
+    pub spool: Option<&'a Spool>,
 }
 
 #[derive(Serialize)]
@@ -73,8 +76,11 @@ struct ShownRun<'a> {
 /// The shown runs, made one at a time: the text of a large sweep's fills would not fit in memory.
 impl Serialize for Results<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.runs[..self.shown].iter().map(|run| {
-            ShownRun {
+        let mut runs = serializer.serialize_seq(Some(self.shown))?;
+        for run in &self.runs[..self.shown] {
+            let spooled = self.spool.map(|spool| spool.entries(&run.spooled)).transpose().map_err(S::Error::custom)?;
+            let entries = spooled.as_ref().unwrap_or(&run.entries);
+            runs.serialize_element(&ShownRun {
                 params: params_json(&(self.params)(run.index)),
                 statistics: &run.statistics,
                 rejections: run.rejections,
@@ -91,17 +97,18 @@ impl Serialize for Results<'_> {
                     .map(|(symbol, time)| json!({"symbol": self.backtest.data.name(*symbol), "time": time}))
                     .collect(),
                 margin_calls: &run.margin_calls,
-                fills: self.fills(run).collect(),
-                adjustments: run.entries.iter().filter_map(|entry| self.adjustment(entry)).collect(),
+                fills: self.fills(entries).collect(),
+                adjustments: entries.iter().filter_map(|entry| self.adjustment(entry)).collect(),
                 logs: run.logs.iter().map(|line| json!({"time": line.time, "text": line.text})).collect(),
-            }
-        }))
+            })?;
+        }
+        runs.end()
     }
 }
 
 impl Results<'_> {
-    fn fills<'a>(&'a self, run: &'a Run) -> impl Iterator<Item = ShownFill<'a>> {
-        run.fills().map(|&Fill { time, symbol, quantity, price, charges, .. }| {
+    fn fills<'a>(&'a self, entries: &'a [Entry]) -> impl Iterator<Item = ShownFill<'a>> {
+        entries.iter().filter_map(Entry::fill).map(|&Fill { time, symbol, quantity, price, charges, .. }| {
             let symbol = self.backtest.data.name(symbol);
             ShownFill { time, symbol, side: Side::of(quantity), quantity: quantity.abs(), price, charges }
         })
@@ -164,7 +171,7 @@ impl Results<'_> {
             parts.push(table(["time", "log"], best.logs.iter().map(|line| [moment(line.time), line.text.clone()])));
         }
         if with_fills {
-            let rows = self.fills(best).map(|ShownFill { time, symbol, side, quantity, price, charges }| {
+            let rows = self.fills(&best.entries).map(|ShownFill { time, symbol, side, quantity, price, charges }| {
                 [
                     moment(time),
                     symbol.into(),

@@ -41,17 +41,44 @@ struct Trip {
     pnl: f64,
 }
 
+/// What is kept of equity at the closes.
+#[derive(Default)]
+struct Curve {
+    equity: Money,
+    peak: Money,
+    /// The least since the peak.
+    trough: Money,
+    max_drawdown: Money,
+    max_drawdown_ratio: f64,
+    returns: f64,
+    squared_returns: f64,
+}
+
+impl Curve {
+    #[inline(always)]
+    fn close(&mut self, equity: Money) {
+        if self.equity > Money::ZERO {
+            let change = ratio(equity - self.equity, self.equity);
+            self.returns += change;
+            self.squared_returns += change * change;
+        }
+        self.equity = equity;
+        if equity > self.peak {
+            (self.peak, self.trough) = (equity, equity);
+        } else if equity < self.trough {
+            self.trough = equity;
+            self.max_drawdown = self.max_drawdown.max(self.peak - equity);
+            self.max_drawdown_ratio = self.max_drawdown_ratio.max(ratio(self.peak - equity, self.peak));
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Scorecard {
     opening: Money,
     cash: Money,
     trips: BTreeMap<SymbolId, Trip>,
-    equity: Money,
-    peak: Money,
-    max_drawdown: Money,
-    max_drawdown_ratio: f64,
-    returns: f64,
-    squared_returns: f64,
+    curve: Curve,
     exposed_bars: u64,
     trades: u64,
     charges: Money,
@@ -63,7 +90,8 @@ pub struct Scorecard {
 
 impl Scorecard {
     pub fn new(cash: Money) -> Self {
-        Self { opening: cash, cash, equity: cash, peak: cash, ..Self::default() }
+        let curve = Curve { equity: cash, peak: cash, trough: cash, ..Curve::default() };
+        Self { opening: cash, cash, curve, ..Self::default() }
     }
 
     /// Takes the next moments, by their times, and the entries that they brought. `close` gives a
@@ -115,35 +143,33 @@ impl Scorecard {
     }
 
     fn hold(&mut self, moments: std::ops::Range<usize>, close: &impl Fn(SymbolId, usize) -> Price) {
-        // With no position, only the first close can differ from the one before.
-        let moving = if self.trips.is_empty() { 1 } else { moments.len() };
-        self.exposed_bars += if self.trips.is_empty() { 0 } else { moments.len() as u64 };
-        for moment in moments.take(moving) {
-            let values = self.trips.iter().map(|(symbol, trip)| trip.position.quantity * close(*symbol, moment));
-            let equity = values.fold(self.cash, Money::saturating_add);
-            if self.equity > Money::ZERO {
-                let change = ratio(equity - self.equity, self.equity);
-                self.returns += change;
-                self.squared_returns += change * change;
-            }
-            self.equity = equity;
-            self.peak = self.peak.max(equity);
-            self.max_drawdown = self.max_drawdown.max(self.peak - equity);
-            self.max_drawdown_ratio = self.max_drawdown_ratio.max(ratio(self.peak - equity, self.peak));
+        let closes = moments.len() as u64;
+        match (self.trips.first_key_value(), self.trips.len()) {
+            // With no position, only the first close can differ from the one before.
+            (None, _) => return moments.take(1).for_each(|_| self.curve.close(self.cash)),
+            (Some((&symbol, trip)), 1) => moments.for_each(|moment| {
+                self.curve.close(self.cash.saturating_add(trip.position.quantity * close(symbol, moment)))
+            }),
+            _ => moments.for_each(|moment| {
+                let values = self.trips.iter().map(|(symbol, trip)| trip.position.quantity * close(*symbol, moment));
+                self.curve.close(values.fold(self.cash, Money::saturating_add));
+            }),
         }
+        self.exposed_bars += closes;
     }
 
     /// `bars` is how many moments were given to `advance`, and at least one.
     pub fn finish(&self, bars: usize, bars_per_year: f64) -> Statistics {
         let count = bars as f64;
-        let mean = self.returns / count;
-        let deviation = ((self.squared_returns - mean * self.returns) / (count - 1.0)).sqrt();
+        let Curve { equity, max_drawdown, max_drawdown_ratio, returns, squared_returns, .. } = self.curve;
+        let mean = returns / count;
+        let deviation = ((squared_returns - mean * returns) / (count - 1.0)).sqrt();
         Statistics {
-            equity: self.equity,
-            net_pnl: self.equity - self.opening,
-            net_return: ratio(self.equity - self.opening, self.opening),
-            max_drawdown: self.max_drawdown,
-            max_drawdown_ratio: self.max_drawdown_ratio,
+            equity,
+            net_pnl: equity - self.opening,
+            net_return: ratio(equity - self.opening, self.opening),
+            max_drawdown,
+            max_drawdown_ratio,
             sharpe: Some(mean / deviation * bars_per_year.sqrt()).filter(|sharpe| sharpe.is_finite()),
             trades: self.trades,
             round_trips: self.round_trips,
@@ -156,6 +182,7 @@ impl Scorecard {
     }
 }
 
+#[inline]
 pub(crate) fn ratio(part: Money, whole: Money) -> f64 {
     part.units() as f64 / whole.units() as f64
 }

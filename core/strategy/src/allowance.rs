@@ -75,7 +75,7 @@ pub struct Meter {
     /// By place in the chunk.
     costs: Vec<Cost>,
     /// The guard's clock, as last seen. Reading the wall's after every call would cost too much.
-    tick: Duration,
+    tick: u64,
 }
 
 #[expect(clippy::disallowed_methods, reason = "it decides where a run stops, and nothing of what the run does")]
@@ -104,7 +104,7 @@ impl Meter {
 
     /// What came before was no strategy's doing.
     pub fn begin_moments(&mut self) {
-        self.tick = guard::sampled_cpu();
+        self.tick = guard::ticks();
     }
 
     #[inline]
@@ -125,10 +125,10 @@ impl Meter {
     pub fn end_turn(&mut self, place: usize, load: Load) {
         self.job.turns += 1;
         self.charge(load);
-        let tick = guard::sampled_cpu();
+        let tick = guard::ticks();
         if tick != self.tick {
             let passed = tick - std::mem::replace(&mut self.tick, tick);
-            self.cost(place).cpu += passed;
+            self.cost(place).cpu += guard::TICK * passed as u32;
             self.look_at_clock();
         }
     }

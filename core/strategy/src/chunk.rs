@@ -18,6 +18,9 @@ pub struct Chunk {
     pub programs: Vec<Arc<Program>>,
     pub sweep: SweepId,
     pub timeframe: Timeframe,
+    /// Since it was last encoded.
+    #[serde(skip)]
+    pub is_edited: bool,
 }
 
 /// What strategies that run the same script have in common.
@@ -107,7 +110,7 @@ impl Strategy {
 impl Chunk {
     pub fn start(start: &Start) -> Self {
         let Start { sweep, timeframe, .. } = *start;
-        let mut chunk = Self { strategies: Vec::new(), programs: Vec::new(), sweep, timeframe };
+        let mut chunk = Self { strategies: Vec::new(), programs: Vec::new(), sweep, timeframe, is_edited: true };
         for member in &start.members {
             let program = chunk.program(start.script, &member.params);
             chunk.strategies.push(Arc::new(Strategy {
@@ -127,9 +130,16 @@ impl Chunk {
         chunk
     }
 
+    /// The one way to change a strategy.
+    #[inline]
+    pub fn edit(&mut self, index: usize) -> &mut Strategy {
+        self.is_edited = true;
+        Arc::make_mut(&mut self.strategies[index])
+    }
+
     pub fn reprogram(&mut self, index: usize, script: ScriptHash, params: &Params) {
         let program = self.program(script, params);
-        let strategy = Arc::make_mut(&mut self.strategies[index]);
+        let strategy = self.edit(index);
         strategy.program = program;
         strategy.params = params.values().cloned().collect();
         (strategy.warm_up, strategy.waits_for) = (None, None);

@@ -19,6 +19,7 @@ use crate::budget::{ALLOCATED_BYTES, CPU_MILLIS};
 
 /// Of CPU time, so a process that is frozen or starved is not blamed for it.
 const TICK_MILLIS: u32 = 10;
+pub const TICK: Duration = Duration::from_millis(TICK_MILLIS as u64);
 const TICKS_PER_HEARTBEAT: u32 = 10;
 /// A rerun gets this many times the limits, so that it passes wherever the first run did.
 const RERUN_ALLOWANCE: u32 = 4;
@@ -84,6 +85,7 @@ pub struct Usage {
 }
 
 /// Names the call that comes next.
+#[inline]
 pub fn accuse(Culprit { chunk, account, bar, sweep }: Culprit) {
     for (slot, value) in CULPRIT.iter().zip([chunk.0, account.0, bar.0, sweep.0]) {
         slot.store(value, Relaxed);
@@ -92,8 +94,8 @@ pub fn accuse(Culprit { chunk, account, bar, sweep }: Culprit) {
 
 /// The process's CPU time, in whole ticks.
 #[inline]
-pub fn sampled_cpu() -> Duration {
-    Duration::from_millis(ALL_TICKS.load(Relaxed) * u64::from(TICK_MILLIS))
+pub fn ticks() -> u64 {
+    ALL_TICKS.load(Relaxed)
 }
 
 pub fn reach_line(line: u32) {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use picket_trading::{AccountId, BarNumber, ChunkId, Command, Intent, Report, StreamId, Time, Waypoint};
+use picket_trading::{AccountId, BarNumber, ChunkId, Command, Intent, OrderState, Report, StreamId, Time, Waypoint};
 use serde::{Deserialize, Serialize};
 
 use crate::{Allowance, ChunkState, Usage};
@@ -69,10 +69,34 @@ pub struct Job {
     pub halted: Vec<(AccountId, BarNumber)>,
 }
 
+/// Which of [`Outcome::intents`] and [`Outcome::reports`] are wanted.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reporting {
+    /// The gateway makes its own reports from them.
+    #[default]
+    Intents,
+    Both,
+    /// No intents, and only the reports of entries, of rejections and of orders that the script did not place.
+    Results,
+}
+
+impl Reporting {
+    pub(crate) fn takes(self, report: &Report) -> bool {
+        match (self, report) {
+            (Self::Intents, _) => false,
+            (Self::Results, Report::Order(order)) => {
+                order.state.fill().is_some()
+                    || order.purpose.is_some()
+                    || matches!(order.state, OrderState::Rejected(_))
+            }
+            _ => true,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RunOptions {
-    /// Fill in [`Outcome::reports`].
-    pub reports: bool,
+    pub reporting: Reporting,
     /// Fill in [`Outcome::trace`].
     pub trace: bool,
     /// Issue verdicts and count strikes. Shadows and replays only obey.

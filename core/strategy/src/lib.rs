@@ -7,6 +7,7 @@ mod guard;
 mod history;
 mod indicators;
 mod job;
+mod kept_chunks;
 mod language;
 mod library;
 mod market;
@@ -21,7 +22,7 @@ mod warmth;
 
 pub use self::allowance::{Allowance, Cost, Usage};
 pub use self::guard::CountingAllocator;
-pub use self::job::{Input, Job, LogLine, Outcome, Quarantine, RunOptions, StateChange, Verdict};
+pub use self::job::{Input, Job, LogLine, Outcome, Quarantine, Reporting, RunOptions, StateChange, Verdict};
 pub use self::language::{Obstacle, unknown_symbol};
 pub use self::library::{Library, LibraryError, MemoryLibrary, Ranges};
 pub use self::sandbox::{Sandbox, SandboxError, serve_if_sandbox};

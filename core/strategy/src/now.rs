@@ -30,6 +30,14 @@ pub struct Sole {
     pub is_plain: bool,
 }
 
+impl Sole {
+    fn at(history: &mut History, own: StreamId, number: BarNumber, is_plain: bool) -> Self {
+        let last = history.bar(own, number);
+        let track = Track::of(own, &last);
+        Self { track, number, last, row: last.has_columns.then(|| history.row(track, number)), is_plain }
+    }
+}
+
 impl Now {
     /// The moment must have been prepared.
     pub fn at(history: &mut History, stream: StreamId, timeframe: Timeframe, number: BarNumber) -> Self {
@@ -39,11 +47,8 @@ impl Now {
             true => Arc::new(Moment::of_bar(number, history.bar(stream, number).bar.time)),
             false => history.moment(stream, number),
         };
-        let sole = moment.seats[0].last().filter(|_| moment.seats.len() == 1).map(|number| {
-            let last = history.bar(own, number);
-            let track = Track::of(own, &last);
-            Sole { track, number, last, row: last.has_columns.then(|| history.row(track, number)), is_plain }
-        });
+        let last = moment.seats[0].last().filter(|_| moment.seats.len() == 1);
+        let sole = last.map(|number| Sole::at(history, own, number, is_plain));
         let mut scene = Scene::new(universe, moment, timeframe);
         if sole.is_some() {
             scene.cover(&[symbol], |stream, number| history.bar(stream, number).bar);
@@ -51,6 +56,16 @@ impl Now {
         Self { stream, number, scene: Arc::new(scene), sole }
     }
 
+    /// Moves to a plain stream's next bar, which must have been prepared, and allocates nothing. It says whether it could.
+    pub fn advance(&mut self, history: &mut History) -> bool {
+        let Some(sole) = self.sole.as_mut().filter(|sole| sole.is_plain) else { return false };
+        self.number = self.number + 1;
+        *sole = Sole::at(history, self.stream, self.number, true);
+        Arc::make_mut(&mut self.scene).move_to(self.number, sole.last.bar);
+        true
+    }
+
+    #[inline]
     pub fn seats(&self) -> &[Seat] {
         &self.scene.moment.seats
     }

@@ -11,12 +11,14 @@ use sha2::{Digest, Sha256};
 use crate::allowance::Meter;
 use crate::chunk::{Chunk, Mode};
 use crate::guard::{self, Culprit};
-use crate::language::{Call, Effects, Ending, Machine, Scripts, preview};
+use crate::kept_chunks::KeptChunks;
+use crate::language::{Call, Effects, Ending, Interpreter, Machine, Scripts, preview};
 use crate::market::Market;
 use crate::now::Now;
 use crate::warmth::Warmth;
 use crate::{
-    Allowance, ChunkState, Input, Job, LogLine, Outcome, Quarantine, RunOptions, StateChange, Strikes, Verdict,
+    Allowance, ChunkState, Input, Job, LogLine, Outcome, Quarantine, Reporting, RunOptions, StateChange, Strikes,
+    Verdict,
 };
 
 const CONDEMNED: &str = "too many strategies of its sweep ran out of steps, time or memory";
@@ -45,14 +47,15 @@ pub struct Stepped {
     pub strikes: Vec<(SweepId, u32)>,
 }
 
-/// `scripts` and `market` are caches: what they hold changes no result.
-pub fn step(
-    job: &Job,
-    rules: &mut Rules,
-    meter: &mut Meter,
-    scripts: &mut Scripts,
-    market: &mut Market,
-) -> postcard::Result<Stepped> {
+/// What these hold changes no result.
+pub struct Caches {
+    pub scripts: Scripts,
+    pub market: Market,
+    pub chunks: KeptChunks,
+}
+
+pub fn step(job: &Job, rules: &mut Rules, meter: &mut Meter, caches: &mut Caches) -> postcard::Result<Stepped> {
+    let Caches { scripts, market, chunks } = caches;
     if meter.is_spent() {
         return Ok(Stepped {
             outcome: Outcome { rest: job.inputs.clone(), ..Outcome::default() },
@@ -60,7 +63,7 @@ pub fn step(
         });
     }
     meter.begin_job();
-    let mut chunk = job.state.as_ref().map(ChunkState::decode).transpose()?;
+    let mut chunk = job.state.as_ref().map(|state| chunks.open(job.chunk, state)).transpose()?;
     let (done, reports, machines) = Default::default();
     let mut step = Step { job, rules, meter, scripts, market, machines, done, reports };
     let (mut inputs, mut rest) = (job.inputs.iter(), Vec::new());
@@ -82,8 +85,13 @@ pub fn step(
     let (mut done, meter) = (step.done, step.meter);
     done.outcome.rest = rest.into_iter().chain(inputs.cloned()).collect();
     meter.name_costs(chunk.iter().flat_map(|chunk| &chunk.strategies).map(|strategy| strategy.id));
-    chunk.iter_mut().for_each(Chunk::drop_leavers);
-    done.outcome.state = chunk.as_ref().map(ChunkState::encode).filter(|state| Some(state) != job.state.as_ref());
+    if let Some(mut chunk) = chunk {
+        chunk.drop_leavers();
+        let is_edited = std::mem::take(&mut chunk.is_edited);
+        let state = job.state.clone().filter(|_| !is_edited).unwrap_or_else(|| ChunkState::encode(&chunk));
+        done.outcome.state = (is_edited && Some(&state) != job.state.as_ref()).then(|| state.clone());
+        chunks.keep(job.chunk, state, chunk);
+    }
     meter.charge(Load::bytes(done.outcome.state.as_ref().map_or(0, |state| state.as_bytes().len())));
     let usage = meter.end_job();
     if rules.options.allowance.is_some() {
@@ -116,34 +124,46 @@ impl Step<'_> {
             let machine = |program| self.scripts.machine(program, chunk.timeframe, chunk.strategies.len());
             self.machines = chunk.programs.iter().map(Arc::as_ref).map(machine).collect();
         }
-        let mut ready_until = bars.start;
-        for bar in BarNumber::each(&bars) {
-            if self.meter.is_spent() {
-                return Waypoint::before(bar);
-            } else if bar == ready_until {
-                ready_until = self.market.history.prepare(self.job.stream, bar..bars.end);
-                self.meter.begin_moments();
-            }
-            let mut now = Now::at(&mut self.market.history, self.job.stream, chunk.timeframe, bar);
-            for index in first..end {
-                if index > first && self.meter.is_spent() {
-                    return Waypoint { bar, account: chunk.strategies[index].id };
+        let (mut bar, mut ready_until, mut latest) = (bars.start, bars.start, None::<Now>);
+        let mut stretch = |interpreter: &mut Interpreter<'_, '_>| {
+            while !interpreter.is_stale() {
+                if bar >= bars.end || self.meter.is_spent() {
+                    return Some(Waypoint::before(bar.min(bars.end)));
+                } else if bar == ready_until {
+                    ready_until = self.market.history.prepare(self.job.stream, bar..bars.end);
+                    self.meter.begin_moments();
                 }
-                self.turn(chunk, index, &mut now);
+                let history = &mut self.market.history;
+                if !latest.as_mut().is_some_and(|now| now.advance(history)) {
+                    latest = Some(Now::at(history, self.job.stream, chunk.timeframe, bar));
+                }
+                let now = latest.as_mut().expect("it was just set");
+                for index in first..end {
+                    if index > first && self.meter.is_spent() {
+                        return Some(Waypoint { bar, account: chunk.strategies[index].id });
+                    }
+                    self.turn(chunk, index, now, interpreter);
+                }
+                self.meter.charge(Load::quotes(now.scene.moment.seats.len()));
+                bar = bar + 1;
             }
-            self.meter.charge(Load::quotes(now.scene.moment.seats.len()));
+            None
+        };
+        loop {
+            if let Some(reached) = Interpreter::with(&mut stretch) {
+                return reached;
+            }
         }
-        Waypoint::before(bars.end)
     }
 
-    #[inline]
-    fn turn(&mut self, chunk: &mut Chunk, index: usize, now: &mut Now) {
+    #[inline(always)]
+    fn turn(&mut self, chunk: &mut Chunk, index: usize, now: &mut Now, interpreter: &mut Interpreter<'_, '_>) {
         if chunk.strategies[index].mode == Mode::Gone {
             return;
         }
         now.cover_account(&chunk.strategies[index].account, &mut self.market.history);
         if !chunk.strategies[index].account.ignores(&now.scene) {
-            let strategy = Arc::make_mut(&mut chunk.strategies[index]);
+            let strategy = chunk.edit(index);
             let was_open = !strategy.account.is_closed_out();
             strategy.account.pass(&now.scene, &mut self.reports);
             if was_open && strategy.account.is_closed_out() {
@@ -152,7 +172,7 @@ impl Step<'_> {
             self.publish(chunk, index);
         }
         if chunk.strategies[index].is_called() {
-            self.evaluate(chunk, index, now);
+            self.evaluate(chunk, index, now, interpreter);
         } else if chunk.strategies[index].mode == Mode::Archived {
             self.leave(chunk, index, now.number + 1, false);
         }
@@ -160,10 +180,13 @@ impl Step<'_> {
         self.meter.end_turn(index, Load::quotes(1 + account.positions().len() + account.open_orders().len()));
     }
 
-    fn evaluate(&mut self, chunk: &mut Chunk, index: usize, now: &mut Now) {
+    #[inline(always)]
+    fn evaluate(&mut self, chunk: &mut Chunk, index: usize, now: &mut Now, interpreter: &mut Interpreter<'_, '_>) {
         let strategy = &chunk.strategies[index];
         let culprit = Culprit { chunk: self.job.chunk, account: strategy.id, bar: now.number, sweep: chunk.sweep };
-        if let Some(reason) = self.verdict(culprit) {
+        let may_be_barred =
+            !(self.job.verdicts.is_empty() && self.job.halted.is_empty() && self.rules.strikes.0.is_empty());
+        if may_be_barred && let Some(reason) = self.verdict(culprit) {
             return self.quarantine(chunk, index, now, reason, None);
         }
 
@@ -181,40 +204,45 @@ impl Step<'_> {
             Ending::Returned
         } else {
             self.meter.count_interpreted();
-            self.scripts.interpret(&mut call)
+            self.scripts.interpret(&mut call, interpreter)
         };
-        let effects = call.effects;
+        if !matches!(ending, Ending::Returned) || !call.effects.is_empty() || strategy.has_news() {
+            let effects = call.effects;
+            self.conclude(chunk, index, now, ending, effects);
+        }
+    }
 
+    #[inline(never)]
+    fn conclude(&mut self, chunk: &mut Chunk, index: usize, now: &Now, ending: Ending, effects: Effects) {
         match ending {
-            Ending::Returned if effects.is_empty() && !chunk.strategies[index].has_news() => {}
             Ending::Returned => self.keep(chunk, index, now, effects),
-            Ending::WarmingUp(shortage) => {
-                Arc::make_mut(&mut chunk.strategies[index]).waits_for = Some(Box::new(shortage))
-            }
+            Ending::WarmingUp(shortage) => chunk.edit(index).waits_for = Some(Box::new(shortage)),
             Ending::Failed(failure) => {
                 let weight = failure.weight.min(Strikes::FATAL);
                 if self.rules.options.judge && weight > 0 {
-                    self.rules.strikes.add(culprit.sweep, weight);
-                    self.done.strikes.push((culprit.sweep, weight));
+                    self.rules.strikes.add(chunk.sweep, weight);
+                    self.done.strikes.push((chunk.sweep, weight));
                 }
                 let skipped = effects.logs.len().saturating_sub(LAST_WORDS);
-                self.log(culprit.account, now, effects.logs.into_iter().skip(skipped));
+                self.log(chunk.strategies[index].id, now, effects.logs.into_iter().skip(skipped));
                 self.quarantine(chunk, index, now, failure.reason, failure.line);
             }
         }
     }
 
     /// Whether any symbol is warm for a strategy that has been waiting.
+    #[inline(never)]
     fn warm(&mut self, chunk: &mut Chunk, index: usize, now: &Now) -> bool {
-        let strategy = Arc::make_mut(&mut chunk.strategies[index]);
-        let program = &chunk.programs[strategy.program];
+        let (program, timeframe) = (chunk.programs[chunk.strategies[index].program].clone(), chunk.timeframe);
+        let (program, strategy) = (&*program, chunk.edit(index));
         let needs = strategy.warm_up.get_or_insert_with(|| self.scripts.needs(program, &strategy.params));
-        let zone = self.scripts.zone(program, chunk.timeframe);
+        let zone = self.scripts.zone(program, timeframe);
         strategy.waits_for = Warmth { now, history: &mut self.market.history, zone }.shortage(needs).map(Box::new);
         strategy.waits_for.is_none()
     }
 
     /// The reason for which this call must not be made, if there is one.
+    #[inline(never)]
     fn verdict(&mut self, Culprit { account, bar, sweep, .. }: Culprit) -> Option<String> {
         let ahead = self.job.verdicts.iter().filter(|verdict| verdict.account == account && verdict.bar >= bar);
         if let Some(verdict) = ahead.min_by_key(|verdict| verdict.bar) {
@@ -232,7 +260,7 @@ impl Step<'_> {
     }
 
     fn keep(&mut self, chunk: &mut Chunk, index: usize, now: &Now, effects: Effects) {
-        let strategy = Arc::make_mut(&mut chunk.strategies[index]);
+        let strategy = chunk.edit(index);
         let account = strategy.id;
         strategy.fills.clear();
         strategy.refusals.clear();
@@ -255,7 +283,9 @@ impl Step<'_> {
 
     fn send(&mut self, intent: Intent) {
         self.meter.charge(Load::intent(&intent.action));
-        self.done.outcome.intents.push(intent);
+        if self.rules.options.reporting != Reporting::Results {
+            self.done.outcome.intents.push(intent);
+        }
     }
 
     fn log(&mut self, account: AccountId, now: &Now, lines: impl ExactSizeIterator<Item = String>) {
@@ -268,8 +298,9 @@ impl Step<'_> {
         }));
     }
 
+    #[cold]
     fn quarantine(&mut self, chunk: &mut Chunk, index: usize, now: &Now, reason: String, line: Option<u32>) {
-        let strategy = Arc::make_mut(&mut chunk.strategies[index]);
+        let strategy = chunk.edit(index);
         strategy.quarantined = true;
         let quarantine =
             Quarantine { account: strategy.id, bar: now.number, time: now.scene.moment.time, reason, line };
@@ -280,7 +311,7 @@ impl Step<'_> {
     fn command(&mut self, chunk: &mut Chunk, from_bar: BarNumber, command: &Command) {
         self.machines.clear();
         for index in 0..chunk.strategies.len() {
-            let strategy = Arc::make_mut(&mut chunk.strategies[index]);
+            let strategy = chunk.edit(index);
             let id = strategy.id;
             match command {
                 _ if strategy.mode == Mode::Gone => {}
@@ -313,7 +344,7 @@ impl Step<'_> {
 
     fn leave(&mut self, chunk: &mut Chunk, index: usize, from_bar: BarNumber, at_once: bool) {
         if at_once || chunk.strategies[index].account.open_orders().is_empty() {
-            let strategy = Arc::make_mut(&mut chunk.strategies[index]);
+            let strategy = chunk.edit(index);
             strategy.mode = Mode::Gone;
             // The gateway obeys whatever its book says, and this may come before the stream's first bar.
             let believed = Belief { positions: 0, cash: strategy.account.cash() };
@@ -339,21 +370,22 @@ impl Step<'_> {
     fn act(&mut self, chunk: &mut Chunk, index: usize, from_bar: BarNumber, action: Action) {
         // Before a stream's first bar an account has nothing to act on.
         let Some(number) = from_bar.back(1) else { return };
-        let (history, strategy) = (&mut self.market.history, Arc::make_mut(&mut chunk.strategies[index]));
+        let (history, timeframe, strategy) = (&mut self.market.history, chunk.timeframe, chunk.edit(index));
         history.prepare(self.job.stream, number..from_bar);
-        let mut now = Now::at(history, self.job.stream, chunk.timeframe, number);
+        let mut now = Now::at(history, self.job.stream, timeframe, number);
         now.cover_account(&strategy.account, history);
         let intent = now.act(strategy.id, &mut strategy.account, action, &mut self.reports);
         self.send(intent);
         self.publish(chunk, index);
     }
 
+    #[inline(never)]
     fn publish(&mut self, chunk: &mut Chunk, index: usize) {
         self.meter.count_orders(index, self.reports.len());
         for report in self.reports.drain(..) {
-            let strategy = Arc::make_mut(&mut chunk.strategies[index]);
+            let strategy = chunk.edit(index);
             strategy.note(&report);
-            if self.rules.options.reports {
+            if self.rules.options.reporting.takes(&report) {
                 self.done.outcome.reports.push((strategy.id, report));
             }
         }

@@ -197,10 +197,12 @@ impl Account {
     }
 
     /// No price can change this account: it has no orders, has borrowed nothing, and its equity cannot reach zero.
+    #[inline]
     pub fn is_at_rest(&self) -> bool {
         self.orders.is_empty() && (self.closed_out || self.owes_nothing())
     }
 
+    #[inline]
     pub(crate) fn owes_nothing(&self) -> bool {
         self.cash > Money::ZERO
             && self.loan.is_none()

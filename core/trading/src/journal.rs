@@ -37,7 +37,7 @@ impl AdjustmentKind {
 }
 
 /// What the ledger books. An account's entries of both kinds share one numbering.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Entry {
     Fill(Fill),
     Adjustment(Adjustment),

@@ -24,11 +24,12 @@ impl Account {
             _ if !self.orders.is_empty() => false,
             [] => self.is_at_rest(),
             _ if scene.is_eventful() => false,
+            _ if self.is_at_rest() => true,
             // With no margin and no interest, a close can only find the equity gone.
             [(symbol, held)] if self.terms.margin().is_none() && self.terms.interest.is_zero() => {
                 self.cash + held.quantity * scene.price(symbol) > Money::ZERO
             }
-            _ => self.is_at_rest(),
+            _ => false,
         }
     }
 

@@ -32,6 +32,15 @@ impl Scene {
         Self { closed_at: moment.time + timeframe, universe, moment, timeframe, quotes: Vec::new(), eventful: false }
     }
 
+    /// Takes a scene that covers a plain stream to another of its bars.
+    pub fn move_to(&mut self, number: BarNumber, bar: Bar) {
+        let moment = Arc::make_mut(&mut self.moment);
+        (moment.time, moment.seats[0].bars) = (bar.time, number.stream_length() as u32);
+        (self.closed_at, self.eventful) = (bar.time + self.timeframe, bar.changes_holdings());
+        self.quotes[0].last = bar;
+    }
+
+    #[inline]
     pub fn covers_all(&self) -> bool {
         self.quotes.len() == self.moment.seats.len()
     }
@@ -63,15 +72,18 @@ impl Scene {
         }
     }
 
+    #[inline]
     fn find(&self, symbol: SymbolId) -> Option<&Quote> {
         self.quotes.binary_search_by_key(&symbol, |quote| quote.symbol).ok().map(|index| &self.quotes[index])
     }
 
+    #[inline]
     pub(crate) fn quote(&self, symbol: SymbolId) -> &Quote {
         self.find(symbol).expect("a scene covers the symbols of its accounts")
     }
 
     /// The last close of a symbol that it covers.
+    #[inline]
     pub fn price(&self, symbol: SymbolId) -> Price {
         self.quote(symbol).last.close
     }

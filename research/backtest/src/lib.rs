@@ -1,22 +1,21 @@
 //! Runs a sweep through the step function, one sandbox to a core.
 
 mod data;
+mod run;
+mod spool;
 
 use std::cmp::Reverse;
 use std::num::NonZero;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use picket_figures::{Scorecard, Statistics, bars_per_year};
-use picket_strategy::{
-    Input, Job, LogLine, MemoryLibrary, Quarantine, RunOptions, Sandbox, SandboxError, Shortage, Strikes, budget,
-};
-use picket_trading::{
-    AccountId, ChunkId, Command, Entry, Fill, Member, Money, OrderState, Params, Purpose, Rejection, Report,
-    ScriptHash, Start, SweepId, SymbolId, Terms, Time,
-};
+use picket_figures::{Scorecard, bars_per_year};
+use picket_strategy::{Input, Job, MemoryLibrary, Reporting, RunOptions, Sandbox, SandboxError, Strikes, budget};
+use picket_trading::{AccountId, ChunkId, Command, Member, Money, Params, ScriptHash, Start, SweepId, Terms};
 
 pub use self::data::{MarketData, SymbolBars};
+pub use self::run::Run;
+pub use self::spool::Spool;
 
 /// These bound what one call of the sandbox returns, however long and wide the data is. A turn is one strategy's on one bar.
 const MOMENTS_PER_CALL: usize = 2_048;
@@ -32,76 +31,50 @@ pub struct Backtest<'a> {
 }
 
 /// What to keep of each run besides its statistics. These grow with the number of bars.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Detail {
-    pub entries: bool,
+#[derive(Clone, Copy, Default)]
+pub struct Detail<'a> {
+    pub entries: Entries<'a>,
     pub logs: bool,
 }
 
-/// One strategy's result.
-#[derive(Debug)]
-pub struct Run {
-    /// Its place in the sweep.
-    pub index: usize,
-    pub statistics: Statistics,
-    pub evaluations: u64,
-    pub rejections: u64,
-    pub first_rejection: Option<Rejection>,
-    pub quarantine: Option<Quarantine>,
-    /// The open time of the bar at whose close its equity was gone.
-    pub closed_out: Option<Time>,
-    /// What the script still lacked at the end.
-    pub waits_for: Option<Shortage>,
-    /// The symbols that ended while it held them, and when it was taken out of each.
-    pub ended: Vec<(SymbolId, Time)>,
-    /// When each came, at a close.
-    pub margin_calls: Vec<Time>,
-    pub entries: Vec<Entry>,
-    pub logs: Vec<LogLine>,
+#[derive(Clone, Copy, Default)]
+pub enum Entries<'a> {
+    #[default]
+    Dropped,
+    InMemory,
+    Spooled(&'a Spool),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Sandbox(#[from] SandboxError),
+    #[error("cannot keep the sweep's fills in a temporary file; set TMPDIR to a folder with room, or use --top")]
+    Spool(#[from] std::io::Error),
 }
 
 struct Tester<'a> {
     backtest: &'a Backtest<'a>,
     library: MemoryLibrary,
     script: ScriptHash,
-    detail: Detail,
+    detail: Detail<'a>,
     bars_per_year: f64,
     sandbox: Sandbox,
     strikes: Strikes,
 }
 
-impl Run {
-    pub fn fills(&self) -> impl Iterator<Item = &Fill> {
-        self.entries.iter().filter_map(Entry::fill)
-    }
-
-    fn note(&mut self, report: &Report) {
-        self.entries.extend(report.entry());
-        let Some(order) = report.order() else { return };
-        match (order.state, order.purpose) {
-            (OrderState::Rejected(rejection), _) => {
-                self.rejections += 1;
-                self.first_rejection.get_or_insert(rejection);
-            }
-            (_, Some(Purpose::SymbolEnded)) => self.ended.push((order.request.symbol, order.placed)),
-            (_, Some(Purpose::MarginCall)) if self.margin_calls.last() < Some(&order.placed) => {
-                self.margin_calls.push(order.placed)
-            }
-            _ => {}
-        }
-    }
-}
-
 impl Backtest<'_> {
     /// Runs the strategies at `indexes` of a sweep. The highest net P&L comes first, and quarantined
-    /// strategies last. `progress` is told of each further count of strategies times bars.
+    /// strategies last. `progress` is told of each further count of strategies times bars. `sandbox` is for the
+    /// first core, which saves starting one; it must not have run any bars.
     pub fn run(
         &self,
+        sandbox: Sandbox,
         indexes: &[usize],
         params: &(dyn Fn(usize) -> Params + Sync),
-        detail: Detail,
+        detail: Detail<'_>,
         progress: &(dyn Fn(u64) + Sync),
-    ) -> Result<Vec<Run>, SandboxError> {
+    ) -> Result<Vec<Run>, Error> {
         let mut library = self.data.library.clone();
         let script = library.add_script(self.source);
 
@@ -110,8 +83,7 @@ impl Backtest<'_> {
         let chunks: Vec<_> = indexes.chunks(indexes.len().div_ceil(cores * rounds).max(1)).collect();
         let bars_per_year = bars_per_year(self.data.times(), self.data.timeframe);
         let next = AtomicUsize::new(0);
-        let work = || {
-            let sandbox = Sandbox::new(self.program.into());
+        let work = |sandbox| {
             let mut worker = Tester {
                 backtest: self,
                 library: library.clone(),
@@ -126,11 +98,13 @@ impl Backtest<'_> {
                 let outcome = worker.run_chunk(chunk, params, progress);
                 runs.extend(outcome.inspect_err(|_| next.store(chunks.len(), Ordering::Relaxed))?);
             }
-            Ok::<_, SandboxError>(runs)
+            Ok::<_, Error>(runs)
         };
-        let mut runs = Vec::new();
+        let (mut runs, others) = (Vec::new(), std::iter::repeat_with(|| Sandbox::new(self.program.into())));
+        let sandboxes = std::iter::once(sandbox).chain(others);
         std::thread::scope(|scope| {
-            let threads: Vec<_> = (0..cores.min(chunks.len())).map(|_| scope.spawn(work)).collect();
+            let threads: Vec<_> =
+                sandboxes.take(cores.min(chunks.len())).map(|sandbox| scope.spawn(move || work(sandbox))).collect();
             threads
                 .into_iter()
                 .try_for_each(|thread| thread.join().expect("a worker does not panic").map(|more| runs.extend(more)))
@@ -146,7 +120,7 @@ impl Tester<'_> {
         indexes: &[usize],
         params: &dyn Fn(usize) -> Params,
         progress: &dyn Fn(u64),
-    ) -> Result<Vec<Run>, SandboxError> {
+    ) -> Result<Vec<Run>, Error> {
         let Backtest { data, cash, terms, .. } = *self.backtest;
         let (timeframe, tested, close) = (data.timeframe, data.times(), data.closes());
         let members =
@@ -162,20 +136,7 @@ impl Tester<'_> {
             halted: Vec::new(),
         };
         let mut cards: Vec<_> = indexes.iter().map(|_| Scorecard::new(cash)).collect();
-        let blank = |&index| Run {
-            index,
-            statistics: cards[0].finish(tested.len(), self.bars_per_year),
-            evaluations: tested.len() as u64,
-            rejections: 0,
-            first_rejection: None,
-            quarantine: None,
-            closed_out: None,
-            waits_for: None,
-            ended: Vec::new(),
-            margin_calls: Vec::new(),
-            entries: Vec::new(),
-            logs: Vec::new(),
-        };
+        let blank = |&index| Run::blank(index, cards[0].finish(tested.len(), self.bars_per_year), tested.len() as u64);
         let mut runs: Vec<_> = indexes.iter().map(blank).collect();
 
         // A call returns only so many lines, so short calls keep a log whole.
@@ -184,7 +145,7 @@ impl Tester<'_> {
         for (done, bars) in (0..).step_by(step).zip(tested.chunks(step)) {
             let first = data.first + done as u64;
             job.inputs.push(Input::Bars(first..first + bars.len() as u64));
-            let options = RunOptions { reports: true, judge: true, ..RunOptions::default() };
+            let options = RunOptions { reporting: Reporting::Results, judge: true, ..RunOptions::default() };
             let outcome =
                 self.sandbox.run(std::slice::from_ref(&job), &mut self.library, options, &mut self.strikes)?.remove(0);
             job.inputs.clear();
@@ -207,14 +168,17 @@ impl Tester<'_> {
             }
             for ((run, card), known) in runs.iter_mut().zip(&mut cards).zip(known) {
                 card.advance(bars, &run.entries[known..], |symbol, moment| close(symbol, done + moment));
-                if !self.detail.entries {
-                    run.entries = Vec::new();
+                match self.detail.entries {
+                    Entries::Dropped => run.entries.clear(),
+                    Entries::InMemory => {}
+                    Entries::Spooled(spool) => spool.take(run)?,
                 }
             }
             progress((bars.len() * indexes.len()) as u64);
         }
         let standings = job.state.and_then(|state| state.members().ok()).expect("this build has just written it");
         for ((run, card), standing) in runs.iter_mut().zip(cards).zip(standings) {
+            run.entries.shrink_to_fit();
             run.waits_for = standing.waits_for;
             run.statistics = card.finish(tested.len(), self.bars_per_year);
         }

@@ -8,7 +8,7 @@ mod reference;
 mod scripts;
 mod traders;
 
-use picket_backtest::{Backtest, Detail, MarketData, Run, SymbolBars};
+use picket_backtest::{Backtest, Detail, Entries, MarketData, Run, SymbolBars};
 use picket_strategy::Sandbox;
 use picket_trading::{Bar, ColumnName, Money, Quantity, Terms, Time, Timeframe};
 use serde_json::Value;
@@ -48,7 +48,8 @@ fn run_over(data: MarketData, terms: Terms, source: &str) -> Run {
     let script =
         Sandbox::new(PICKET.into()).compile("test.star", source).unwrap().unwrap_or_else(|error| panic!("{error}"));
     let backtest = Backtest { program: PICKET.as_ref(), source, data: &data, cash: Money::whole(10_000), terms };
-    backtest.run(&[0], &|_| script.defaults.clone(), Detail { entries: true, logs: true }, &|_| ()).unwrap().remove(0)
+    let (sandbox, detail) = (Sandbox::new(PICKET.into()), Detail { entries: Entries::InMemory, logs: true });
+    backtest.run(sandbox, &[0], &|_| script.defaults.clone(), detail, &|_| ()).unwrap().remove(0)
 }
 
 fn run(symbols: Vec<SymbolBars>, body: &str) -> Run {

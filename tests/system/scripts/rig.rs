@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use picket_strategy::{Input, Job, MemoryLibrary, Outcome, RunOptions, Sandbox, Strikes};
+use picket_strategy::{Input, Job, MemoryLibrary, Outcome, Reporting, RunOptions, Sandbox, Strikes};
 use picket_trading::{
     AccountId, Bar, BarNumber, ChunkId, Command, Fill, Listing, Member, Money, Quantity, Start, StreamId, SweepId,
     SymbolId, Terms, Time,
@@ -11,7 +11,8 @@ use picket_trading::{
 use crate::support::PICKET;
 
 pub const STREAM: StreamId = StreamId(1);
-pub const JUDGE: RunOptions = RunOptions { reports: true, trace: true, judge: true, interpret: false, allowance: None };
+pub const JUDGE: RunOptions =
+    RunOptions { reporting: Reporting::Both, trace: true, judge: true, interpret: false, allowance: None };
 
 pub struct Rig {
     pub sandbox: Sandbox,

@@ -160,6 +160,11 @@ impl History {
         end
     }
 
+    /// How far the track's bars are known to reach.
+    pub fn known_end(&self, track: Track) -> BarNumber {
+        self.ends.get(&track.stream).filter(|_| track.grouping.is_none()).copied().unwrap_or_default()
+    }
+
     /// That of a stream that has been prepared.
     pub fn universe(&self, stream: StreamId) -> &Arc<Universe> {
         &self.universes[&stream]

@@ -37,6 +37,17 @@ impl Indicator {
         }
     }
 
+    /// The simple average at each of `bars` after the warm-up. The sums are exact, so each is what its window gives.
+    pub fn averages(self, bars: &[StreamBar]) -> impl Iterator<Item = f64> {
+        let (series, period) = (BarSeries::new(self.field, bars), usize::from(self.periods[0]));
+        let mut total = series.part(0..period - 1).total();
+        (period - 1..bars.len()).map(move |last| {
+            let window = total + series.count(last);
+            total = window - series.count(last + 1 - period);
+            series.mean(window, period)
+        })
+    }
+
     fn ichimoku(self, series: BarSeries<'_>) -> Values {
         let [conversion, base, span] = self.periods.map(usize::from);
         let (now, then) = (series.len(), series.len() - self.extra as usize);

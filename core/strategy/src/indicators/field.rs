@@ -30,6 +30,7 @@ impl Field {
         Self::NAMES.iter().find(|(known, _)| *known == name).map(|(_, field)| *field)
     }
 
+    #[inline]
     pub fn of(self, bar: &Bar) -> f64 {
         match self {
             Self::Open => bar.open.to_f64(),
@@ -107,6 +108,7 @@ impl PriceScale {
 
     /// The mean of `values` values whose counts add up to `total`. Means that are exactly equal
     /// give the same float, whatever their number and scale, so a tie stays a tie.
+    #[inline]
     pub fn mean(self, total: i128, values: usize) -> f64 {
         let mut values = values as i128 * self.field.parts();
         if self.fine {
@@ -115,7 +117,10 @@ impl PriceScale {
             }
             values *= Price::UNITS_IN_STEP;
         }
-        let (whole, rest) = if values == 1 { (total, 0) } else { (total / values, total % values) };
+        let (whole, rest) = match (i64::try_from(total), i64::try_from(values)) {
+            (Ok(total), Ok(values)) => ((total / values).into(), (total % values).into()),
+            _ => (total / values, total % values),
+        };
         let whole =
             if self.field == Field::Volume { Quantity::from_units(whole).to_f64() } else { Price::float(whole) };
         whole + float(rest) / float(values) / self.steps_in_one()

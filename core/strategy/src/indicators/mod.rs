@@ -90,6 +90,20 @@ pub enum Kind {
     SessionVwap,
 }
 
+impl Kind {
+    /// How many of its [`Values`] it has.
+    #[inline]
+    pub fn lines(self) -> usize {
+        use Kind::*;
+        match self {
+            LinearRegression | Stochastic | StochasticRsi | Aroon | Supertrend => 2,
+            Macd | Bollinger | Keltner | Donchian => 3,
+            Ichimoku | HeikinAshi => 4,
+            _ => 1,
+        }
+    }
+}
+
 /// Every reading compares one of these, so it is kept to 16 bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Indicator {
@@ -152,6 +166,7 @@ impl Indicator {
         [self.extra >> 32, self.extra & u64::from(u32::MAX)].map(|billionths| billionths as f64 / BILLION)
     }
 
+    #[inline]
     pub fn fingerprint(self) -> u64 {
         let periods = self.periods.iter().fold(0, |packed, period| packed << 13 | u64::from(*period));
         (periods << 9 | (self.kind as u64) << 3 | self.field as u64) ^ self.extra.rotate_right(16)

@@ -1,4 +1,4 @@
-use picket_trading::{Bar, BarNumber, Listing, Price, Quantity, StreamId, SymbolId, Time};
+use picket_trading::{Bar, BarNumber, Listing, Price, Quantity, StreamBar, StreamId, SymbolId, Time};
 
 use super::{Field, Indicator, Kind, Recursion, Setting, Values};
 use crate::MemoryLibrary;
@@ -85,9 +85,27 @@ fn an_anchor_lies_far_enough_back_to_make_no_difference() {
         for bar in indicator.warm_up()..BARS {
             let expected =
                 unbroken.advance(indicator, &bars[unbroken.first_needed(indicator).0 as usize..=bar as usize]);
-            let found = *market.read(TRACK, indicator, BarNumber(bar), 0).unwrap();
+            let found = read(&mut market, indicator, bar, 0);
             assert!(is_near(found, expected, 1e-10), "{indicator:?} at {bar}: {found:?}, not {expected:?}");
         }
+    }
+}
+
+fn read(market: &mut Market, indicator: Indicator, now: u64, ago: u32) -> Values {
+    let lines = market.read(TRACK, indicator, BarNumber(now), ago);
+    std::array::from_fn(|line| lines.get(line).copied().unwrap_or_default())
+}
+
+#[test]
+fn running_averages_are_those_of_their_windows_where_prices_gain_decimals() {
+    let bar = |n: i128| {
+        let price = Price::nearest(10i128.pow(15) + (n * 7_919 % 613 - 20) * 1_000_000_007);
+        StreamBar::after(None, BarNumber::FIRST, Bar::new(Time::from_seconds(0), [price; 4], Quantity::whole(3)), false)
+    };
+    let bars: Vec<_> = (0..300).map(bar).collect();
+    for (_, field) in Field::NAMES {
+        let sma = simple(Kind::Sma, 7).of(field);
+        assert!(sma.averages(&bars).eq(bars.windows(7).map(|window| sma.over_bars(window)[0])), "{field:?}");
     }
 }
 
@@ -103,7 +121,7 @@ fn numbers_give_what_the_same_field_of_bars_gives() {
         let numbers: Vec<_> = bars.iter().map(|stored| indicator.field.of(&stored.bar)).collect();
         for bar in indicator.warm_up()..=last.0 {
             let found = indicator.over_numbers(&numbers[..=bar as usize]);
-            let expected = *market.read(TRACK, indicator, BarNumber(bar), 0).unwrap();
+            let expected = read(&mut market, indicator, bar, 0);
             assert!(is_near(found, expected, 1e-8), "{indicator:?} at {bar}: {found:?}, not {expected:?}");
         }
     }
@@ -126,11 +144,12 @@ fn a_value_has_the_same_bits_however_it_is_reached() {
     let noisy = || market((0..i128::from(BARS)).map(|n| 10_000 + n * n * 7_919 % 613));
     for indicator in every_indicator() {
         let read = |market: &mut Market, now, ago| {
-            market.read(TRACK, indicator, BarNumber(now), ago).map(|v| v.map(f64::to_bits))
+            (now >= indicator.warm_up() + u64::from(ago)).then(|| read(market, indicator, now, ago).map(f64::to_bits))
         };
         let (mut forward, mut jumping, mut looking_back) = (noisy(), noisy(), noisy());
+        // Knowing of later bars, it works out several values at once.
+        forward.history.prepare(TRACK.stream, BarNumber::FIRST..BarNumber(BARS));
         let in_order: Vec<_> = (0..BARS).map(|bar| read(&mut forward, bar, 0)).collect();
-        assert_eq!(in_order.iter().position(Option::is_some), Some(indicator.warm_up() as usize));
         for bar in (0..BARS).map(|n| n * 389 % BARS) {
             let expected = in_order[bar as usize];
             assert_eq!(read(&mut jumping, bar, 0), expected, "{indicator:?} at {bar}");
@@ -143,7 +162,7 @@ fn a_value_has_the_same_bits_however_it_is_reached() {
 fn equal_averages_of_different_periods_tie_exactly() {
     // Every three bars add up to 100 cents, and a third of that is no finite decimal.
     let mut market = market([11, 22, 67].into_iter().cycle().take(90));
-    let mut sma = |period| *market.read(TRACK, simple(Kind::Sma, period), BarNumber(89), 0).unwrap();
+    let mut sma = |period| read(&mut market, simple(Kind::Sma, period), 89, 0);
     assert_eq!([sma(9), sma(30), sma(87)], [sma(3); 3]);
     assert_ne!(sma(4), sma(3));
 }
@@ -152,7 +171,7 @@ fn equal_averages_of_different_periods_tie_exactly() {
 fn flat_prices_give_the_price_itself_and_never_nan() {
     let mut market = market([1_010; 400]);
     for indicator in every_indicator() {
-        let values = market.read(TRACK, indicator, BarNumber(399), 0).unwrap();
+        let values = read(&mut market, indicator, 399, 0);
         assert!(values.iter().all(|value| value.is_finite()), "{indicator:?} is {values:?}");
         match indicator.kind {
             Kind::Sma | Kind::Ema | Kind::Wma | Kind::Vwap | Kind::Bollinger => assert_eq!(values[0], 10.1),

@@ -1,13 +1,14 @@
 //! `ctx` and what hangs from it. Nothing is converted until the script asks for it.
 #![allow(unsafe_code, reason = "the interpreter's derives implement its unsafe traits")]
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::fmt;
 use std::sync::Arc;
 
 use allocative::Allocative;
 use picket_trading::{Account, Param, Position, Price, Scene};
 use starlark::any::ProvidesStaticType;
+use starlark::environment::Module;
 use starlark::eval::Evaluator;
 use starlark::values::dict::AllocDict;
 use starlark::values::list::AllocList;
@@ -95,47 +96,74 @@ impl Warm {
     }
 }
 
-/// Shows the account as it was when the call began.
+/// The call that `ctx` is of. The account is as it was when the call began.
+#[derive(Debug)]
+struct Subject {
+    strategy: Arc<Strategy>,
+    program: Arc<Program>,
+    scene: Arc<Scene>,
+}
+
+/// One serves the calls of an evaluator in turn.
 #[derive(Debug, Trace, ProvidesStaticType, NoSerialize, Allocative)]
 #[allocative(skip)]
 pub struct Context<'v> {
     #[trace(static)]
-    strategy: Arc<Strategy>,
-    #[trace(static)]
-    program: Arc<Program>,
-    #[trace(static)]
-    scene: Arc<Scene>,
+    subject: RefCell<Option<Subject>>,
     /// Earlier ones, while a side of a crossing is worked out again.
     #[trace(static)]
     shown: RefCell<Option<Shown>>,
     #[trace(static)]
     warm: RefCell<Warm>,
-    /// Why the last field that was asked for is missing.
     #[trace(static)]
     refusal: Cell<Option<&'static str>>,
     state: Cell<Option<Value<'v>>>,
-    /// This value itself, for `ctx.params` to point back to.
-    this: Cell<Option<Value<'v>>>,
+    params: Cell<Option<Value<'v>>>,
+}
+
+/// What a call has left in `ctx`.
+pub struct Left<'v> {
+    /// `ctx.state`, if the script has looked at it.
+    pub state: Option<Value<'v>>,
+    /// Why the last field that was asked for is missing.
+    pub refusal: Option<&'static str>,
+    pub wants_symbols: bool,
 }
 
 impl<'v> Context<'v> {
-    pub fn alloc(call: &Call<'_>, warm: Warm, heap: Heap<'v>) -> Value<'v> {
-        let value = heap.alloc_complex_no_freeze(Self {
-            strategy: call.strategy.clone(),
-            program: call.program.clone(),
-            scene: call.now.scene.clone(),
-            shown: RefCell::new(call.looks_at_now.then(|| call.shown_now())),
-            warm: RefCell::new(warm),
-            refusal: Cell::new(None),
-            state: Cell::new(None),
-            this: Cell::new(None),
-        });
-        Self::of(value).this.set(Some(value));
-        value
+    pub fn alloc(module: &Module<'v>) -> Value<'v> {
+        let (subject, shown, refusal, state, params) = Default::default();
+        let (heap, warm) = (module.heap(), RefCell::new(Warm::Unknown));
+        let context = heap.alloc_complex_no_freeze(Self { subject, shown, warm, refusal, state, params });
+        Self::of(context).params.set(Some(heap.alloc_complex_no_freeze(ParamsView { context })));
+        module.set_extra_value(context);
+        context
     }
 
-    fn of(value: Value<'v>) -> &'v Self {
+    #[inline]
+    pub fn of(value: Value<'v>) -> &'v Self {
         value.downcast_ref().expect("it was allocated as a context")
+    }
+
+    #[inline]
+    pub fn begin(&self, call: &Call<'_>, warm: Warm) {
+        let (strategy, program, scene) = (call.strategy.clone(), call.program.clone(), call.now.scene.clone());
+        *self.subject.borrow_mut() = Some(Subject { strategy, program, scene });
+        *self.shown.borrow_mut() = call.looks_at_now.then(|| call.shown_now());
+        *self.warm.borrow_mut() = warm;
+    }
+
+    /// Lets go of the strategy, which would otherwise be copied before its next change.
+    #[inline]
+    pub fn end(&self) -> Left<'v> {
+        *self.subject.borrow_mut() = None;
+        let wants_symbols = matches!(*self.warm.borrow(), Warm::Wanted);
+        Left { state: self.state.take(), refusal: self.refusal.take(), wants_symbols }
+    }
+
+    #[inline]
+    fn subject(&self) -> Ref<'_, Subject> {
+        Ref::map(self.subject.borrow(), |subject| subject.as_ref().expect("no value outlasts its call"))
     }
 
     /// That of the call that is running.
@@ -148,20 +176,13 @@ impl<'v> Context<'v> {
         self.shown.replace(shown)
     }
 
-    pub fn refusal(context: Value<'v>) -> Option<&'static str> {
-        Self::of(context).refusal.get()
-    }
-
-    pub fn wants_symbols(context: Value<'v>) -> bool {
-        matches!(*Self::of(context).warm.borrow(), Warm::Wanted)
-    }
-
     fn symbols(&self, heap: Heap<'v>) -> Option<Value<'v>> {
-        let (listings, mut warm) = (self.scene.universe.listings(), self.warm.borrow_mut());
+        let scene = &self.subject().scene;
+        let (listings, mut warm) = (scene.universe.listings(), self.warm.borrow_mut());
         let name = |place: usize| listings[place].name.as_str();
         match &*warm {
             Warm::WithBars(bars) => {
-                let seats = self.scene.moment.seats.iter().enumerate();
+                let seats = scene.moment.seats.iter().enumerate();
                 let places = seats.filter(|(_, seat)| seat.is_trading() && seat.bars >= *bars).map(|(place, _)| place);
                 Some(heap.alloc(AllocList(places.map(name))))
             }
@@ -175,20 +196,21 @@ impl<'v> Context<'v> {
 
     /// In the universe's order.
     fn by_symbol(&self, figure: impl Fn(&Position) -> f64, heap: Heap<'v>) -> Value<'v> {
-        let (universe, mut held) = (&self.scene.universe, Vec::from_iter(self.strategy.account.positions()));
+        let Subject { strategy, scene, .. } = &*self.subject();
+        let (universe, mut held) = (&scene.universe, Vec::from_iter(strategy.account.positions()));
         held.sort_by_cached_key(|(symbol, _)| universe.place_of(*symbol));
         heap.alloc(AllocDict(held.into_iter().map(|(symbol, position)| (universe.name(*symbol), figure(position)))))
     }
 
     /// For a field that only a strategy on one symbol has.
     fn of_sole<T>(&self, value: Option<T>, otherwise: &'static str) -> Option<T> {
-        let value = value.filter(|_| self.scene.moment.seats.len() == 1);
+        let value = value.filter(|_| self.subject().scene.moment.seats.len() == 1);
         self.refusal.set(value.is_none().then_some(otherwise));
         value
     }
 
     fn state(&self, heap: Heap<'v>) -> Value<'v> {
-        let state = self.state.get().unwrap_or_else(|| memory::decode(&self.strategy.memory, heap));
+        let state = self.state.get().unwrap_or_else(|| memory::decode(&self.subject().strategy.memory, heap));
         self.state.set(Some(state));
         state
     }
@@ -196,23 +218,18 @@ impl<'v> Context<'v> {
     pub fn state_text(&self, heap: Heap<'v>) -> String {
         self.state(heap).to_repr()
     }
-
-    /// `ctx.state`, if the script has looked at it.
-    pub fn opened_state(context: Value<'v>) -> Option<Value<'v>> {
-        Self::of(context).state.get()
-    }
 }
 
 #[starlark_value(type = "ctx")]
 impl<'v> StarlarkValue<'v> for Context<'v> {
     fn get_attr(&self, name: &str, heap: Heap<'v>) -> Option<Value<'v>> {
-        let Strategy { account, fills, refusals, .. } = &*self.strategy;
-        let universe = &self.scene.universe;
-        let figure = |figure: Figure| heap.alloc(NoneOr::from_option(figure.of(account, &self.scene)));
+        let Subject { strategy, scene, .. } = &*self.subject();
+        let (Strategy { account, fills, refusals, .. }, universe) = (&**strategy, &scene.universe);
+        let figure = |figure: Figure| heap.alloc(NoneOr::from_option(figure.of(account, scene)));
         let entry_price = |position: &Position| position.average_price().map_or(0.0, Price::to_f64);
         self.refusal.set(None);
         Some(match name {
-            "params" => heap.alloc_complex_no_freeze(ParamsView { context: self.this.get()? }),
+            "params" => self.params.get()?,
             "state" => self.state(heap),
             "bar" => self.of_sole(self.shown.borrow().as_ref()?.bar.clone(), NO_SOLE_BAR)?.alloc(heap),
             "position" => figure(self.of_sole(Some(Figure::Position), NO_SOLE_POSITION)?),
@@ -253,17 +270,27 @@ struct ParamsView<'v> {
     context: Value<'v>,
 }
 
+/// Names are too short for a call of `memcmp` to pay.
+fn is_same(one: &str, other: &str) -> bool {
+    one.len() == other.len() && one.bytes().zip(other.bytes()).all(|(one, other)| one == other)
+}
+
+impl Subject {
+    fn params(&self) -> impl Iterator<Item = (&String, &Param)> {
+        self.program.param_names.iter().zip(&self.strategy.params)
+    }
+}
+
 impl<'v> ParamsView<'v> {
-    fn entries(&self) -> impl Iterator<Item = (&'v String, &'v Param)> {
-        let context = Context::of(self.context);
-        context.program.param_names.iter().zip(&context.strategy.params)
+    fn subject(&self) -> Ref<'v, Subject> {
+        Context::of(self.context).subject()
     }
 }
 
 #[starlark_value(type = "params")]
 impl<'v> StarlarkValue<'v> for ParamsView<'v> {
     fn get_attr(&self, name: &str, heap: Heap<'v>) -> Option<Value<'v>> {
-        Some(match self.entries().find(|(known, _)| *known == name)?.1 {
+        Some(match self.subject().params().find(|(known, _)| is_same(known, name))?.1 {
             Param::Bool(flag) => Value::new_bool(*flag),
             Param::Int(number) => heap.alloc(*number),
             Param::Float(number) => heap.alloc(*number),
@@ -277,13 +304,13 @@ impl<'v> StarlarkValue<'v> for ParamsView<'v> {
     }
 
     fn dir_attr(&self) -> Vec<String> {
-        self.entries().map(|(name, _)| name.clone()).collect()
+        self.subject().params().map(|(name, _)| name.clone()).collect()
     }
 }
 
 impl fmt::Display for ParamsView<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let entries: Vec<_> = self.entries().map(|(name, value)| format!("{name}={value}")).collect();
+        let entries: Vec<_> = self.subject().params().map(|(name, value)| format!("{name}={value}")).collect();
         write!(f, "params({})", entries.join(", "))
     }
 }

@@ -7,6 +7,7 @@ mod context;
 mod crossing;
 mod failure;
 mod given;
+mod interpreter;
 mod loading;
 mod maths;
 mod memory;
@@ -26,6 +27,7 @@ use picket_trading::{Param, ScriptHash, Timeframe};
 pub use self::call::{Call, Effects, unknown_symbol};
 pub use self::compiled::{Machine, Obstacle};
 pub use self::failure::Failure;
+pub use self::interpreter::Interpreter;
 use self::loading::Loaded;
 pub use self::loading::load;
 pub use self::memory::preview;
@@ -71,9 +73,10 @@ impl Scripts {
         Machine::new(script.routine.clone()?, &program.param_names, script.zone(timeframe), strategies)
     }
 
-    pub fn interpret(&mut self, call: &mut Call<'_>) -> Ending {
+    #[inline(never)]
+    pub fn interpret(&mut self, call: &mut Call<'_>, interpreter: &mut Interpreter<'_, '_>) -> Ending {
         match self.get(call.program.script) {
-            Ok(script) => call.run(script),
+            Ok(script) => call.run(script, interpreter),
             Err(failure) => Ending::Failed(Failure { weight: 0, ..failure.clone() }),
         }
     }

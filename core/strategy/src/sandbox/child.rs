@@ -15,7 +15,7 @@ use crate::allowance::Meter;
 use crate::language::{Scripts, load};
 use crate::library::Ranges;
 use crate::market::Market;
-use crate::step::step;
+use crate::step::{Caches, step};
 use crate::{Allowance, Library, LibraryError, Script, guard, script_hash};
 
 /// The parser recurses, and a script of the largest size can be nothing but brackets.
@@ -52,8 +52,8 @@ fn serve() -> io::Result<()> {
     let parent = Parent(Rc::new(io::stdin().as_fd().try_clone_to_owned()?.into()));
     guard::watch(wire::GUARDS_VOICE)?;
     confine::seal()?;
-    let mut scripts = Scripts::new(Box::new(parent.clone()));
-    let mut market = Market::new(Box::new(parent.clone()));
+    let (scripts, market) = (Scripts::new(Box::new(parent.clone())), Market::new(Box::new(parent.clone())));
+    let mut caches = Caches { scripts, market, chunks: Default::default() };
     let mut socket = &*parent.0;
     loop {
         let mut replies = Vec::new();
@@ -74,10 +74,10 @@ fn serve() -> io::Result<()> {
             }
             Request::Run { jobs, mut rules, upcoming } => {
                 guard::expect_rerun(!rules.options.judge);
-                market.history.expect(&upcoming);
+                caches.market.history.expect(&upcoming);
                 let mut meter = Meter::new(rules.options.allowance.unwrap_or(Allowance::UNLIMITED));
                 for job in jobs {
-                    let stepped = step(&job, &mut rules, &mut meter, &mut scripts, &mut market).map_err(|error| {
+                    let stepped = step(&job, &mut rules, &mut meter, &mut caches).map_err(|error| {
                         io::Error::other(format!("the state of chunk {} cannot be read: {error}", job.chunk))
                     })?;
                     // Work that was costly should not be lost to a later script that ends the process.
@@ -87,7 +87,7 @@ fn serve() -> io::Result<()> {
                         socket.write_all(&replies)?;
                         replies.clear();
                     }
-                    scripts.trim();
+                    caches.scripts.trim();
                 }
             }
         }

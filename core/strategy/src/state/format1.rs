@@ -58,5 +58,11 @@ pub(super) fn read(bytes: &[u8]) -> postcard::Result<chunk::Chunk> {
             waits_for,
         })
     };
-    Ok(chunk::Chunk { strategies: strategies.into_iter().map(convert).collect(), programs, sweep, timeframe })
+    Ok(chunk::Chunk {
+        strategies: strategies.into_iter().map(convert).collect(),
+        programs,
+        sweep,
+        timeframe,
+        is_edited: false,
+    })
 }

@@ -11,7 +11,7 @@ use picket_platform::db::{Db, Session, column};
 use picket_platform::hop::{Hop, Horizon};
 use picket_platform::market;
 use picket_runner::{Error, Runner};
-use picket_strategy::{Allowance, RunOptions, Strikes};
+use picket_strategy::{Allowance, Reporting, RunOptions, Strikes};
 use picket_trading::{ChunkId, Load};
 
 use self::comparison::Comparison;
@@ -27,7 +27,7 @@ const EVALUATIONS_AT_ONCE: u64 = 500_000;
 const ALLOWANCE: Allowance = Allowance { load: Load::rows(100_000), ..Allowance::UNLIMITED };
 
 const OPTIONS: RunOptions =
-    RunOptions { reports: true, trace: false, judge: false, interpret: false, allowance: Some(ALLOWANCE) };
+    RunOptions { reporting: Reporting::Both, trace: false, judge: false, interpret: false, allowance: Some(ALLOWANCE) };
 
 /// Also returns the number of script calls.
 pub(crate) async fn run(

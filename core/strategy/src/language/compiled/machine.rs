@@ -48,6 +48,14 @@ impl Registers {
     }
 
     #[inline(always)]
+    pub(super) fn fill(&mut self, first: Register, numbers: &[f64]) {
+        match numbers {
+            [only] => self[first] = Scalar::Float(*only),
+            _ => (first.0..).zip(numbers).for_each(|(to, number)| self[Register(to)] = Scalar::Float(*number)),
+        }
+    }
+
+    #[inline(always)]
     fn order_of(&self, sides: Sides) -> Option<Ordering> {
         let [over, under] = [sides.over, sides.under].map(|side| self[side].as_float().filter(|it| it.is_finite()));
         over?.partial_cmp(&under?)
@@ -100,6 +108,7 @@ impl Machine {
         is_made
     }
 
+    #[inline(never)]
     fn run(&mut self, call: &mut Call<'_>, place: usize) -> Option<()> {
         let Self { routine, registers, texts, .. } = self;
         let (strategy, Routine { ops, labels, sites, .. }) = (call.strategy, &**routine);
@@ -152,11 +161,7 @@ impl Machine {
                     if binding.is_none() || !site.is_fixed {
                         *binding = site.bind(registers, texts, call);
                     }
-                    let values = binding.as_ref()?.read(ago, shift, registers, call)?;
-                    registers[to] = Scalar::Float(values[0]);
-                    for line in 1..site.lines {
-                        registers[Register(to.0 + line as u16)] = Scalar::Float(values[line]);
-                    }
+                    binding.as_ref()?.read([to, ago, shift], registers, call)?;
                 }
 
                 Op::Cross { sides, end } => match registers.order_of(sides)? {

@@ -6,17 +6,17 @@ use super::machine::Registers;
 use super::routine::{BarField, Look, Register};
 use super::scalar::{Scalar, Texts};
 use crate::budget::AGO;
-use crate::indicators::{Field, Indicator, Settings, Values};
+use crate::indicators::{Field, Settings};
 use crate::language::Call;
 use crate::language::bar_view::Calendar;
 use crate::language::given::{count, given};
 use crate::language::readings::{Reading, Vantage, longer};
+use crate::market::Plot;
 
 /// A call of an indicator in the script, apart from the bar that it ends at.
 pub struct Site {
     pub reading: &'static Reading,
     pub usual: Settings,
-    pub lines: usize,
     pub arguments: Arguments,
     /// They are all literals or parameters.
     pub is_fixed: bool,
@@ -32,8 +32,7 @@ pub struct Arguments {
 /// A site with its arguments' values.
 #[derive(Clone, Copy)]
 pub struct Binding {
-    indicator: Indicator,
-    fingerprint: u64,
+    plot: Plot,
     cost: u32,
     /// It reads the stream's own bars, and no calendar.
     is_plain: bool,
@@ -72,27 +71,35 @@ impl Site {
         let indicator = self.reading.indicator_of(self.usual, &settings).ok()?.of(field);
         let timeframe = timeframe(longer, registers, texts, call)?;
         let is_plain = timeframe.is_none() && indicator.session_start().is_none();
-        Some(Binding { indicator, fingerprint: indicator.fingerprint(), cost: indicator.cost(), is_plain, timeframe })
+        Some(Binding { plot: Plot::of(indicator), cost: indicator.cost(), is_plain, timeframe })
     }
 }
 
 impl Binding {
+    /// Puts the lines into the registers from `to` on.
     #[inline(always)]
-    pub fn read(&self, ago: Register, shift: Register, registers: &Registers, call: &mut Call<'_>) -> Option<Values> {
+    pub fn read(&self, [to, ago, shift]: [Register; 3], registers: &mut Registers, call: &mut Call<'_>) -> Option<()> {
         let (ago, shift) = ago_and_shift(ago, shift, registers)?;
-        let (track, bar) = (call.now.sole.as_ref()?.track, call.now.number.back((ago + shift).into()));
-        match bar
-            .filter(|_| self.is_plain)
-            .and_then(|bar| call.market.kept(track, self.indicator, self.fingerprint, bar))
+        if self.is_plain
+            && let (Some(sole), Some(bar)) = (&call.now.sole, call.now.number.back((ago + shift).into()))
+            && let Some(lines) = call.market.kept(sole.track, self.plot, bar)
         {
-            Some(&values) => call.charge(self.cost).ok().map(|()| values),
-            None => self.work_out(ago, shift, call),
+            registers.fill(to, lines);
+            return call.charge(self.cost).ok();
         }
+        self.work_out(to, Vantage { ago, symbol: None, timeframe: self.timeframe }, shift, registers, call)
     }
 
     #[inline(never)]
-    fn work_out(&self, ago: u32, shift: u32, call: &mut Call<'_>) -> Option<Values> {
-        shifted(call, shift, |call| call.read(self.indicator, Vantage { ago, symbol: None, timeframe: self.timeframe }))
+    fn work_out(
+        &self,
+        to: Register,
+        vantage: Vantage,
+        shift: u32,
+        registers: &mut Registers,
+        call: &mut Call<'_>,
+    ) -> Option<()> {
+        shifted(call, shift, |call| call.read(self.plot.indicator, vantage).map(|lines| registers.fill(to, lines)))
     }
 }
 

@@ -85,6 +85,7 @@ pub enum Requirement {
 }
 
 #[derive(Debug)]
+#[repr(u8)]
 pub enum Op {
     Copy {
         to: Register,

@@ -15,6 +15,7 @@ const LARGEST_INT: u64 = 1 << 53;
 const MAX_TEXTS: usize = 512;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[repr(u64)]
 pub enum Scalar {
     None,
     Bool(bool),

@@ -39,8 +39,8 @@ pub enum Reads {
 
 #[derive(Clone, Copy)]
 pub enum Gives {
-    /// So many of the indicator's lines: a number, or a tuple of more.
-    Lines(Kind, usize),
+    /// A number, or a tuple of the indicator's lines if it has more.
+    Lines(Kind),
     History,
     Bar,
 }
@@ -92,14 +92,8 @@ const fn step(name: &'static str, usual: f64) -> Parameter {
     Parameter { name, measure: Measure::Step, usual: Some(Setting::factor(usual)) }
 }
 
-const fn indicator(
-    name: &'static str,
-    kind: Kind,
-    parameters: &'static [Parameter],
-    reads: Reads,
-    lines: usize,
-) -> Reading {
-    Reading { name, parameters, reads, gives: Gives::Lines(kind, lines) }
+const fn indicator(name: &'static str, kind: Kind, parameters: &'static [Parameter], reads: Reads) -> Reading {
+    Reading { name, parameters, reads, gives: Gives::Lines(kind) }
 }
 
 const BARS: Reads = Reads::Bars;
@@ -110,48 +104,48 @@ pub static CATALOGUE: &[Reading] = &[
     Reading { name: "bar", parameters: &[], reads: BARS, gives: Gives::Bar },
     Reading { name: "history", parameters: &[ANY_PERIOD], reads: CLOSE, gives: Gives::History },
 
-    indicator("sma", Kind::Sma, &[ANY_PERIOD], CLOSE, 1),
-    indicator("ema", Kind::Ema, &[ANY_PERIOD], CLOSE, 1),
-    indicator("wma", Kind::Wma, &[ANY_PERIOD], CLOSE, 1),
-    indicator("dema", Kind::Dema, &[period(30)], CLOSE, 1),
-    indicator("tema", Kind::Tema, &[period(30)], CLOSE, 1),
-    indicator("kama", Kind::Kama, &[period(30)], CLOSE, 1),
-    indicator("hma", Kind::Hma, &[period(20)], CLOSE, 1),
-    indicator("linear_regression", Kind::LinearRegression, &[period(14)], CLOSE, 2),
+    indicator("sma", Kind::Sma, &[ANY_PERIOD], CLOSE),
+    indicator("ema", Kind::Ema, &[ANY_PERIOD], CLOSE),
+    indicator("wma", Kind::Wma, &[ANY_PERIOD], CLOSE),
+    indicator("dema", Kind::Dema, &[period(30)], CLOSE),
+    indicator("tema", Kind::Tema, &[period(30)], CLOSE),
+    indicator("kama", Kind::Kama, &[period(30)], CLOSE),
+    indicator("hma", Kind::Hma, &[period(20)], CLOSE),
+    indicator("linear_regression", Kind::LinearRegression, &[period(14)], CLOSE),
 
-    indicator("rsi", Kind::Rsi, &[ANY_PERIOD], CLOSE, 1),
-    indicator("roc", Kind::Roc, &[ANY_PERIOD], CLOSE, 1),
-    indicator("cci", Kind::Cci, &[ANY_PERIOD], Reads::One(Field::Hlc3), 1),
-    indicator("macd", Kind::Macd, &[bars("fast", 12), bars("slow", 26), bars("signal", 9)], CLOSE, 3),
-    indicator("stochastic", Kind::Stochastic, &[period(14), bars("smooth", 3), bars("signal", 3)], BARS, 2),
+    indicator("rsi", Kind::Rsi, &[ANY_PERIOD], CLOSE),
+    indicator("roc", Kind::Roc, &[ANY_PERIOD], CLOSE),
+    indicator("cci", Kind::Cci, &[ANY_PERIOD], Reads::One(Field::Hlc3)),
+    indicator("macd", Kind::Macd, &[bars("fast", 12), bars("slow", 26), bars("signal", 9)], CLOSE),
+    indicator("stochastic", Kind::Stochastic, &[period(14), bars("smooth", 3), bars("signal", 3)], BARS),
     indicator("stochastic_rsi", Kind::StochasticRsi,
-        &[period(14), bars("window", 14), bars("smooth", 3), bars("signal", 3)], CLOSE, 2),
-    indicator("williams_r", Kind::WilliamsR, &[period(14)], BARS, 1),
+        &[period(14), bars("window", 14), bars("smooth", 3), bars("signal", 3)], CLOSE),
+    indicator("williams_r", Kind::WilliamsR, &[period(14)], BARS),
 
-    indicator("adx", Kind::Adx, &[ANY_PERIOD], BARS, 1),
-    indicator("plus_di", Kind::PlusDi, &[period(14)], BARS, 1),
-    indicator("minus_di", Kind::MinusDi, &[period(14)], BARS, 1),
-    indicator("aroon", Kind::Aroon, &[period(14)], BARS, 2),
-    indicator("sar", Kind::Sar, &[step("step", 0.02), step("maximum", 0.2)], BARS, 1),
-    indicator("supertrend", Kind::Supertrend, &[period(10), width(3.0)], BARS, 2),
+    indicator("adx", Kind::Adx, &[ANY_PERIOD], BARS),
+    indicator("plus_di", Kind::PlusDi, &[period(14)], BARS),
+    indicator("minus_di", Kind::MinusDi, &[period(14)], BARS),
+    indicator("aroon", Kind::Aroon, &[period(14)], BARS),
+    indicator("sar", Kind::Sar, &[step("step", 0.02), step("maximum", 0.2)], BARS),
+    indicator("supertrend", Kind::Supertrend, &[period(10), width(3.0)], BARS),
     indicator("ichimoku", Kind::Ichimoku,
-        &[bars("conversion", 9), bars("base", 26), bars("span", 52), bars("displacement", 26)], BARS, 4),
-    indicator("heikin_ashi", Kind::HeikinAshi, &[], BARS, 4),
+        &[bars("conversion", 9), bars("base", 26), bars("span", 52), bars("displacement", 26)], BARS),
+    indicator("heikin_ashi", Kind::HeikinAshi, &[], BARS),
 
-    indicator("highest", Kind::Highest, &[ANY_PERIOD], Reads::One(Field::High), 1),
-    indicator("lowest", Kind::Lowest, &[ANY_PERIOD], Reads::One(Field::Low), 1),
-    indicator("atr", Kind::Atr, &[ANY_PERIOD], BARS, 1),
-    indicator("bollinger", Kind::Bollinger, &[period(20), width(2.0)], CLOSE, 3),
-    indicator("keltner", Kind::Keltner, &[period(20), width(2.0), bars("atr_period", 10)], BARS, 3),
-    indicator("donchian", Kind::Donchian, &[period(20)], BARS, 3),
+    indicator("highest", Kind::Highest, &[ANY_PERIOD], Reads::One(Field::High)),
+    indicator("lowest", Kind::Lowest, &[ANY_PERIOD], Reads::One(Field::Low)),
+    indicator("atr", Kind::Atr, &[ANY_PERIOD], BARS),
+    indicator("bollinger", Kind::Bollinger, &[period(20), width(2.0)], CLOSE),
+    indicator("keltner", Kind::Keltner, &[period(20), width(2.0), bars("atr_period", 10)], BARS),
+    indicator("donchian", Kind::Donchian, &[period(20)], BARS),
 
-    indicator("vwap", Kind::Vwap, &[ANY_PERIOD], Reads::One(Field::Hlc3), 1),
-    indicator("session_vwap", Kind::SessionVwap, &[], BARS, 1),
-    indicator("obv", Kind::Obv, &[], BARS, 1),
-    indicator("mfi", Kind::Mfi, &[period(14)], BARS, 1),
+    indicator("vwap", Kind::Vwap, &[ANY_PERIOD], Reads::One(Field::Hlc3)),
+    indicator("session_vwap", Kind::SessionVwap, &[], BARS),
+    indicator("obv", Kind::Obv, &[], BARS),
+    indicator("mfi", Kind::Mfi, &[period(14)], BARS),
 
-    indicator("stddev", Kind::Stddev, &[ANY_PERIOD], CLOSE, 1),
-    indicator("percent_rank", Kind::PercentRank, &[period(100)], CLOSE, 1),
-    indicator("correlation", Kind::Correlation, &[ANY_PERIOD], Reads::Two, 1),
-    indicator("beta", Kind::Beta, &[ANY_PERIOD], Reads::Two, 1),
+    indicator("stddev", Kind::Stddev, &[ANY_PERIOD], CLOSE),
+    indicator("percent_rank", Kind::PercentRank, &[period(100)], CLOSE),
+    indicator("correlation", Kind::Correlation, &[ANY_PERIOD], Reads::Two),
+    indicator("beta", Kind::Beta, &[ANY_PERIOD], Reads::Two),
 ];

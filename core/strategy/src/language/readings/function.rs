@@ -65,17 +65,17 @@ impl<'v> StarlarkValue<'v> for ReadingFunction {
             Vantage::parse(given[..length].last_chunk().expect("every signature ends with the keywords"), call)?;
         let series = &given[reading.parameters.len()..length - KEYWORDS];
 
-        let lines = match reading.gives {
-            Gives::Bar => return Ok(call.bar_at(vantage)?.alloc(heap)),
-            Gives::History => return Ok(heap.alloc(self.source(series, 0, call)?.numbers(indicator, vantage, eval)?)),
-            Gives::Lines(_, lines) => lines,
+        let lines = |values: &[f64]| match values {
+            [only] => heap.alloc(*only),
+            _ => heap.alloc(AllocTuple(values.iter().copied())),
         };
-        // Most calls name no series, and sweeps spend their time in them.
-        let values = match series {
-            [] | [None] => call.read(indicator.of(reading.reads.usual()), vantage)?,
-            _ => self.over_series(indicator, series, vantage, eval)?,
-        };
-        Ok(if lines == 1 { heap.alloc(values[0]) } else { heap.alloc(AllocTuple(values.into_iter().take(lines))) })
+        Ok(match (reading.gives, series) {
+            (Gives::Bar, _) => call.bar_at(vantage)?.alloc(heap),
+            (Gives::History, _) => heap.alloc(self.source(series, 0, call)?.numbers(indicator, vantage, eval)?),
+            // Most calls name no series, and sweeps spend their time in them.
+            (Gives::Lines(_), [] | [None]) => lines(call.read(indicator.of(reading.reads.usual()), vantage)?),
+            (Gives::Lines(kind), _) => lines(&self.over_series(indicator, series, vantage, eval)?[..kind.lines()]),
+        })
     }
 }
 
@@ -98,7 +98,10 @@ impl ReadingFunction {
         let first = self.source(series, 0, Call::of(eval)?)?;
         let second = match (&first, self.reading.reads) {
             (_, Reads::Two) => Some(self.source(series, 1, Call::of(eval)?)?),
-            (Source::Field(field), _) => return Ok(Call::of(eval)?.read(indicator.of(*field), vantage)?),
+            (Source::Field(field), _) => {
+                let lines = Call::of(eval)?.read(indicator.of(*field), vantage)?;
+                return Ok(std::array::from_fn(|line| lines.get(line).copied().unwrap_or_default()));
+            }
             _ => (indicator.kind == Kind::Vwap).then_some(Source::Field(Field::Volume)),
         };
         Call::of(eval)?.charge(indicator.cost())?;

@@ -42,7 +42,7 @@ impl Reading {
     /// Plain bars are needed and charged as a simple average of them is.
     #[inline(always)]
     fn indicator(&self, settings: Settings) -> Indicator {
-        Indicator::new(if let Gives::Lines(kind, _) = self.gives { kind } else { Kind::Sma }, settings)
+        Indicator::new(if let Gives::Lines(kind) = self.gives { kind } else { Kind::Sma }, settings)
     }
 
     /// `given` starts with its parameters, and `settings` are the usual ones.
@@ -91,6 +91,6 @@ impl Reading {
 
     /// Whether it reads bars whatever its series are.
     pub fn always_reads_bars(&self) -> bool {
-        self.reads.series().is_empty() || matches!(self.gives, Gives::Lines(Kind::Vwap, _))
+        self.reads.series().is_empty() || matches!(self.gives, Gives::Lines(Kind::Vwap))
     }
 }

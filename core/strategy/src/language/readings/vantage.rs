@@ -10,7 +10,7 @@ use super::Extent;
 use crate::budget::{AGO, TIMEFRAMES};
 use crate::guard;
 use crate::history::{Grouping, Row, Track};
-use crate::indicators::{Field, Indicator, Values};
+use crate::indicators::{Field, Indicator};
 use crate::language::bar_view::{BarView, Calendar};
 use crate::language::call::Call;
 use crate::language::context::Shown;
@@ -167,19 +167,18 @@ impl Call<'_> {
     }
 
     #[inline(always)]
-    pub(in crate::language) fn read(&mut self, mut indicator: Indicator, vantage: Vantage) -> anyhow::Result<Values> {
+    pub(in crate::language) fn read(&mut self, mut indicator: Indicator, vantage: Vantage) -> anyhow::Result<&[f64]> {
         if indicator.session_start().is_some() {
             indicator = indicator.since(self.enter_session(vantage)?);
         } else {
             self.charge(indicator.cost())?;
         }
         let place = self.locate(vantage, indicator.warm_up() as u32 + 1)?;
-        if let Some(newest) = BarNumber(place.length).back(1)
-            && let Some(values) = self.market.read(place.track, indicator, newest, place.ago)
-        {
-            return Ok(*values);
+        let needed = Extent::of(indicator, place.ago).bars_needed();
+        if place.length < needed.into() {
+            return Err(self.lack_at(place, needed, None));
         }
-        Err(self.lack_at(place, Extent::of(indicator, place.ago).bars_needed(), None))
+        Ok(self.market.read(place.track, indicator, BarNumber(place.length - 1), place.ago))
     }
 
     /// That of a track's calendar. No zone moves a date.

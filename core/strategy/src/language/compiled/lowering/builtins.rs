@@ -145,7 +145,7 @@ impl<'a> Lowering<'a> {
         }
         let named = |name| given[names.iter().position(|own| *own == name)?];
         let look = Look { ago: named("ago").unwrap_or(ZERO), shift: self.shift, timeframe: named("timeframe") };
-        let Gives::Lines(_, lines) = reading.gives else {
+        let Gives::Lines(kind) = reading.gives else {
             // It must exist, even if none of its fields is read.
             self.bar_field(look, BarField::Count(Count::Number));
             return Ok(Shape::Bar(look));
@@ -159,23 +159,23 @@ impl<'a> Lowering<'a> {
             return Err(self.hand_over("an indicator of another column"));
         }
         let settings = std::array::from_fn(|place| named(reading.parameters.get(place)?.name));
-        let site = self.site(reading, lines, readings::Arguments { settings, field, timeframe: look.timeframe });
-        let values: Vec<_> = (0..lines).map(|_| self.fresh()).collect();
+        let site = self.site(reading, readings::Arguments { settings, field, timeframe: look.timeframe });
+        let values: Vec<_> = (0..kind.lines()).map(|_| self.fresh()).collect();
         self.emit(Op::Read { to: values[0], site, ago: look.ago, shift: look.shift });
-        Ok(if lines == 1 {
+        Ok(if values.len() == 1 {
             Shape::Scalar(values[0])
         } else {
             Shape::Sequence(values.into_iter().map(Shape::Scalar).collect())
         })
     }
 
-    fn site(&mut self, reading: &'static Reading, lines: usize, arguments: readings::Arguments) -> u16 {
+    fn site(&mut self, reading: &'static Reading, arguments: readings::Arguments) -> u16 {
         let sites = &mut self.routine.sites;
         let known = sites.iter().position(|site| site.reading.name == reading.name && site.arguments == arguments);
         known.unwrap_or_else(|| {
             let mut registers = arguments.settings.into_iter().chain([arguments.field, arguments.timeframe]).flatten();
             let is_fixed = registers.all(|register| self.holds[usize::from(register.0)] != Holds::Result);
-            sites.push(Site { reading, usual: reading.usual_settings(), lines, arguments, is_fixed });
+            sites.push(Site { reading, usual: reading.usual_settings(), arguments, is_fixed });
             sites.len() - 1
         }) as u16
     }
