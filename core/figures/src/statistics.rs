@@ -58,7 +58,7 @@ impl Curve {
     #[inline(always)]
     fn close(&mut self, equity: Money) {
         if self.equity > Money::ZERO {
-            let change = ratio(equity - self.equity, self.equity);
+            let change = roughly(equity - self.equity) / roughly(self.equity);
             self.returns += change;
             self.squared_returns += change * change;
         }
@@ -182,7 +182,14 @@ impl Scorecard {
     }
 }
 
-#[inline]
+/// In units, to within a float's last digit. A plain conversion would take as long as all the rest of a close.
+#[inline(always)]
+fn roughly(money: Money) -> f64 {
+    let (high, low) = ((money.units() >> 64) as i64, money.units() as i64);
+    // The lower half counts as signed, so that a small loss is no difference of two large numbers.
+    (high as f64 + f64::from(low < 0)) * 2f64.powi(64) + low as f64
+}
+
 pub(crate) fn ratio(part: Money, whole: Money) -> f64 {
     part.units() as f64 / whole.units() as f64
 }

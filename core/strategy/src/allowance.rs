@@ -39,7 +39,8 @@ pub struct Usage {
     pub load: Load,
     /// Each strategy's part in each moment, whether or not its script was called.
     pub turns: u64,
-    /// The calls that the interpreter made.
+    /// The calls that were made, since they were not known to do nothing, and how many of them the interpreter made.
+    pub calls: u64,
     pub interpreted: u64,
     /// The strategies that stand out. One may be listed more than once.
     pub costs: Vec<(AccountId, Cost)>,
@@ -58,6 +59,7 @@ impl Usage {
         self.cpu += more.cpu;
         self.load += more.load;
         self.turns += more.turns;
+        self.calls += more.calls;
         self.interpreted += more.interpreted;
         self.costs.extend(more.costs);
     }
@@ -112,8 +114,10 @@ impl Meter {
         self.job.load += load;
     }
 
-    pub fn count_interpreted(&mut self) {
-        self.job.interpreted += 1;
+    #[inline]
+    pub fn count_call(&mut self, is_interpreted: bool) {
+        self.job.calls += 1;
+        self.job.interpreted += u64::from(is_interpreted);
     }
 
     pub fn count_orders(&mut self, place: usize, orders: usize) {

@@ -9,6 +9,7 @@ pub const CALL_DEPTH: usize = 50;
 /// The values that a call makes.
 pub const HEAP_BYTES: usize = 32 << 20;
 /// What indicators and past bars cost, charged alike whether or not the answer is cached.
+#[inline]
 pub fn bars_read(symbols: usize) -> u32 {
     1_000_000 + 10_000 * (symbols as u32 - 1)
 }

@@ -1,7 +1,5 @@
 //! A chunk's state, decoded. A change of fields here is a new `STATE_FORMAT`.
 
-use std::sync::Arc;
-
 use picket_trading::{
     Account, AccountId, Cancellation, Fill, OrderNumber, OrderState, Param, Params, Quantity, Rejection, Report,
     ScriptHash, Start, SweepId, SymbolId, Timeframe,
@@ -12,10 +10,10 @@ use crate::warmth::{Needs, Shortage};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Chunk {
-    /// First, so that the encoding starts with their number. A running script shares its own.
-    pub strategies: Vec<Arc<Strategy>>,
+    /// First, so that the encoding starts with their number.
+    pub strategies: Vec<Strategy>,
     /// In the order of first use, and none unused.
-    pub programs: Vec<Arc<Program>>,
+    pub programs: Vec<Program>,
     pub sweep: SweepId,
     pub timeframe: Timeframe,
     /// Since it was last encoded.
@@ -24,7 +22,7 @@ pub struct Chunk {
 }
 
 /// What strategies that run the same script have in common.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Program {
     pub script: ScriptHash,
     pub param_names: Vec<String>,
@@ -59,6 +57,9 @@ pub struct Strategy {
     pub warm_up: Option<Needs>,
     /// Set while its script, or its last call, lacks this.
     pub waits_for: Option<Box<Shortage>>,
+    /// While this stays the same, so does all else.
+    #[serde(skip)]
+    pub edits: u32,
 }
 
 /// An order, or the rest of one, that the account would not take.
@@ -71,6 +72,7 @@ pub struct RefusedOrder {
 }
 
 impl Strategy {
+    #[inline]
     pub fn is_called(&self) -> bool {
         self.mode == Mode::Running && !self.quarantined && !self.account.is_closed_out()
     }
@@ -80,6 +82,7 @@ impl Strategy {
     }
 
     /// Whether it holds something for its next call.
+    #[inline]
     pub fn has_news(&self) -> bool {
         !self.fills.is_empty() || !self.refusals.is_empty()
     }
@@ -113,7 +116,7 @@ impl Chunk {
         let mut chunk = Self { strategies: Vec::new(), programs: Vec::new(), sweep, timeframe, is_edited: true };
         for member in &start.members {
             let program = chunk.program(start.script, &member.params);
-            chunk.strategies.push(Arc::new(Strategy {
+            chunk.strategies.push(Strategy {
                 id: member.account,
                 program,
                 params: member.params.values().cloned().collect(),
@@ -125,7 +128,8 @@ impl Chunk {
                 refusals: Vec::new(),
                 warm_up: None,
                 waits_for: None,
-            }));
+                edits: 0,
+            });
         }
         chunk
     }
@@ -134,7 +138,9 @@ impl Chunk {
     #[inline]
     pub fn edit(&mut self, index: usize) -> &mut Strategy {
         self.is_edited = true;
-        Arc::make_mut(&mut self.strategies[index])
+        let strategy = &mut self.strategies[index];
+        strategy.edits = strategy.edits.wrapping_add(1);
+        strategy
     }
 
     pub fn reprogram(&mut self, index: usize, script: ScriptHash, params: &Params) {
@@ -155,16 +161,16 @@ impl Chunk {
     fn drop_unused_programs(&mut self) {
         let old = std::mem::take(&mut self.programs);
         for strategy in &mut self.strategies {
-            Arc::make_mut(strategy).program = intern(&mut self.programs, old[strategy.program].clone());
+            strategy.program = intern(&mut self.programs, old[strategy.program].clone());
         }
     }
 
     fn program(&mut self, script: ScriptHash, params: &Params) -> usize {
-        intern(&mut self.programs, Arc::new(Program { script, param_names: params.keys().cloned().collect() }))
+        intern(&mut self.programs, Program { script, param_names: params.keys().cloned().collect() })
     }
 }
 
-fn intern(programs: &mut Vec<Arc<Program>>, program: Arc<Program>) -> usize {
+fn intern(programs: &mut Vec<Program>, program: Program) -> usize {
     programs.iter().position(|known| *known == program).unwrap_or_else(|| {
         programs.push(program);
         programs.len() - 1

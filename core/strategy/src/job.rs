@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use picket_trading::{AccountId, BarNumber, ChunkId, Command, Intent, OrderState, Report, StreamId, Time, Waypoint};
+use picket_trading::{
+    AccountId, BarNumber, ChunkId, Command, Entry, Intent, OrderReport, OrderState, Purpose, Report, StreamId, Time,
+    Waypoint,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{Allowance, ChunkState, Usage};
@@ -69,27 +72,31 @@ pub struct Job {
     pub halted: Vec<(AccountId, BarNumber)>,
 }
 
-/// Which of [`Outcome::intents`] and [`Outcome::reports`] are wanted.
+/// Which of an outcome's intents, reports and entries are wanted.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reporting {
     /// The gateway makes its own reports from them.
     #[default]
     Intents,
     Both,
-    /// No intents, and only the reports of entries, of rejections and of orders that the script did not place.
+    /// No intents. The entries instead, and only the reports of rejections, margin calls and symbols that ended.
     Results,
 }
 
 impl Reporting {
-    pub(crate) fn takes(self, report: &Report) -> bool {
-        match (self, report) {
-            (Self::Intents, _) => false,
-            (Self::Results, Report::Order(order)) => {
-                order.state.fill().is_some()
-                    || order.purpose.is_some()
-                    || matches!(order.state, OrderState::Rejected(_))
-            }
-            _ => true,
+    #[inline]
+    pub(crate) fn pass_on(self, account: AccountId, report: &Report, outcome: &mut Outcome) {
+        let is_notable = |order: &OrderReport| {
+            matches!(order.state, OrderState::Rejected(_))
+                || matches!(order.purpose, Some(Purpose::MarginCall | Purpose::SymbolEnded))
+        };
+        if self == Self::Results
+            && let Some(entry) = report.entry()
+        {
+            outcome.entries.push((account, entry));
+        }
+        if self == Self::Both || self == Self::Results && report.order().is_some_and(is_notable) {
+            outcome.reports.push((account, *report));
         }
     }
 }
@@ -114,6 +121,7 @@ pub struct Outcome {
     pub state: Option<ChunkState>,
     pub intents: Vec<Intent>,
     pub reports: Vec<(AccountId, Report)>,
+    pub entries: Vec<(AccountId, Entry)>,
     pub logs: Vec<LogLine>,
     pub quarantines: Vec<Quarantine>,
     /// The new ones. Each also appears in `quarantines`.

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::Arc;
 
 use picket_trading::{AccountId, Action, BarNumber, Belief, Command, HALTED, Intent, Journal, Load, SweepId, Waypoint};
 use serde::{Deserialize, Serialize};
@@ -64,8 +63,8 @@ pub fn step(job: &Job, rules: &mut Rules, meter: &mut Meter, caches: &mut Caches
     }
     meter.begin_job();
     let mut chunk = job.state.as_ref().map(|state| chunks.open(job.chunk, state)).transpose()?;
-    let (done, reports, machines) = Default::default();
-    let mut step = Step { job, rules, meter, scripts, market, machines, done, reports };
+    let (done, reports, machines, effects, end) = Default::default();
+    let mut step = Step { job, rules, meter, scripts, market, machines, end, effects, done, reports };
     let (mut inputs, mut rest) = (job.inputs.iter(), Vec::new());
     while !step.meter.is_spent()
         && let Some(input) = inputs.next()
@@ -108,6 +107,10 @@ struct Step<'a> {
     market: &'a mut Market,
     /// For each of the chunk's programs, if it is compiled. They are made again after a command.
     machines: Vec<Option<Machine>>,
+    /// Of the bars that are being run.
+    end: BarNumber,
+    /// Of the call that is being made.
+    effects: Effects,
     done: Stepped,
     /// Not yet passed on by `publish`.
     reports: Journal,
@@ -122,8 +125,9 @@ impl Step<'_> {
         }
         if self.machines.is_empty() && !self.rules.options.interpret {
             let machine = |program| self.scripts.machine(program, chunk.timeframe, chunk.strategies.len());
-            self.machines = chunk.programs.iter().map(Arc::as_ref).map(machine).collect();
+            self.machines = chunk.programs.iter().map(machine).collect();
         }
+        self.end = bars.end;
         let (mut bar, mut ready_until, mut latest) = (bars.start, bars.start, None::<Now>);
         let mut stretch = |interpreter: &mut Interpreter<'_, '_>| {
             while !interpreter.is_stale() {
@@ -183,39 +187,42 @@ impl Step<'_> {
     #[inline(always)]
     fn evaluate(&mut self, chunk: &mut Chunk, index: usize, now: &mut Now, interpreter: &mut Interpreter<'_, '_>) {
         let strategy = &chunk.strategies[index];
-        let culprit = Culprit { chunk: self.job.chunk, account: strategy.id, bar: now.number, sweep: chunk.sweep };
         let may_be_barred =
             !(self.job.verdicts.is_empty() && self.job.halted.is_empty() && self.rules.strikes.0.is_empty());
-        if may_be_barred && let Some(reason) = self.verdict(culprit) {
+        if may_be_barred && let Some(reason) = self.verdict(self.culprit(chunk, index, now)) {
             return self.quarantine(chunk, index, now, reason, None);
         }
 
-        guard::accuse(culprit);
         self.done.outcome.evaluations += 1;
         if (strategy.warm_up.is_none() || strategy.waits_for.is_some()) && !self.warm(chunk, index, now) {
             return;
         }
         let strategy = &chunk.strategies[index];
-        let program = &chunk.programs[strategy.program];
-        let mut call = Call::new(strategy, program, now, self.market);
-        call.follow_lines = self.rules.suspects.contains(&(culprit.account, culprit.bar));
-        let machine = self.machines.get_mut(strategy.program).and_then(Option::as_mut);
-        let ending = if machine.is_some_and(|machine| machine.makes(&mut call, index)) {
-            Ending::Returned
-        } else {
-            self.meter.count_interpreted();
-            self.scripts.interpret(&mut call, interpreter)
-        };
-        if !matches!(ending, Ending::Returned) || !call.effects.is_empty() || strategy.has_news() {
-            let effects = call.effects;
-            self.conclude(chunk, index, now, ending, effects);
+        let machine = self.machines.get(strategy.program).and_then(Option::as_ref);
+        if !machine.is_some_and(|machine| machine.is_quiet(strategy, index, now.number)) {
+            self.call(chunk, index, now, interpreter);
+        } else if strategy.has_news() {
+            self.keep(chunk, index, now);
         }
     }
 
+    fn culprit(&self, chunk: &Chunk, index: usize, now: &Now) -> Culprit {
+        Culprit { chunk: self.job.chunk, account: chunk.strategies[index].id, bar: now.number, sweep: chunk.sweep }
+    }
+
     #[inline(never)]
-    fn conclude(&mut self, chunk: &mut Chunk, index: usize, now: &Now, ending: Ending, effects: Effects) {
+    fn call(&mut self, chunk: &mut Chunk, index: usize, now: &mut Now, interpreter: &mut Interpreter<'_, '_>) {
+        guard::accuse(self.culprit(chunk, index, now));
+        let strategy = &chunk.strategies[index];
+        let mut call = Call::new(strategy, &chunk.programs[strategy.program], now, self.market, &mut self.effects);
+        call.follow_lines = self.rules.suspects.contains(&(strategy.id, call.now.number));
+        let machine = self.machines.get_mut(strategy.program).and_then(Option::as_mut);
+        let is_made = machine.is_some_and(|machine| machine.makes(&mut call, index, self.end));
+        let ending = if is_made { Ending::Returned } else { self.scripts.interpret(&mut call, interpreter) };
+        self.meter.count_call(!is_made);
         match ending {
-            Ending::Returned => self.keep(chunk, index, now, effects),
+            Ending::Returned if call.is_idle() => return,
+            Ending::Returned => return self.keep(chunk, index, now),
             Ending::WarmingUp(shortage) => chunk.edit(index).waits_for = Some(Box::new(shortage)),
             Ending::Failed(failure) => {
                 let weight = failure.weight.min(Strikes::FATAL);
@@ -223,20 +230,22 @@ impl Step<'_> {
                     self.rules.strikes.add(chunk.sweep, weight);
                     self.done.strikes.push((chunk.sweep, weight));
                 }
-                let skipped = effects.logs.len().saturating_sub(LAST_WORDS);
-                self.log(chunk.strategies[index].id, now, effects.logs.into_iter().skip(skipped));
+                self.effects.logs.drain(..self.effects.logs.len().saturating_sub(LAST_WORDS));
+                self.log(strategy.id, now);
                 self.quarantine(chunk, index, now, failure.reason, failure.line);
             }
         }
+        self.effects.clear();
     }
 
     /// Whether any symbol is warm for a strategy that has been waiting.
     #[inline(never)]
     fn warm(&mut self, chunk: &mut Chunk, index: usize, now: &Now) -> bool {
-        let (program, timeframe) = (chunk.programs[chunk.strategies[index].program].clone(), chunk.timeframe);
-        let (program, strategy) = (&*program, chunk.edit(index));
-        let needs = strategy.warm_up.get_or_insert_with(|| self.scripts.needs(program, &strategy.params));
-        let zone = self.scripts.zone(program, timeframe);
+        guard::accuse(self.culprit(chunk, index, now));
+        let (strategy, program) = (&chunk.strategies[index], &chunk.programs[chunk.strategies[index].program]);
+        let foreseen = strategy.warm_up.is_none().then(|| self.scripts.needs(program, &strategy.params));
+        let (zone, strategy) = (self.scripts.zone(program, chunk.timeframe), chunk.edit(index));
+        let needs = strategy.warm_up.get_or_insert_with(|| foreseen.unwrap_or_default());
         strategy.waits_for = Warmth { now, history: &mut self.market.history, zone }.shortage(needs).map(Box::new);
         strategy.waits_for.is_none()
     }
@@ -259,12 +268,14 @@ impl Step<'_> {
         Some(reason.to_owned())
     }
 
-    fn keep(&mut self, chunk: &mut Chunk, index: usize, now: &Now, effects: Effects) {
+    /// Takes the effects of a call that has returned.
+    #[inline(never)]
+    fn keep(&mut self, chunk: &mut Chunk, index: usize, now: &Now) {
         let strategy = chunk.edit(index);
         let account = strategy.id;
         strategy.fills.clear();
         strategy.refusals.clear();
-        if let Some(memory) = effects.memory {
+        if let Some(memory) = self.effects.memory.take() {
             if self.rules.options.trace {
                 let preview = preview(&memory);
                 let digest = Sha256::digest(&memory)[..8].iter().fold(0, |digest, byte| digest << 8 | u64::from(*byte));
@@ -272,13 +283,17 @@ impl Step<'_> {
             }
             strategy.memory = memory.into();
         }
-        if let Some(changed) = effects.account {
-            strategy.account = *changed;
-            effects.intents.into_iter().for_each(|intent| self.send(intent));
-            self.reports.extend(effects.reports);
+        if let Some(changed) = self.effects.account.as_mut().filter(|_| !self.effects.intents.is_empty()) {
+            std::mem::swap(&mut strategy.account, changed);
+            let mut intents = std::mem::take(&mut self.effects.intents);
+            intents.drain(..).for_each(|intent| self.send(intent));
+            self.effects.intents = intents;
+            std::mem::swap(&mut self.reports, &mut self.effects.reports);
             self.publish(chunk, index);
         }
-        self.log(account, now, effects.logs.into_iter());
+        if !self.effects.logs.is_empty() {
+            self.log(account, now);
+        }
     }
 
     fn send(&mut self, intent: Intent) {
@@ -288,7 +303,8 @@ impl Step<'_> {
         }
     }
 
-    fn log(&mut self, account: AccountId, now: &Now, lines: impl ExactSizeIterator<Item = String>) {
+    fn log(&mut self, account: AccountId, now: &Now) {
+        let lines = self.effects.logs.drain(..);
         self.meter.charge(Load::rows(lines.len()));
         self.done.outcome.logs.extend(lines.map(|text| LogLine {
             account,
@@ -382,12 +398,11 @@ impl Step<'_> {
     #[inline(never)]
     fn publish(&mut self, chunk: &mut Chunk, index: usize) {
         self.meter.count_orders(index, self.reports.len());
-        for report in self.reports.drain(..) {
-            let strategy = chunk.edit(index);
-            strategy.note(&report);
-            if self.rules.options.reporting.takes(&report) {
-                self.done.outcome.reports.push((strategy.id, report));
-            }
+        let (strategy, outcome) = (chunk.edit(index), &mut self.done.outcome);
+        for report in &self.reports {
+            strategy.note(report);
+            self.rules.options.reporting.pass_on(strategy.id, report, outcome);
         }
+        self.reports.clear();
     }
 }

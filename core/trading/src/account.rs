@@ -102,6 +102,14 @@ impl Account {
         }
     }
 
+    /// As `clone_from`, but it reuses the room that it has.
+    pub fn copy_from(&mut self, other: &Self) {
+        let (mut positions, mut orders) = (std::mem::take(&mut self.positions), std::mem::take(&mut self.orders));
+        positions.clone_from(&other.positions);
+        orders.clone_from(&other.orders);
+        *self = Self { positions, orders, ..*other };
+    }
+
     pub fn terms(&self) -> &Terms {
         &self.terms
     }
@@ -119,10 +127,12 @@ impl Account {
         &self.positions
     }
 
+    #[inline]
     pub fn position(&self, symbol: SymbolId) -> Position {
         self.place_of(symbol).map(|place| self.positions[place].1).unwrap_or_default()
     }
 
+    #[inline]
     fn place_of(&self, symbol: SymbolId) -> Result<usize, usize> {
         self.positions.binary_search_by_key(&symbol, |(held, _)| *held)
     }
@@ -187,6 +197,7 @@ impl Account {
     }
 
     /// The position once the open market orders have filled.
+    #[inline]
     pub fn expected_position(&self, symbol: SymbolId) -> Quantity {
         let pending = self
             .orders

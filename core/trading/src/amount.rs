@@ -28,6 +28,7 @@ pub(crate) enum Rounding {
 }
 
 /// A few digits with perhaps a point, and nothing to round: nearly every cell of a bar file.
+#[inline(always)]
 fn parse_short(text: &str, decimals: u32) -> Option<i128> {
     const POWERS: [u64; 19] = {
         let (mut powers, mut index) = ([1; 19], 1);
@@ -51,10 +52,12 @@ fn parse_short(text: &str, decimals: u32) -> Option<i128> {
 }
 
 /// Reads `-12.5` or `1.25e3` as a count of `10^-decimals`, without passing through a float.
+#[inline(always)]
 pub(crate) fn parse(text: &str, decimals: u32, rounding: Rounding) -> Result<i128, AmountError> {
-    if let Some(units) = parse_short(text, decimals) {
-        return Ok(units);
-    }
+    parse_short(text, decimals).map_or_else(|| parse_any(text, decimals, rounding), Ok)
+}
+
+fn parse_any(text: &str, decimals: u32, rounding: Rounding) -> Result<i128, AmountError> {
     let (negative, text) = match text.strip_prefix('-') {
         Some(rest) => (true, rest),
         None => (false, text.strip_prefix('+').unwrap_or(text)),
@@ -176,6 +179,7 @@ macro_rules! signed {
             }
 
             /// For scripts and charts. Accounting never uses it.
+            #[inline]
             pub fn to_f64(self) -> f64 {
                 float(self.0, Self::ONE as i64)
             }
@@ -259,6 +263,7 @@ impl Quantity {
     pub const STEP: Self = Self(1);
 
     /// How far a few float operations may have moved a number of this size.
+    #[inline]
     pub fn noise(value: f64) -> f64 {
         (4.0 * f64::EPSILON * value.abs()).max(1e-12)
     }

@@ -8,8 +8,8 @@ use crate::funds::Exposure;
 use crate::matching::{self, Phase, Reach};
 use crate::passage::{Few, bar_of};
 use crate::{
-    Account, Cancellation, ClosedBar, Journal, Order, OrderNumber, OrderRequest, OrderState, Price, Quantity, Side,
-    SymbolId,
+    Account, Bar, Cancellation, ClosedBar, Journal, Order, OrderNumber, OrderRequest, OrderState, Price, Quantity,
+    Side, SymbolId,
 };
 
 /// An order that may fill on its bar.
@@ -202,6 +202,7 @@ impl Account {
     /// Also ages the orders, and ends those that have run out and cannot fill. Oldest first.
     fn candidates<'a>(&mut self, closed: &'a ClosedBar<'a>, journal: &mut Journal) -> Vec<Candidate<'a>> {
         let (mut candidates, mut orders) = (Vec::new(), std::mem::take(&mut self.orders));
+        let count = orders.len().min(3);
         orders.retain_mut(|order| {
             if order.held_back && order.placed > closed.bar.time {
                 return true;
@@ -221,6 +222,8 @@ impl Account {
                 order.request.bars.is_some_and(|bars| order.bars_worked >= bars.get()).then_some(OrderState::Expired)
             };
             if !matches!(state, State::Missed) {
+                // Growing by the usual steps would take more than the allocator has at hand.
+                candidates.reserve_exact(if candidates.is_empty() { count } else { 0 });
                 candidates.push(Candidate { order: *order, closed, reach, state, ending });
                 return true;
             }
@@ -229,6 +232,13 @@ impl Account {
         });
         self.orders = orders;
         candidates
+    }
+
+    /// Whether this bar would leave one of a strategy's orders as it is.
+    #[inline]
+    pub(crate) fn rests_through(&self, order: &Order, bar: &Bar) -> bool {
+        let is_still = order.trailed.is_none() && order.request.bars.is_none();
+        is_still && matching::misses(order, bar) && !self.is_dormant(&order.request)
     }
 
     fn is_dormant(&self, request: &OrderRequest) -> bool {

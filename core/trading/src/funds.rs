@@ -18,11 +18,13 @@ pub(crate) struct Exposure {
 }
 
 impl Exposure {
+    #[inline]
     pub fn with(self, held: Quantity, price: Price) -> Self {
         let value = (held * price).units();
         Self { net: self.net + value, gross: self.gross + value.abs(), size: self.size + held.abs().units() }
     }
 
+    #[inline]
     pub fn without(self, held: Quantity, price: Price) -> Self {
         let value = (held * price).units();
         Self { net: self.net - value, gross: self.gross - value.abs(), size: self.size - held.abs().units() }

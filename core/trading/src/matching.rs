@@ -70,6 +70,18 @@ fn follow(order: &mut Order, bar: &Bar, reach: Reach) {
     });
 }
 
+/// Whether the whole bar neither fills the order nor triggers it.
+#[inline]
+pub(crate) fn misses(order: &Order, bar: &Bar) -> bool {
+    match (order.stop().filter(|_| !order.triggered), order.request.limit, order.request.side()) {
+        (Some(stop), _, Side::Buy) => bar.high < stop,
+        (Some(stop), _, Side::Sell) => bar.low > stop,
+        (None, Some(limit), Side::Buy) => bar.low > limit,
+        (None, Some(limit), Side::Sell) => bar.high < limit,
+        (None, None, _) => false,
+    }
+}
+
 fn touch(order: &mut Order, bar: &Bar) -> Option<(Phase, Price)> {
     let side = order.request.side();
     let as_good = |price: Price, than: Price| if side == Side::Buy { price <= than } else { price >= than };

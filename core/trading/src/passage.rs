@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::scene::Quote;
-use crate::{Account, Bar, ClosedBar, Journal, Money, OrderNumber, Presence, Price, Scene, SymbolId};
+use crate::{Account, Bar, ClosedBar, Journal, Money, Order, OrderNumber, Presence, Price, Scene, SymbolId};
 
 /// Where a symbol comes among an account's. Ids differ between installations, so a strategy's never decide.
 pub(crate) type Places<'a> = &'a dyn Fn(SymbolId) -> usize;
@@ -18,10 +18,10 @@ pub(crate) fn bar_of<'a>(bars: &'a [ClosedBar<'a>], symbol: SymbolId) -> Option<
 
 impl Account {
     /// Whether [`Self::pass`] would surely leave it as it is. The scene must cover its symbols.
-    #[inline]
+    #[inline(always)]
     pub fn ignores(&self, scene: &Scene) -> bool {
         match self.positions[..] {
-            _ if !self.orders.is_empty() => false,
+            _ if !self.orders.is_empty() => self.all_rest_through(scene),
             [] => self.is_at_rest(),
             _ if scene.is_eventful() => false,
             _ if self.is_at_rest() => true,
@@ -33,11 +33,29 @@ impl Account {
         }
     }
 
+    fn all_rest_through(&self, scene: &Scene) -> bool {
+        let rests = |order: &Order| {
+            let quote = scene.quote(order.request.symbol);
+            quote.late.is_empty() && self.rests_through(order, &quote.last)
+        };
+        !scene.is_eventful() && self.orders.iter().all(rests) && self.owes_nothing()
+    }
+
     /// A strategy's moment. Its working copy and the gateway's book both go through here.
     pub fn pass(&mut self, scene: &Scene, journal: &mut Journal) {
         if self.ignores(scene) {
-            return;
+            return debug_assert!(self.is_unchanged_by(scene), "it ignores only what does nothing");
         }
+        self.go_through(scene, journal);
+    }
+
+    fn is_unchanged_by(&self, scene: &Scene) -> bool {
+        let (mut after, mut journal) = (self.clone(), Journal::new());
+        after.go_through(scene, &mut journal);
+        after == *self && journal.is_empty()
+    }
+
+    fn go_through(&mut self, scene: &Scene, journal: &mut Journal) {
         let mut quotes = Few::new();
         for symbol in self.each_symbol() {
             if quotes.last().is_none_or(|last: &&Quote| last.symbol != symbol) {

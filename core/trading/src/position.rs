@@ -28,8 +28,8 @@ impl Position {
         let closed = self.reduced_by(quantity);
         let mut realised = Money::ZERO;
         if !closed.is_zero() {
-            let share =
-                I256::from(self.cost.units()) * I256::from(closed.units()) / I256::from(self.quantity.abs().units());
+            let (cost, size) = (I256::from(self.cost.units()), self.quantity.abs());
+            let share = if closed == size { cost } else { cost * closed.units() / size.units() };
             let held = if self.quantity.is_negative() { -closed } else { closed };
             realised = held * price - Money::from_units(share.as_i128());
         }

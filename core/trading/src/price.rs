@@ -96,7 +96,17 @@ impl Price {
 
     /// Reads the float as the decimal that prints it, so `0.1` is exactly a tenth.
     pub fn from_f64(value: f64) -> Result<Self, AmountError> {
-        format!("{value:e}").parse()
+        // The decimal is within a few roundings of this. Unless that is near a half step, both round alike.
+        let steps = value * 1e10;
+        let is_clear = 0.5 - (steps - (steps + 0.5) as u64 as f64).abs() > 4.0 * f64::EPSILON * steps;
+        Self::usual((steps + 0.5) as u64).filter(|_| is_clear).map_or_else(|| format!("{value:e}").parse(), Ok)
+    }
+
+    /// Spares nearly every price the divisions of 128 bits.
+    #[inline]
+    fn usual(steps: u64) -> Option<Self> {
+        let is_usual = (FIRST_INNER_STEPS..=LAST_USUAL_STEPS).contains(&steps);
+        is_usual.then(|| NonZeroU64::new(steps - FIRST_USUAL_STEPS + FIRST_USUAL_RANK).map(Self))?
     }
 
     /// For scripts and charts. Accounting never uses it.
@@ -143,11 +153,8 @@ impl FromStr for Price {
             parse(text, Self::DECIMALS - grain.ilog10(), Rounding::HalfEven).map(|count| count.saturating_mul(grain))
         };
         let steps = parse(text, Self::DECIMALS - STEP.ilog10(), Rounding::HalfEven)?;
-        // Spares nearly every price the divisions of 128 bits.
-        if let Ok(steps @ FIRST_INNER_STEPS..=LAST_USUAL_STEPS) = u64::try_from(steps) {
-            return Ok(Self(
-                NonZeroU64::new(steps - FIRST_USUAL_STEPS + FIRST_USUAL_RANK).expect("it is above the first"),
-            ));
+        if let Some(price) = u64::try_from(steps).ok().and_then(Self::usual) {
+            return Ok(price);
         }
         let usual = steps.saturating_mul(STEP);
         // A price just under 0.001 rounds to it at first.
@@ -167,6 +174,10 @@ impl Mul<Price> for Quantity {
     #[inline]
     fn mul(self, price: Price) -> Money {
         let units = match price.steps() {
+            // Two numbers of 64 bits need no check, and stay below the largest value.
+            Some(steps) if let (Ok(units), ..=0x00ff_ffff_ffff_ffff) = (i64::try_from(self.units()), steps) => {
+                return Money::from_units(i128::from(units) * i128::from(steps as i64));
+            }
             Some(steps) => self.units().saturating_mul(steps),
             None => {
                 let (whole, part) = (self.units() / STEP, self.units() % STEP * price.units());
@@ -208,6 +219,17 @@ mod tests {
             assert_eq!(price(text).to_string(), expected, "{text}");
             assert_eq!(price(text).to_f64(), expected.parse::<f64>().unwrap(), "{text}");
             assert!(std::mem::replace(&mut last, price(text)) <= price(text), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_float_is_read_as_the_decimal_that_prints_it() {
+        let halves = (0..40_000u64).map(|n| format!("{}.{:010}5", n * n % 200_003, n * 7_919).parse::<f64>().unwrap());
+        let others = (1..40_000).map(|n| f64::from(n).powf(4.7) / 1.7e11);
+        for value in
+            halves.flat_map(|half| [half.next_down(), half, half.next_up()]).chain(others).chain([0.0, -3.0, 1e300])
+        {
+            assert_eq!(Price::from_f64(value), format!("{value:e}").parse(), "{value:e}");
         }
     }
 

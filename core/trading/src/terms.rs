@@ -115,6 +115,7 @@ impl Terms {
     }
 
     /// Cut towards zero.
+    #[inline]
     pub fn whole_lots(&self, quantity: Quantity) -> Quantity {
         self.lot.map_or(quantity, |lot| quantity - Quantity::from_units(quantity.units() % lot.units()))
     }
@@ -124,7 +125,11 @@ impl Terms {
         self.volume_share.map(|share| self.whole_lots(Quantity::from_units(share.of(volume.units().into()).as_i128())))
     }
 
+    #[inline]
     pub fn charge(&self, quantity: Quantity, price: Price) -> Money {
+        if self.charge_ppm == 0 {
+            return self.charge_flat;
+        }
         let share = Money::from_units(per_million((quantity * price).abs().units(), self.charge_ppm));
         self.charge_cap.map_or(share, |cap| share.min(cap)) + self.charge_flat
     }
@@ -137,7 +142,7 @@ impl Terms {
 
 /// Rounds half up.
 fn per_million(units: i128, parts: u32) -> i128 {
-    if parts == 0 { 0 } else { ((I256::from(units) * I256::from(parts) + 500_000) / 1_000_000).as_i128() }
+    ((I256::from(units) * I256::from(parts) + 500_000) / 1_000_000).as_i128()
 }
 
 #[cfg(test)]

@@ -110,7 +110,8 @@ pub struct WrittenTime {
 impl WrittenTime {
     /// The start in UTC of the date that was written.
     pub fn day(self) -> Time {
-        self.offset.to_datetime(self.instant.timestamp()).date().into()
+        let local = self.instant.0 + i64::from(self.offset.seconds()) * 1_000_000;
+        Time(local - local.rem_euclid(Timeframe::DAY.micros()))
     }
 
     /// When a bar that bears this time opens.

@@ -152,6 +152,9 @@ impl Tester<'_> {
             job.state = outcome.state.or(job.state);
 
             let known: Vec<_> = runs.iter().map(|run| run.entries.len()).collect();
+            for (account, entry) in outcome.entries {
+                runs[account.0 as usize].entries.push(entry);
+            }
             for (account, report) in outcome.reports {
                 runs[account.0 as usize].note(&report);
             }

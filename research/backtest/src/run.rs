@@ -55,7 +55,6 @@ impl Run {
     }
 
     pub(crate) fn note(&mut self, report: &Report) {
-        self.entries.extend(report.entry());
         let Some(order) = report.order() else { return };
         match (order.state, order.purpose) {
             (OrderState::Rejected(rejection), _) => {

@@ -73,6 +73,12 @@ pub fn stated(cell: &str, mark: DecimalMark) -> Option<Money> {
 }
 
 pub fn float(cell: &str, mark: DecimalMark) -> Option<f64> {
+    // Columns of splits and dividends are full of these.
+    if let [digit @ b'0'..=b'9'] | [digit @ b'0'..=b'9', b'.', b'0'] = cell.as_bytes()
+        && (cell.len() == 1 || mark == DecimalMark::Point)
+    {
+        return Some((digit - b'0').into());
+    }
     // Spares columns of text the rewriting.
     cell.bytes().find(u8::is_ascii_digit)?;
     plain(cell, mark)?.parse().ok().filter(|number: &f64| number.is_finite())
@@ -84,12 +90,17 @@ pub fn ratio(cell: &str) -> Result<Split, AmountError> {
 }
 
 /// Rewrites the cell as the amount types read it. `None` if its digit grouping is wrong.
+#[inline(always)]
 pub fn plain(cell: &str, mark: DecimalMark) -> Option<Cow<'_, str>> {
     let point = if mark == DecimalMark::Point { b'.' } else { b'-' };
     // With no branch for each byte, since nearly every cell comes this way.
     if cell.bytes().fold(true, |is_plain, byte| is_plain & (byte.is_ascii_digit() | (byte == b'-') | (byte == point))) {
         return Some(cell.into());
     }
+    rewritten(cell, mark).map(Cow::Owned)
+}
+
+fn rewritten(cell: &str, mark: DecimalMark) -> Option<String> {
     let cell = cell.trim_matches(CURRENCY_SIGNS).trim();
     let (cell, exponent) = MULTIPLES
         .iter()
@@ -97,7 +108,7 @@ pub fn plain(cell: &str, mark: DecimalMark) -> Option<Cow<'_, str>> {
         .unwrap_or((cell, ""));
     let (whole, fraction) = cell.split_once(if mark == DecimalMark::Point { '.' } else { ',' }).unwrap_or((cell, ""));
     let point = if fraction.is_empty() { "" } else { "." };
-    is_well_grouped(whole).then(|| [&whole.replace(GROUP_MARKS, ""), point, fraction, exponent].concat().into())
+    is_well_grouped(whole).then(|| [&whole.replace(GROUP_MARKS, ""), point, fraction, exponent].concat())
 }
 
 /// Groups of three, or in the Indian way twos before the last three.

@@ -37,7 +37,8 @@ impl<'a> Records<'a> {
     pub fn advance(&mut self) -> Option<(Place, &StringRecord)> {
         // Flexible records from valid text in memory leave the reader nothing to fail on.
         while self.reader.read_record(&mut self.record).ok()? {
-            if self.record.iter().all(|cell| cell.trim().is_empty()) {
+            if self.record.iter().all(|cell| !cell.starts_with(|c: char| c.is_ascii_digit()) && cell.trim().is_empty())
+            {
                 continue;
             }
             // The reader's own count misses blank lines and lone carriage returns.
@@ -60,10 +61,11 @@ pub fn line_ends(text: &[u8]) -> u64 {
 }
 
 /// A cell without its padding. Quotes stay in a cell when a space comes before them.
+#[inline]
 pub fn cell(record: &StringRecord, column: usize) -> &str {
     let cell = record.get(column).unwrap_or_default();
     match cell.as_bytes() {
-        [b'0'..=b'9', .., b'0'..=b'9'] => cell,
+        [b'0'..=b'9', .., b'0'..=b'9'] | [b'0'..=b'9'] | [] => cell,
         _ => cell.trim().trim_matches('"'),
     }
 }

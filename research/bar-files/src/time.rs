@@ -156,8 +156,11 @@ pub fn parse_pair(date: &str, time_of_day: &str, style: Style) -> Option<Stamp> 
 }
 
 pub fn parse(cell: &str, style: Style) -> Option<Stamp> {
-    let digits = cell.bytes().take_while(u8::is_ascii_digit).count();
     let Style::Calendar(order) = style else { return epoch(cell) };
+    if let Some(date) = plain_date(cell) {
+        return Some(Stamp::Civil(date.into(), None));
+    }
+    let digits = cell.bytes().take_while(u8::is_ascii_digit).count();
     let compact = || {
         let date = date([&cell[..4], &cell[4..6], &cell[6..8]], order)?;
         at(date, &cell[8..])
@@ -176,6 +179,16 @@ pub fn parse(cell: &str, style: Style) -> Option<Stamp> {
             epoch_count(cell).filter(|count| count.unsigned_abs() >= 100_000_000).and_then(|_| epoch(cell))
         }),
     }
+}
+
+/// Such as `2024-01-31`, which most large files have on every row.
+fn plain_date(cell: &str) -> Option<Date> {
+    let &[a, b, c, d, b'-', e, f, b'-', g, h] = cell.as_bytes() else { return None };
+    let number = |digits: &[u8]| {
+        digits.iter().try_fold(0, |sum, digit| Some(10 * sum + char::from(*digit).to_digit(10)? as i16))
+    };
+    let year = number(&[a, b, c, d]).filter(|year| YEARS.contains(year))?;
+    Date::new(year, number(&[e, f])? as i8, number(&[g, h])? as i8).ok()
 }
 
 /// Seconds, milliseconds, microseconds or nanoseconds: each fills its own range of sizes.

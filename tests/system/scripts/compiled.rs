@@ -14,6 +14,7 @@ use crate::support::{in_checkout, picket};
 struct Tally {
     calls: u64,
     handed_over: u64,
+    skipped: u64,
 }
 
 /// Orders, reports, the state's bytes after every change, logs, errors and their lines, and the load must all be equal.
@@ -24,13 +25,13 @@ fn on_both_paths(rig: &mut Rig, job: &Job, source: &str) -> (Outcome, Tally) {
         let mut outcome = rig.run_all(std::slice::from_ref(job), options).remove(0);
         let usage = outcome.usage.clone();
         outcome.usage = Usage { load: usage.load, turns: usage.turns, ..Usage::default() };
-        (outcome, usage.interpreted)
+        (outcome, usage)
     });
     assert_eq!(compiled.quarantines, interpreted.quarantines, "in\n{source}");
     let differing = compiled.logs.iter().zip(&interpreted.logs).find(|(one, other)| one != other);
     assert_eq!(differing, None, "in\n{source}");
     assert!(compiled == interpreted, "the paths differ in\n{source}");
-    (compiled, Tally { calls: all, handed_over: used })
+    (compiled, Tally { calls: all.calls, handed_over: used.interpreted, skipped: all.calls - used.calls })
 }
 
 fn play(rig: &mut Rig, source: &str) -> (Outcome, Tally) {
@@ -39,16 +40,18 @@ fn play(rig: &mut Rig, source: &str) -> (Outcome, Tally) {
 }
 
 /// `PICKET_SCRIPT_SEEDS` tries more.
-#[test]
-fn random_scripts_do_the_same_on_both_paths() {
-    const BARS: u64 = 90;
-    let seeds = std::env::var("PICKET_SCRIPT_SEEDS").map_or(150, |count| count.parse().unwrap());
+fn seeds() -> u64 {
+    std::env::var("PICKET_SCRIPT_SEEDS").map_or(400, |count| count.parse().unwrap())
+}
+
+/// Runs two scripts for each seed, of which the second takes over the state of the first. After each `stretch` of
+/// bars, those that have failed are resumed.
+fn compare_random(write: fn(&mut StdRng) -> String, stretch: u64, stretches: u64) -> Tally {
     let (mut all, [mut intents, mut failures, mut changes]) = (Tally::default(), [0; 3]);
-    for seed in 0..seeds {
+    for seed in 0..seeds() {
         let random = &mut StdRng::seed_from_u64(seed);
-        let mut rig = Rig::new(&random_scripts::bars(random, BARS as i64));
-        // The second takes over the state of the first.
-        let [first, second] = [(); 2].map(|()| random_scripts::script(random));
+        let mut rig = Rig::new(&random_scripts::bars(random, (stretch * stretches) as i64));
+        let [first, second] = [(); 2].map(|()| write(random));
         let mut job = rig.sweep(&first, "n", 1..5).remove(0);
         let script = rig.library.add_script(&second);
         let Some(Input::Command { command: Command::Start(start), .. }) = job.inputs.first_mut() else {
@@ -57,22 +60,36 @@ fn random_scripts_do_the_same_on_both_paths() {
         start.timeframe = "1h".parse().unwrap();
         let members: Vec<Member> = start.members.clone();
         job.inputs.truncate(1);
-        for bar in (0..BARS).step_by(6) {
-            let command = match bar {
-                54 => Command::Update { script, members: members[1..].to_vec() },
-                _ => Command::Resume(members.iter().map(|member| member.account).collect()),
+        for bar in (0..stretches).map(|count| count * stretch) {
+            let command = match bar / stretch == stretches / 2 {
+                true => Command::Update { script, members: members[1..].to_vec() },
+                false => Command::Resume(members.iter().map(|member| member.account).collect()),
             };
-            job.inputs.extend([Input::Command { from_bar: BarNumber(bar), command }, bar_range(bar..bar + 6)]);
+            job.inputs.extend([Input::Command { from_bar: BarNumber(bar), command }, bar_range(bar..bar + stretch)]);
         }
         let (outcome, tally) = on_both_paths(&mut rig, &job, &format!("seed {seed}:\n{first}\nand then\n{second}"));
-        (all.calls, all.handed_over) = (all.calls + tally.calls, all.handed_over + tally.handed_over);
+        all.calls += tally.calls;
+        all.handed_over += tally.handed_over;
+        all.skipped += tally.skipped;
         intents += outcome.intents.len();
         failures += outcome.quarantines.len();
         changes += outcome.trace.len();
     }
     println!("{all:?}, {intents} intents, {failures} failures, {changes} changes of state");
-    assert!(all.handed_over < all.calls / 4 && all.handed_over > failures as u64, "{all:?}");
-    assert!([intents, failures, changes].iter().all(|count| *count as u64 > 3 * seeds));
+    assert!([intents, failures, changes].iter().all(|count| *count as u64 > seeds() / 2));
+    all
+}
+
+#[test]
+fn random_scripts_do_the_same_on_both_paths() {
+    let tally = compare_random(random_scripts::script, 6, 15);
+    assert!((tally.calls / 50..tally.calls / 4).contains(&tally.handed_over), "{tally:?}");
+}
+
+#[test]
+fn calls_are_skipped_only_where_they_would_do_nothing() {
+    let tally = compare_random(random_scripts::quiet_script, 80, 4);
+    assert!(tally.skipped > tally.calls / 10, "{tally:?}");
 }
 
 #[test]

@@ -101,6 +101,7 @@ const ODD_NUMBERS: &[&str] = &[
     "bar(0, 0).close",
     "clamp()",
     "maybe",
+    "len(ctx.rejections or ctx.orders)",
 ];
 const READINGS: &[&str] = &[
     "ctx.bar.close",
@@ -142,7 +143,7 @@ const CONDITIONS: &[&str] = &[
     "<S> in (None, 'long', 1, <N>)",
     "<K> not in ctx.state",
     "(not ctx.fills)",
-    "bool(ctx.rejections or ctx.orders)",
+    "(not (ctx.rejections or ctx.orders))",
     "ctx.params.flag",
     "crossed_above(<R>, <R>)",
     "crossed_below(<R>, <N>)",
@@ -248,7 +249,12 @@ impl Writer<'_> {
             "K" => &["'first'", "'second'", "ctx.params.field"],
             _ => unreachable!("there is no part {kind}"),
         };
-        let (mut rest, mut text) = (*forms.choose(self.random).unwrap(), String::new());
+        let form = forms.choose(self.random).unwrap();
+        self.fill(form, kind, depth)
+    }
+
+    fn fill(&mut self, mut rest: &str, kind: &str, depth: u32) -> String {
+        let mut text = String::new();
         while let Some(at) = rest.as_bytes().windows(3).position(|it| it[0] == b'<' && it[2] == b'>') {
             let inner = &rest[at + 1..at + 2];
             let depth = if kind == "line" && inner != "X" { 2 } else { depth.saturating_sub(1) };
@@ -264,6 +270,14 @@ pub fn script(random: &mut StdRng) -> String {
     let mut writer = Writer { oddness: *[0.0, 0.01, 0.08].choose(random).unwrap(), random };
     let [first, second] = [(); 2].map(|()| writer.part("X", 2));
     format!("{zone}{HEAD}{first}\n{second}\n    print(a, b, c)\n    if a == None:\n        maybe = 0\n")
+}
+
+/// One that does nothing on most bars.
+pub fn quiet_script(random: &mut StdRng) -> String {
+    let mut writer = Writer { oddness: *[0.0, 0.01, 0.08].choose(random).unwrap(), random };
+    let form =
+        "<V> = <N>\nif <B>:\n    <V> = <N>\nif <B> and <B>:\n    print(a, b, c)\n<X>\nelif <B> and <B> and <B>:\n<X>";
+    format!("{HEAD}{}\n    if a == None:\n        maybe = 0\n", indented(&writer.fill(form, "line", 1)))
 }
 
 /// Hourly, with whole prices near 100 so that they often tie, and now and then a split or a dividend.

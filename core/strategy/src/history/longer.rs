@@ -2,6 +2,7 @@
 //!
 //! One is seen only from the stream's bar that ends it or follows it, so none shows the future.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use jiff::tz::TimeZone;
@@ -54,6 +55,8 @@ pub struct Longer {
     forming: Option<Forming>,
     /// The first of the stream's bars that has not been taken.
     pub next: BarNumber,
+    /// The next question mostly has the same answer.
+    last_count: Cell<usize>,
 }
 
 impl Longer {
@@ -86,7 +89,11 @@ impl Longer {
 
     /// How many had closed when the stream had `bars`, which have all been taken.
     pub fn count(&self, bars: u64) -> u64 {
-        self.closed.partition_point(|closed| closed.seen_at <= bars) as u64
+        let (is_seen, last) = (|closed: &Closed| closed.seen_at <= bars, self.last_count.get());
+        if !self.closed[..last].last().is_none_or(is_seen) || self.closed.get(last).is_some_and(is_seen) {
+            self.last_count.set(self.closed.partition_point(is_seen));
+        }
+        self.last_count.get() as u64
     }
 
     pub fn last_of(&self, number: BarNumber) -> BarNumber {

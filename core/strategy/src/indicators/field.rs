@@ -1,6 +1,6 @@
 //! The number that an indicator takes from each bar.
 
-use picket_trading::{Bar, Price, Quantity, StreamBar};
+use picket_trading::{Bar, Price, Quantity};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Field {
@@ -73,8 +73,14 @@ impl PriceScale {
     }
 
     /// The exact sum of the field's parts.
-    #[inline]
+    #[inline(always)]
     pub fn count(self, bar: &Bar) -> i128 {
+        // The usual case, with nothing left to decide in a loop.
+        if let Self { field: Field::Close, fine: false } = self { self.price(bar.close) } else { self.count_any(bar) }
+    }
+
+    #[inline(never)]
+    fn count_any(self, bar: &Bar) -> i128 {
         let price = |price| self.price(price);
         match self.field {
             Field::Open => price(bar.open),
@@ -85,14 +91,6 @@ impl PriceScale {
             Field::Hl2 => price(bar.high) + price(bar.low),
             Field::Hlc3 => price(bar.high) + price(bar.low) + price(bar.close),
             Field::Ohlc4 => price(bar.open) + price(bar.high) + price(bar.low) + price(bar.close),
-        }
-    }
-
-    pub fn total(self, bars: &[StreamBar]) -> i128 {
-        match self {
-            // The usual case, in a loop with nothing left to decide.
-            Self { field: Field::Close, fine: false } => bars.iter().map(|stored| self.price(stored.bar.close)).sum(),
-            _ => bars.iter().map(|stored| self.count(&stored.bar)).sum(),
         }
     }
 

@@ -101,10 +101,6 @@ impl Series for BarSeries<'_> {
     fn mean(self, total: i128, values: usize) -> f64 {
         self.scale.mean(total, values)
     }
-
-    fn total(self) -> i128 {
-        self.scale.total(self.bars)
-    }
 }
 
 /// Finite floats, counted in a power of two. That is exact down to a hundred-billionth of the largest.

@@ -86,14 +86,15 @@ fn an_anchor_lies_far_enough_back_to_make_no_difference() {
             let expected =
                 unbroken.advance(indicator, &bars[unbroken.first_needed(indicator).0 as usize..=bar as usize]);
             let found = read(&mut market, indicator, bar, 0);
+            let expected = std::array::from_fn(|line| if line < indicator.kind.lines() { expected[line] } else { 0.0 });
             assert!(is_near(found, expected, 1e-10), "{indicator:?} at {bar}: {found:?}, not {expected:?}");
         }
     }
 }
 
 fn read(market: &mut Market, indicator: Indicator, now: u64, ago: u32) -> Values {
-    let lines = market.read(TRACK, indicator, BarNumber(now), ago);
-    std::array::from_fn(|line| lines.get(line).copied().unwrap_or_default())
+    let mut lines = market.read(TRACK, indicator, BarNumber(now), ago).values();
+    std::array::from_fn(|_| lines.next().unwrap_or_default())
 }
 
 #[test]

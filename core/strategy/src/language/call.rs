@@ -1,8 +1,6 @@
 //! One call of `on_bar`: what it may see and use, and what it leaves behind.
 #![allow(unsafe_code, reason = "the interpreter's derives implement its unsafe traits")]
 
-use std::sync::Arc;
-
 use anyhow::{anyhow, bail, ensure};
 use jiff::tz::TimeZone;
 use picket_trading::{Account, Intent, Journal, Timeframe};
@@ -31,12 +29,12 @@ pub fn unknown_symbol(reason: &str) -> Option<&str> {
 
 #[derive(ProvidesStaticType)]
 pub struct Call<'a> {
-    pub strategy: &'a Arc<Strategy>,
-    pub program: &'a Arc<Program>,
+    pub strategy: &'a Strategy,
+    pub program: &'a Program,
     pub now: &'a mut Now,
     pub market: &'a mut Market,
     pub follow_lines: bool,
-    pub effects: Effects,
+    pub effects: &'a mut Effects,
     /// What is left of its budget of bars.
     bars_left: u32,
     /// That of the bars' calendar fields, unless it is UTC.
@@ -54,11 +52,11 @@ pub struct Call<'a> {
     pub(super) failed_line: Option<u32>,
 }
 
-/// They count only if the call returns.
+/// They count only if the call returns. Calls take turns with one of these, so that few allocate.
 #[derive(Default)]
 pub struct Effects {
-    /// The account after the intents, if there are any.
-    pub account: Option<Box<Account>>,
+    /// The account after the intents, if there are any. Otherwise it is only room.
+    pub account: Option<Account>,
     pub intents: Vec<Intent>,
     pub reports: Journal,
     pub logs: Vec<String>,
@@ -69,19 +67,28 @@ pub struct Effects {
 impl Effects {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.account.is_none() && self.memory.is_none() && self.logs.is_empty()
+        self.intents.is_empty() && self.memory.is_none() && self.logs.is_empty()
+    }
+
+    pub fn clear(&mut self) {
+        self.intents.clear();
+        self.reports.clear();
+        self.logs.clear();
+        self.memory = None;
     }
 }
 
 impl<'a> Call<'a> {
     #[inline]
     pub fn new(
-        strategy: &'a Arc<Strategy>,
-        program: &'a Arc<Program>,
+        strategy: &'a Strategy,
+        program: &'a Program,
         now: &'a mut Now,
         market: &'a mut Market,
+        effects: &'a mut Effects,
     ) -> Self {
-        let (effects, bars_left) = (Effects::default(), budget::bars_read(now.seats().len()));
+        debug_assert!(effects.is_empty(), "those of the last call have been taken");
+        let bars_left = budget::bars_read(now.seats().len());
         Self {
             strategy,
             program,
@@ -109,13 +116,20 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// Whether it leaves its strategy as it is, should it return now.
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.effects.is_empty() && !self.strategy.has_news()
+    }
+
     pub(super) fn remember(&mut self, memory: Vec<u8>) {
         self.effects.memory = Some(memory).filter(|memory| *memory != self.strategy.memory);
     }
 
     /// Forgets an attempt, so that the call can be made again.
     pub(super) fn rewind(&mut self) {
-        (self.effects, self.shift, self.lens, self.timeframes, self.cold, self.failed_line) = Default::default();
+        self.effects.clear();
+        (self.shift, self.lens, self.timeframes, self.cold, self.failed_line) = Default::default();
         self.bars_left = budget::bars_read(self.now.seats().len());
     }
 

@@ -45,8 +45,12 @@ pub enum Figure {
 }
 
 impl Figure {
+    pub fn follows_price(self) -> bool {
+        matches!(self, Self::Equity)
+    }
+
     /// The first two are for a strategy on one symbol.
-    #[inline]
+    #[inline(always)]
     pub fn of(self, account: &Account, scene: &Scene) -> Option<f64> {
         let sole = account.positions().first().map(|(_, position)| position);
         match self {
@@ -99,8 +103,8 @@ impl Warm {
 /// The call that `ctx` is of. The account is as it was when the call began.
 #[derive(Debug)]
 struct Subject {
-    strategy: Arc<Strategy>,
-    program: Arc<Program>,
+    strategy: &'static Strategy,
+    program: &'static Program,
     scene: Arc<Scene>,
 }
 
@@ -145,15 +149,15 @@ impl<'v> Context<'v> {
         value.downcast_ref().expect("it was allocated as a context")
     }
 
+    /// It holds what the call borrows until `end`, and lends it to nothing.
     #[inline]
-    pub fn begin(&self, call: &Call<'_>, warm: Warm) {
-        let (strategy, program, scene) = (call.strategy.clone(), call.program.clone(), call.now.scene.clone());
+    pub fn begin(&self, call: &Call<'static>, warm: Warm) {
+        let (strategy, program, scene) = (call.strategy, call.program, call.now.scene.clone());
         *self.subject.borrow_mut() = Some(Subject { strategy, program, scene });
         *self.shown.borrow_mut() = call.looks_at_now.then(|| call.shown_now());
         *self.warm.borrow_mut() = warm;
     }
 
-    /// Lets go of the strategy, which would otherwise be copied before its next change.
     #[inline]
     pub fn end(&self) -> Left<'v> {
         *self.subject.borrow_mut() = None;

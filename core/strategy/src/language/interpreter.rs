@@ -74,10 +74,11 @@ impl<'v> Interpreter<'v, '_> {
             follow_lines(eval);
         }
         let entry = heap.alloc_complex_no_freeze(Entry { on_bar: heap.access_owned_frozen_value(&script.on_bar) });
-        Context::of(*context).begin(call, warm.clone());
-        // SAFETY: the evaluator holds the call only until it is taken back below, and `call` is not used meanwhile.
+        // SAFETY: the evaluator and `ctx` hold the call only until they give it back below, and it is not used meanwhile.
         // The built-ins that reach it are generic over its lifetime, so none can keep anything that it borrows.
-        eval.extra_mut = Some(unsafe { &mut *std::ptr::from_mut(call).cast::<Call<'static>>() });
+        let lent = unsafe { &mut *std::ptr::from_mut(call).cast::<Call<'static>>() };
+        Context::of(*context).begin(lent, warm.clone());
+        eval.extra_mut = Some(lent);
         let ended = eval.eval_function(entry, &[*context], &[]);
         eval.extra_mut = None;
 

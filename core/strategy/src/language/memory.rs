@@ -27,14 +27,16 @@ pub enum Token<'a> {
 }
 
 impl<'a> Token<'a> {
+    #[inline]
     pub fn take(bytes: &mut &'a [u8]) -> Self {
         let token;
         (token, *bytes) = postcard::take_from_bytes(bytes).expect("`put` wrote it");
         token
     }
 
+    #[inline]
     pub fn put(&self, bytes: &mut Vec<u8>) {
-        *bytes = postcard::to_extend(self, std::mem::take(bytes)).expect("a vector takes any length");
+        postcard::to_io(self, bytes).expect("a vector takes any length");
     }
 
     /// How many values follow as its contents.

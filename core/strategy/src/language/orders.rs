@@ -41,14 +41,17 @@ pub struct Conditions<G> {
 
 impl Call<'_> {
     pub(super) fn account(&self) -> &Account {
-        self.effects.account.as_deref().unwrap_or(&self.strategy.account)
+        self.effects.account.as_ref().filter(|_| !self.effects.intents.is_empty()).unwrap_or(&self.strategy.account)
     }
 
     fn act(&mut self, action: Action) -> anyhow::Result<()> {
         ensure!(self.shift.is_none(), "it places or cancels an order");
-        let (effects, most) = (&mut self.effects, budget::order_actions(self.now.seats().len()));
+        let (effects, most) = (&mut *self.effects, budget::order_actions(self.now.seats().len()));
         ensure!(effects.intents.len() < most, "placed or cancelled more than {most} orders on one bar");
-        let account = effects.account.get_or_insert_with(|| Box::new(self.strategy.account.clone()));
+        let account = effects.account.get_or_insert_with(|| self.strategy.account.clone());
+        if effects.intents.is_empty() {
+            account.copy_from(&self.strategy.account);
+        }
         effects.intents.push(self.now.act(self.strategy.id, account, action, &mut effects.reports));
         Ok(())
     }

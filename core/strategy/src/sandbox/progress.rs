@@ -101,6 +101,7 @@ impl<'a> Progress<'a> {
         whole.usage.add(part.usage);
         join(&mut whole.intents, part.intents);
         join(&mut whole.reports, part.reports);
+        join(&mut whole.entries, part.entries);
         join(&mut whole.quarantines, part.quarantines);
         join(&mut whole.verdicts, part.verdicts);
         join(&mut whole.close_outs, part.close_outs);

@@ -1,7 +1,5 @@
 //! Reads format 1 of a chunk's state.
 
-use std::sync::Arc;
-
 use picket_trading::{AccountId, OrderNumber, Param, Quantity, Rejection, SweepId, SymbolId, Timeframe, format1};
 use serde::Deserialize;
 
@@ -10,7 +8,7 @@ use crate::chunk::{self, Mode, Program};
 #[derive(Deserialize)]
 struct Chunk {
     strategies: Vec<Strategy>,
-    programs: Vec<Arc<Program>>,
+    programs: Vec<Program>,
     sweep: SweepId,
     symbol: SymbolId,
     timeframe: Timeframe,
@@ -44,7 +42,7 @@ pub(super) fn read(bytes: &[u8]) -> postcard::Result<chunk::Chunk> {
             |RefusedOrder { order, quantity, reason }| chunk::RefusedOrder { order, symbol, quantity, reason };
         let refusals = refusals.into_iter().map(refused).collect();
         let (warm_up, waits_for) = (None, None);
-        Arc::new(chunk::Strategy {
+        chunk::Strategy {
             id,
             program,
             params,
@@ -56,7 +54,8 @@ pub(super) fn read(bytes: &[u8]) -> postcard::Result<chunk::Chunk> {
             refusals,
             warm_up,
             waits_for,
-        })
+            edits: 0,
+        }
     };
     Ok(chunk::Chunk {
         strategies: strategies.into_iter().map(convert).collect(),

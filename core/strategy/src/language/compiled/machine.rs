@@ -5,20 +5,25 @@ use std::ops::{Index, IndexMut};
 use std::rc::Rc;
 
 use jiff::tz::TimeZone;
+use picket_trading::BarNumber;
 
 use super::FUEL;
+use super::lanes::Mask;
 use super::readings::Binding;
 use super::routine::{Op, Register, Requirement, Routine, Sides, Sizing, Stride, Ticket};
-use super::scalar::{Scalar, Texts};
+use super::scalar::{Binary, Scalar, Texts, Unary, calculated, compared};
+use super::scout::{self, Outlook, Scout};
 use super::state::State;
 use crate::budget::{self, TIED_BARS};
+use crate::chunk::Strategy;
 use crate::guard;
 use crate::language::Call;
 use crate::language::given::{Given, given};
 use crate::language::orders::{Conditions, Exits};
+use crate::market::Lines;
 
 /// The interpreter makes a struct of each order, fill or rejection in a list.
-const FUEL_FOR_RECORD: u32 = 4;
+pub(super) const FUEL_FOR_RECORD: u32 = 4;
 /// It charges for one plain bar for each side of a crossing that it works out again.
 const BARS_FOR_SHIFT: u32 = 20;
 
@@ -48,11 +53,12 @@ impl Registers {
     }
 
     #[inline(always)]
-    pub(super) fn fill(&mut self, first: Register, numbers: &[f64]) {
-        match numbers {
-            [only] => self[first] = Scalar::Float(*only),
-            _ => (first.0..).zip(numbers).for_each(|(to, number)| self[Register(to)] = Scalar::Float(*number)),
+    pub(super) fn fill(&mut self, first: Register, lines: Lines<'_>) {
+        self[first] = Scalar::Float(lines.first());
+        if lines.values().len() == 1 {
+            return;
         }
+        (first.0..).zip(lines.values()).skip(1).for_each(|(to, number)| self[Register(to)] = Scalar::Float(number));
     }
 
     #[inline(always)]
@@ -73,6 +79,40 @@ pub struct Machine {
     /// By strategy, and then by site.
     bindings: Vec<Option<Binding>>,
     states: Vec<State>,
+    /// Each with the strategy's count of edits when it was last idle.
+    outlooks: Vec<(Outlook, u32)>,
+    scout: Option<Box<Scout>>,
+}
+
+/// A machine's parts, for one strategy.
+pub(super) struct Workspace<'a> {
+    pub routine: &'a Routine,
+    pub registers: &'a mut Registers,
+    texts: &'a mut Texts,
+    bindings: &'a mut [Option<Binding>],
+    state: &'a mut State,
+    is_open: bool,
+}
+
+impl Workspace<'_> {
+    #[inline(always)]
+    pub fn state(&mut self, strategy: &Strategy) -> Option<&mut State> {
+        if !self.is_open {
+            self.state.open(&strategy.memory, self.texts)?;
+            self.is_open = true;
+        }
+        Some(self.state)
+    }
+
+    /// With the arguments as the registers have them.
+    #[inline(always)]
+    pub fn binding(&mut self, site: usize, call: &Call<'_>) -> Option<&Binding> {
+        let (site, binding) = (&self.routine.sites[site], &mut self.bindings[site]);
+        if binding.is_none() || !site.is_fixed {
+            *binding = site.bind(self.registers, self.texts, call);
+        }
+        binding.as_ref()
+    }
 }
 
 impl Machine {
@@ -90,46 +130,86 @@ impl Machine {
             texts: routine.texts.clone(),
             bindings: vec![None; strategies * routine.sites.len()],
             states: std::iter::repeat_with(State::default).take(strategies).collect(),
+            outlooks: vec![Default::default(); strategies],
+            scout: None,
             routine,
         })
     }
 
-    /// Makes the call for the strategy at `place` in the chunk. If it says no, the call is as it was.
+    /// Whether the call of the strategy at `place` in the chunk is known to do nothing.
+    #[inline(always)]
+    pub fn is_quiet(&self, strategy: &Strategy, place: usize, bar: BarNumber) -> bool {
+        let Outlook { first, quiet, edits, .. } = self.outlooks[place].0;
+        let lane = bar.0.wrapping_sub(first.0);
+        lane < Mask::BITS.into() && quiet >> lane & 1 == 1 && edits.is_none_or(|edits| edits == strategy.edits)
+    }
+
+    /// Makes the call for the strategy at `place`. If it says no, the call is as it was. The job's bars reach to `end`.
     #[inline]
-    pub fn makes(&mut self, call: &mut Call<'_>, place: usize) -> bool {
+    pub fn makes(&mut self, call: &mut Call<'_>, place: usize, end: BarNumber) -> bool {
         if call.follow_lines || !call.now.sole.as_ref().is_some_and(|sole| sole.is_plain) {
             return false;
         }
         call.zone.clone_from(&self.zone);
-        let is_made = guard::metered(|| self.run(call, place)).0.is_some();
-        if !is_made {
+        let (made, _) = guard::metered(|| {
+            self.run(call, place)?;
+            if end - call.now.number > scout::MIN_BARS && call.is_idle() {
+                self.look_ahead(call, place, end);
+            }
+            Some(())
+        });
+        if made.is_none() {
             call.rewind();
         }
-        is_made
+        made.is_some()
+    }
+
+    #[inline]
+    fn look_ahead(&mut self, call: &mut Call<'_>, place: usize, end: BarNumber) {
+        let ((outlook, seen), edits) = (&mut self.outlooks[place], call.strategy.edits);
+        let holds = outlook.end > call.now.number + 1 && outlook.edits.is_none_or(|own| own == edits);
+        // An account that changes on every bar would make each look useless at once.
+        let is_restless = std::mem::replace(seen, edits) != edits && outlook.edits.is_some();
+        if !holds && !is_restless && self.routine.ops.len() <= scout::MAX_OPS {
+            let mut scout = self.scout.take().unwrap_or_else(|| Box::new(Scout::new(&self.routine)));
+            self.outlooks[place].0 = scout.look(self.workspace(place), call, end).unwrap_or_default();
+            self.scout = Some(scout);
+        }
+    }
+
+    #[inline(always)]
+    fn workspace(&mut self, place: usize) -> Workspace<'_> {
+        let Self { routine, registers, texts, .. } = self;
+        let (bindings, state) = (&mut self.bindings[place * routine.sites.len()..], &mut self.states[place]);
+        Workspace { routine, registers, texts, bindings, state, is_open: false }
     }
 
     #[inline(never)]
     fn run(&mut self, call: &mut Call<'_>, place: usize) -> Option<()> {
-        let Self { routine, registers, texts, .. } = self;
-        let (strategy, Routine { ops, labels, sites, .. }) = (call.strategy, &**routine);
+        let strategy = call.strategy;
         for &(own, register) in &self.params {
-            registers[register] = Scalar::of_param(&strategy.params[own], texts)?;
+            self.registers[register] = Scalar::of_param(&strategy.params[own], &mut self.texts)?;
         }
-        let (bindings, state) = (&mut self.bindings[place * sites.len()..], &mut self.states[place]);
-        let (mut next, mut fuel, mut is_open) = (0, FUEL - routine.fuel, false);
-        macro_rules! state {
-            () => {{
-                if !std::mem::replace(&mut is_open, true) {
-                    state.open(&strategy.memory, texts)?;
-                }
-                &mut *state
-            }};
-        }
+        let mut work = self.workspace(place);
+        let Routine { ops, labels, .. } = work.routine;
+        let (mut next, mut fuel) = (0, FUEL - work.routine.fuel);
         loop {
-            let op = &ops[next];
+            let (op, Workspace { registers, texts, .. }) = (&ops[next], &mut work);
             next += 1;
             match *op {
                 Op::Copy { to, from } => registers[to] = registers[from],
+                // Each of these three writes its register directly, which is twice as fast as by way of a `Scalar`.
+                Op::Unary { to, function: Unary::Not, of } => registers[to] = Scalar::Bool(!registers[of].is_true()),
+                Op::Binary { to, function: Binary::Operator(operator), left, right }
+                    if let Some(holds) = compared(&registers[left], operator, &registers[right]) =>
+                {
+                    registers[to] = Scalar::Bool(holds)
+                }
+                Op::Binary { to, function: Binary::Operator(operator), left, right }
+                    if let Some(number) = calculated(&registers[left], operator, &registers[right]) =>
+                {
+                    registers[to] = Scalar::Float(number)
+                }
                 Op::Unary { to, function, of } => registers[to] = function.apply(registers[of])?,
                 Op::Binary { to, function, left, right } => {
                     registers[to] = function.apply(registers[left], registers[right])?
@@ -154,14 +234,13 @@ impl Machine {
                     fuel = fuel.checked_sub(u32::try_from(length).ok()?.checked_mul(FUEL_FOR_RECORD)?)?;
                     registers[to] = Scalar::Int(length as i64);
                 }
-                Op::Now { to, field } => registers[to] = field.now(call)?,
+                Op::Now { to, field } => {
+                    registers[to] = field.of(&call.now.sole.as_ref()?.last.bar, call.now.number, call.zone.as_ref())
+                }
                 Op::Bar { to, field, look } => registers[to] = field.at(look, registers, texts, call)?,
                 Op::Read { to, site, ago, shift } => {
-                    let (site, binding) = (&sites[usize::from(site)], &mut bindings[usize::from(site)]);
-                    if binding.is_none() || !site.is_fixed {
-                        *binding = site.bind(registers, texts, call);
-                    }
-                    binding.as_ref()?.read([to, ago, shift], registers, call)?;
+                    work.binding(site.into(), call)?;
+                    work.bindings[usize::from(site)].as_ref()?.read([to, ago, shift], work.registers, call)?;
                 }
 
                 Op::Cross { sides, end } => match registers.order_of(sides)? {
@@ -182,12 +261,22 @@ impl Machine {
                 },
 
                 Op::Recall { to, key, otherwise } => {
-                    registers[to] = state!().get(registers[key], otherwise.map(|otherwise| registers[otherwise]))?
+                    let (key, otherwise) = (registers[key], otherwise.map(|otherwise| registers[otherwise]));
+                    work.registers[to] = work.state(strategy)?.get(key, otherwise)?
                 }
-                Op::Remembers { to, key } => registers[to] = Scalar::Bool(state!().place_of(registers[key])?.is_some()),
-                Op::Remember { key, value } => state!().set(registers[key], registers[value])?,
-                Op::Forget(key) => state!().remove(registers[key])?,
-                Op::Remembered { to } => registers[to] = Scalar::Int(state!().len() as i64),
+                Op::Remembers { to, key } => {
+                    let key = registers[key];
+                    work.registers[to] = Scalar::Bool(work.state(strategy)?.place_of(key)?.is_some())
+                }
+                Op::Remember { key, value } => {
+                    let (key, value) = (registers[key], registers[value]);
+                    work.state(strategy)?.set(key, value)?
+                }
+                Op::Forget(key) => {
+                    let key = registers[key];
+                    work.state(strategy)?.remove(key)?
+                }
+                Op::Remembered { to } => work.registers[to] = Scalar::Int(work.state(strategy)?.len() as i64),
 
                 Op::Order { to, ref ticket } => registers[to] = ticket.place(registers, call)?,
                 Op::Cancel { to, id } => {
@@ -202,7 +291,9 @@ impl Machine {
                 Op::Print(ref values) => call.print(values.iter().map(|value| texts.show(registers[*value]))).ok()?,
             }
         }
-        if is_open && let Some(memory) = state.close(texts) {
+        if work.is_open
+            && let Some(memory) = work.state.close(work.texts)
+        {
             call.remember((memory.len() <= budget::state_bytes(1)).then(|| memory.to_vec())?);
         }
         Some(())
@@ -210,7 +301,7 @@ impl Machine {
 }
 
 impl Requirement {
-    fn is_met_by(self, value: Scalar) -> bool {
+    pub(super) fn is_met_by(self, value: Scalar) -> bool {
         match self {
             Self::SmallInt => value.as_small_int().is_some(),
             Self::True => value.is_true(),

@@ -4,11 +4,13 @@
 //! that it does not do, or that would fail, it forgets the call's effects and hands it over. So
 //! errors, lines and budgets are the interpreter's, and nothing that is stored shows which path ran.
 
+mod lanes;
 mod lowering;
 mod machine;
 mod readings;
 mod routine;
 mod scalar;
+mod scout;
 mod state;
 
 pub use self::lowering::{Obstacle, lower};

@@ -1,6 +1,7 @@
 //! Readings in the compiled path. What follows from the parameters is worked out once for a strategy.
 
-use picket_trading::Timeframe;
+use jiff::tz::TimeZone;
+use picket_trading::{Bar, BarNumber, Timeframe};
 
 use super::machine::Registers;
 use super::routine::{BarField, Look, Register};
@@ -27,6 +28,12 @@ pub struct Arguments {
     pub settings: [Option<Register>; 4],
     pub field: Option<Register>,
     pub timeframe: Option<Register>,
+}
+
+impl Arguments {
+    pub fn registers(&self) -> impl Iterator<Item = Register> {
+        self.settings.into_iter().chain([self.field, self.timeframe]).flatten()
+    }
 }
 
 /// A site with its arguments' values.
@@ -76,6 +83,11 @@ impl Site {
 }
 
 impl Binding {
+    /// With its cost, if the market has its values by the stream's own bars.
+    pub fn plain(&self) -> Option<(Plot, u32)> {
+        self.is_plain.then_some((self.plot, self.cost))
+    }
+
     /// Puts the lines into the registers from `to` on.
     #[inline(always)]
     pub fn read(&self, [to, ago, shift]: [Register; 3], registers: &mut Registers, call: &mut Call<'_>) -> Option<()> {
@@ -104,13 +116,12 @@ impl Binding {
 }
 
 impl BarField {
-    #[inline]
-    pub fn now(self, call: &Call<'_>) -> Option<Scalar> {
-        let bar = &call.now.sole.as_ref()?.last.bar;
-        Some(match self {
+    #[inline(always)]
+    pub fn of(self, bar: &Bar, number: BarNumber, zone: Option<&TimeZone>) -> Scalar {
+        match self {
             Self::Measure(measure) => Scalar::Float(measure.of(bar)),
-            Self::Count(count) => Scalar::Int(Calendar::new(bar.time, call.now.number, call.zone.as_ref()).get(count)),
-        })
+            Self::Count(count) => Scalar::Int(Calendar::new(bar.time, number, zone).get(count)),
+        }
     }
 
     #[inline(never)]

@@ -34,7 +34,7 @@ pub struct Look {
     pub timeframe: Option<Register>,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum BarField {
     Measure(Measure),
     Count(Count),

@@ -10,7 +10,7 @@ use crate::language::given::{Given, number};
 use crate::language::maths;
 
 /// Up to here every integer is also a float, so the two compare and mix without rounding.
-const LARGEST_INT: u64 = 1 << 53;
+pub const LARGEST_INT: u64 = 1 << 53;
 /// They are found by a linear search.
 const MAX_TEXTS: usize = 512;
 
@@ -98,11 +98,13 @@ impl Scalar {
         }
     }
 
-    #[inline]
-    pub fn is_true(self) -> bool {
-        match self {
-            Self::None => false,
-            Self::Bool(flag) => flag,
+    #[inline(always)]
+    pub fn is_true(&self) -> bool {
+        if let Self::Bool(flag) = self {
+            return *flag;
+        }
+        match *self {
+            Self::None | Self::Bool(_) => false,
             Self::Int(number) => number != 0,
             Self::Float(number) => number != 0.0,
             Self::Text(text) => text != Text(0),
@@ -110,17 +112,9 @@ impl Scalar {
     }
 
     /// Of two numbers, unless one is NaN.
-    #[inline]
+    #[inline(always)]
     pub fn compare(self, other: Self) -> Option<Ordering> {
         self.as_float()?.partial_cmp(&other.as_float()?)
-    }
-
-    #[inline]
-    fn equals(self, other: Self) -> Option<bool> {
-        match (self.as_float(), other.as_float()) {
-            (Some(one), Some(other)) => one.partial_cmp(&other).map(Ordering::is_eq),
-            _ => Some(self == other),
-        }
     }
 
     fn whole(self, round: fn(f64) -> f64) -> Option<Self> {
@@ -129,7 +123,6 @@ impl Scalar {
 }
 
 impl Unary {
-    #[inline]
     pub fn apply(self, value: Scalar) -> Option<Scalar> {
         match (self, value) {
             (Self::Not, _) => Some(Scalar::Bool(!value.is_true())),
@@ -151,7 +144,6 @@ impl Unary {
 }
 
 impl Binary {
-    #[inline(always)]
     pub fn apply(self, left: Scalar, right: Scalar) -> Option<Scalar> {
         match self {
             Self::Operator(operator) => operate(left, operator, right),
@@ -164,18 +156,40 @@ impl Binary {
     }
 }
 
+/// Of two numbers, by one of the six operators that compare.
 #[inline(always)]
+pub fn compared(left: &Scalar, operator: BinOp, right: &Scalar) -> Option<bool> {
+    let order = || left.compare(*right);
+    Some(match operator {
+        BinOp::Equal => order()?.is_eq(),
+        BinOp::NotEqual => order()?.is_ne(),
+        BinOp::Less => order()?.is_lt(),
+        BinOp::Greater => order()?.is_gt(),
+        BinOp::LessOrEqual => order()?.is_le(),
+        BinOp::GreaterOrEqual => order()?.is_ge(),
+        _ => return None,
+    })
+}
+
+/// Of two numbers, unless both are integers.
+#[inline(always)]
+pub fn calculated(left: &Scalar, operator: BinOp, right: &Scalar) -> Option<f64> {
+    match (left, right) {
+        (Scalar::Int(_), Scalar::Int(_)) => None,
+        _ => of_floats(left.as_float()?, operator, right.as_float()?),
+    }
+}
+
 fn operate(left: Scalar, operator: BinOp, right: Scalar) -> Option<Scalar> {
-    Some(Scalar::Bool(match operator {
-        BinOp::Equal => left.equals(right)?,
-        BinOp::NotEqual => !left.equals(right)?,
-        BinOp::Less => left.compare(right)?.is_lt(),
-        BinOp::Greater => left.compare(right)?.is_gt(),
-        BinOp::LessOrEqual => left.compare(right)?.is_le(),
-        BinOp::GreaterOrEqual => left.compare(right)?.is_ge(),
-        _ if let (Scalar::Int(left), Scalar::Int(right)) = (left, right) => return of_ints(left, operator, right),
-        _ => return of_floats(left.as_float()?, operator, right.as_float()?).map(Scalar::Float),
-    }))
+    let are_numbers = left.as_float().and(right.as_float()).is_some();
+    match (left, operator, right) {
+        _ if let Some(holds) = compared(&left, operator, &right) => Some(Scalar::Bool(holds)),
+        (_, BinOp::Equal | BinOp::NotEqual, _) if !are_numbers => {
+            Some(Scalar::Bool((left == right) == (operator == BinOp::Equal)))
+        }
+        (Scalar::Int(left), _, Scalar::Int(right)) => of_ints(left, operator, right),
+        _ => calculated(&left, operator, &right).map(Scalar::Float),
+    }
 }
 
 #[inline]
@@ -192,7 +206,7 @@ fn of_ints(left: i64, operator: BinOp, right: i64) -> Option<Scalar> {
     })
 }
 
-#[inline]
+#[inline(always)]
 fn of_floats(left: f64, operator: BinOp, right: f64) -> Option<f64> {
     Some(match operator {
         BinOp::Add => left + right,

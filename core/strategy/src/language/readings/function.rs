@@ -9,7 +9,7 @@ use starlark::any::ProvidesStaticType;
 use starlark::environment::GlobalsBuilder;
 use starlark::eval::{Arguments, Evaluator, ParametersSpec, ParametersSpecParam};
 use starlark::values::tuple::AllocTuple;
-use starlark::values::{FrozenValue, NoSerialize, StarlarkValue, Value, starlark_value};
+use starlark::values::{FrozenValue, Heap, NoSerialize, StarlarkValue, Value, starlark_value};
 
 use super::catalogue::{CATALOGUE, Gives, Reading, Reads};
 use super::source::Source;
@@ -65,17 +65,25 @@ impl<'v> StarlarkValue<'v> for ReadingFunction {
             Vantage::parse(given[..length].last_chunk().expect("every signature ends with the keywords"), call)?;
         let series = &given[reading.parameters.len()..length - KEYWORDS];
 
-        let lines = |values: &[f64]| match values {
-            [only] => heap.alloc(*only),
-            _ => heap.alloc(AllocTuple(values.iter().copied())),
-        };
         Ok(match (reading.gives, series) {
             (Gives::Bar, _) => call.bar_at(vantage)?.alloc(heap),
             (Gives::History, _) => heap.alloc(self.source(series, 0, call)?.numbers(indicator, vantage, eval)?),
             // Most calls name no series, and sweeps spend their time in them.
-            (Gives::Lines(_), [] | [None]) => lines(call.read(indicator.of(reading.reads.usual()), vantage)?),
-            (Gives::Lines(kind), _) => lines(&self.over_series(indicator, series, vantage, eval)?[..kind.lines()]),
+            (Gives::Lines(_), [] | [None]) => {
+                lines(call.read(indicator.of(reading.reads.usual()), vantage)?.values(), heap)
+            }
+            (Gives::Lines(kind), _) => {
+                lines(self.over_series(indicator, series, vantage, eval)?.into_iter().take(kind.lines()), heap)
+            }
         })
+    }
+}
+
+#[inline(always)]
+fn lines(mut values: impl ExactSizeIterator<Item = f64>, heap: Heap<'_>) -> Value<'_> {
+    match values.len() {
+        1 => heap.alloc(values.next().expect("there is one")),
+        _ => heap.alloc(AllocTuple(values)),
     }
 }
 
@@ -99,8 +107,8 @@ impl ReadingFunction {
         let second = match (&first, self.reading.reads) {
             (_, Reads::Two) => Some(self.source(series, 1, Call::of(eval)?)?),
             (Source::Field(field), _) => {
-                let lines = Call::of(eval)?.read(indicator.of(*field), vantage)?;
-                return Ok(std::array::from_fn(|line| lines.get(line).copied().unwrap_or_default()));
+                let mut lines = Call::of(eval)?.read(indicator.of(*field), vantage)?.values();
+                return Ok(std::array::from_fn(|_| lines.next().unwrap_or_default()));
             }
             _ => (indicator.kind == Kind::Vwap).then_some(Source::Field(Field::Volume)),
         };

@@ -29,6 +29,7 @@ pub struct Extent {
 }
 
 impl Extent {
+    #[inline]
     fn of(indicator: Indicator, ago: u32) -> Self {
         Self { newest: ago, oldest: ago + indicator.warm_up() as u32 }
     }

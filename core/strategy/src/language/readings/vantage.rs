@@ -15,6 +15,7 @@ use crate::language::bar_view::{BarView, Calendar};
 use crate::language::call::Call;
 use crate::language::context::Shown;
 use crate::language::given::{count, given};
+use crate::market::Lines;
 use crate::warmth::Shortage;
 
 /// A session costs a script one bar for so many of its own, as a recursion does.
@@ -167,7 +168,11 @@ impl Call<'_> {
     }
 
     #[inline(always)]
-    pub(in crate::language) fn read(&mut self, mut indicator: Indicator, vantage: Vantage) -> anyhow::Result<&[f64]> {
+    pub(in crate::language) fn read(
+        &mut self,
+        mut indicator: Indicator,
+        vantage: Vantage,
+    ) -> anyhow::Result<Lines<'_>> {
         if indicator.session_start().is_some() {
             indicator = indicator.since(self.enter_session(vantage)?);
         } else {

@@ -173,8 +173,7 @@ impl<'a> Lowering<'a> {
         let sites = &mut self.routine.sites;
         let known = sites.iter().position(|site| site.reading.name == reading.name && site.arguments == arguments);
         known.unwrap_or_else(|| {
-            let mut registers = arguments.settings.into_iter().chain([arguments.field, arguments.timeframe]).flatten();
-            let is_fixed = registers.all(|register| self.holds[usize::from(register.0)] != Holds::Result);
+            let is_fixed = arguments.registers().all(|register| self.holds[usize::from(register.0)] != Holds::Result);
             sites.push(Site { reading, usual: reading.usual_settings(), arguments, is_fixed });
             sites.len() - 1
         }) as u16

@@ -255,7 +255,7 @@ impl<'a> Lowering<'a> {
         self.emit(Op::JumpUnless(test, middle));
         self.routine.ops.extend(first.into_iter().chain(skip).chain([Op::Label(middle)]).chain(second));
         self.emit(Op::Label(end));
-        joined?.ok_or_else(|| self.hand_over("a choice between functions or objects"))
+        joined?.ok_or_else(|| self.hand_over("a choice between lists, functions or objects"))
     }
 
     fn join_variables(&mut self, first: Variables<'a>, ways: &mut [Vec<Op>; 2]) {
