@@ -3,9 +3,7 @@
 Usage: python3 benches/rotation.py PICKET [SYMBOLS ...]
 """
 
-import datetime
 import json
-import random
 import statistics
 import subprocess
 import sys
@@ -13,41 +11,11 @@ import tempfile
 import time
 from pathlib import Path
 
-YEARS = 20
+from peaks import note_peaks
+from walks import trading_days, write_symbol
+
 RUNS = 3
 SCRIPT = Path(__file__).parent.parent / "examples" / "momentum_rotation.star"
-
-
-def trading_days() -> list[str]:
-    days = (datetime.date(2000, 1, 3) + datetime.timedelta(count) for count in range(YEARS * 366))
-    return [day.isoformat() for day in days if day.weekday() < 5][: YEARS * 252]
-
-
-def write_symbol(path: Path, seed: int, days: list[str]) -> None:
-    """A random walk that pays each quarter, and splits when it has doubled."""
-    chance, close, rows = random.Random(seed), 100.0, ["date,open,high,low,close,volume,dividend,split\n"]
-    for index, day in enumerate(days):
-        split = 2 if close > 200 else 0.5 if close < 25 else 1
-        start = close / split
-        close = start * (0.9703 + 0.06 * chance.random())
-        high, low = max(start, close) + 0.2, min(start, close) - 0.2
-        dividend = 0.25 if (index + seed) % 63 == 0 else 0
-        rows.append(f"{day},{start:.2f},{high:.2f},{low:.2f},{close:.2f},{100_000 + index},{dividend},{split}\n")
-    path.write_text("".join(rows))
-
-
-def note_peaks(pid: int, peaks: dict[int, int]) -> None:
-    """Keeps the highest resident memory, in kB, of a process and of each of its sandboxes."""
-    try:
-        status = Path(f"/proc/{pid}/status").read_text()
-        peaks[pid] = int(status.split("VmHWM:")[1].split()[0])
-        for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            for child in children.read_text().split():
-                # Until it runs its own program, a child shows its parent's memory.
-                if b"--sandbox-child" in Path(f"/proc/{child}/cmdline").read_bytes():
-                    note_peaks(int(child), peaks)
-    except (OSError, IndexError):
-        pass  # It has just ended.
 
 
 def measure(command: list[str]) -> tuple[float, float, int]:
@@ -72,7 +40,7 @@ def main(picket: str, sizes: list[int]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for size in sorted(sizes):
             for seed in range(written, size):
-                write_symbol(Path(folder) / f"S{seed:04}.csv", seed, days)
+                write_symbol(Path(folder) / f"S{seed:04}.csv", seed, days, actions=True)
             written = size
             command = [picket, "backtest", str(SCRIPT), "--bars", folder, f"--param=top={max(size // 10, 1)}", "--json"]
             seconds, memory, fills = zip(*(measure(command) for _ in range(RUNS)), strict=True)
