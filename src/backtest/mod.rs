@@ -128,7 +128,7 @@ pub fn run(args: Args, output: Output) -> Result<()> {
     };
     let shown = args.top.map_or(if output.json { usize::MAX } else { TABLE_ROWS }, usize::from).min(sweep.size());
     let detailed = if output.json { shown } else { 1 };
-    let spool = (detailed > 1).then(Spool::new).transpose().map_err(picket_backtest::Error::from)?;
+    let spool = (detailed > 1).then(Spool::default);
     let with_entries = output.json || args.fills || args.report.is_some() || args.equity.is_some();
     let entries =
         spool.as_ref().map_or(if with_entries { Entries::InMemory } else { Entries::Dropped }, Entries::Spooled);

@@ -28,6 +28,16 @@ async fn a_sweep_is_ranked_and_each_member_equals_its_own_run() {
 }
 
 #[tokio::test]
+async fn a_long_sweep_shows_every_fill_of_each_member() {
+    let sweep = backtest(SMA, SP500, &["--param", "fast=2..4"]).await;
+    for result in sweep["results"].as_array().unwrap() {
+        let fast = format!("--param=fast={}", result["params"]["fast"]);
+        assert_eq!(result["trades"], rows(&result["fills"]).len());
+        assert_eq!(backtest(SMA, SP500, &[&fast]).await["results"][0], *result);
+    }
+}
+
+#[tokio::test]
 async fn bars_before_from_warm_the_indicators_and_later_bars_change_nothing() {
     let folder = Folder::new();
     let script = folder.file("warm.star", "def on_bar(ctx):\n    print(sma(3))\n    order(1)\n");

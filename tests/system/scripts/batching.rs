@@ -148,3 +148,25 @@ fn state_is_small_and_a_quiet_bar_leaves_it_unchanged() {
     let quiet = rig.run(&Job { state: Some(state), inputs: vec![nobody, bar_range(4..9)], ..job });
     assert_eq!((quiet.state, quiet.evaluations), (None, 64 * 5));
 }
+
+#[test]
+fn a_call_has_its_whole_budget_whatever_ran_before_it() {
+    let mut rig = Rig::new(&flat(&[100; 2]));
+    for (work, reason) in [("for i in range(n):\n    pass", "steps"), ("x = [0] * n", "MiB")] {
+        // Light calls come between the heavy ones, and leave their counts behind.
+        let body = format!("n = 20000 if ctx.params.k % 2 else ctx.params.k // 2\nunused = {{}}\n{work}");
+        let source = on_bar(&body) + "PARAMS = {'k': 0}";
+        let mut failed = |values: std::ops::Range<u64>| -> Vec<u64> {
+            let (first, jobs) = (values.start, rig.sweep(&source, "k", values));
+            let failed = rig.run_all(&jobs, RunOptions { judge: false, ..JUDGE }).remove(0).quarantines;
+            assert!(failed.iter().all(|it| it.reason.contains(reason) && it.bar.0 == 0), "{failed:?}");
+            failed.iter().map(|it| first + it.account.0 % 100).collect()
+        };
+        let (mut fits, mut fails) = (900_000, 4_200_000);
+        while fails - fits > 1 {
+            let middle = (fits + fails) / 2;
+            *(if failed(2 * middle..2 * middle + 1).is_empty() { &mut fits } else { &mut fails }) = middle;
+        }
+        assert_eq!(failed(2 * fits - 3..2 * fails + 4), [2 * fails, 2 * fails + 2]);
+    }
+}

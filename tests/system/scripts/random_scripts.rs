@@ -217,6 +217,8 @@ def rose_through(series, level):
     return crossed_above(series, level)
 def on_bar(ctx):
     a, b, c = ctx.bar.close, 2, sma(2)
+    if ctx.now.number % 7:
+        maybe = 0
 ";
 
 struct Writer<'r> {
@@ -269,7 +271,7 @@ pub fn script(random: &mut StdRng) -> String {
     let zone = *["", "TIMEZONE = 'Asia/Kolkata'", "WARMUP = 3"].choose(random).unwrap();
     let mut writer = Writer { oddness: *[0.0, 0.01, 0.08].choose(random).unwrap(), random };
     let [first, second] = [(); 2].map(|()| writer.part("X", 2));
-    format!("{zone}{HEAD}{first}\n{second}\n    print(a, b, c)\n    if a == None:\n        maybe = 0\n")
+    format!("{zone}{HEAD}{first}\n{second}\n    print(a, b, c)\n")
 }
 
 /// One that does nothing on most bars.
@@ -277,7 +279,7 @@ pub fn quiet_script(random: &mut StdRng) -> String {
     let mut writer = Writer { oddness: *[0.0, 0.01, 0.08].choose(random).unwrap(), random };
     let form =
         "<V> = <N>\nif <B>:\n    <V> = <N>\nif <B> and <B>:\n    print(a, b, c)\n<X>\nelif <B> and <B> and <B>:\n<X>";
-    format!("{HEAD}{}\n    if a == None:\n        maybe = 0\n", indented(&writer.fill(form, "line", 1)))
+    format!("{HEAD}{}\n", indented(&writer.fill(form, "line", 1)))
 }
 
 /// Hourly, with whole prices near 100 so that they often tie, and now and then a split or a dividend.
