@@ -93,6 +93,34 @@ fn calls_are_skipped_only_where_they_would_do_nothing() {
 }
 
 #[test]
+fn every_operator_treats_awkward_values_alike_on_both_paths() {
+    const VALUES: &str = "0, 0.0, -0.0, 1, 1.0, -3, 2.5, -2.5, 2147483648, 9007199254740992, -9007199254740991, 1e308, \
+                          1e308 * 10, 1e308 * 10 - 1e308 * 10, None, True, ''";
+    let values: Vec<_> = VALUES.split(", ").collect();
+    let returns = values.iter().enumerate().map(|(place, value)| format!("    if k == {place}: return {value}\n"));
+    let head = format!("PARAMS = {{'k': 0}}\ndef pick(k):\n{}", String::from_iter(returns));
+    let operators = "+ - * / // % < <= > >= == != and or".split(' ').map(|operator| format!("a {operator} b"));
+    let of_two = "min max pow log round".split(' ').map(|name| format!("{name}(a, b)"));
+    let of_one = "- + abs int float bool floor ceil round sqrt".split(' ').map(|name| format!("{name}(a)"));
+    let (mut rig, count) = (Rig::new(&flat(&[100; 14])), values.len());
+    // The values come from bar 4 on, so a look ahead meets them first. Bar 12 shows the result over a zero in the state.
+    for operation in operators.chain(of_two).chain(of_one) {
+        let body = format!(
+            "k, n = ctx.params.k, ctx.bar.number\n\
+             a, b = (pick(k // {count}), pick(k % {count})) if n > 3 else (1, 2)\n\
+             result = {operation}\n\
+             if n == 11: ctx.state['kept'] = 0.0\n\
+             if n == 12: ctx.state['kept'] = result\n\
+             if n == 12 or n == 9 and result or n == 10 and result == 1: print(result)"
+        );
+        let source = head.clone() + &on_bar(&body);
+        let jobs = rig.sweep(&source, "k", 0..(count * count) as u64);
+        let skipped: u64 = jobs.iter().map(|job| on_both_paths(&mut rig, job, &source).1.skipped).sum();
+        assert!(skipped > 500, "{operation}: {skipped}");
+    }
+}
+
+#[test]
 fn every_example_on_one_symbol_is_compiled_whole() {
     let (mut rig, mut compiled) = (Rig::new(&sample()[..1_500]), 0);
     for entry in std::fs::read_dir(in_checkout("examples")).unwrap() {

@@ -195,6 +195,7 @@ impl Pass<'_, '_> {
             Op::Unary { to, function, of } => match (function, self.get(of)) {
                 (_, &Lanes::Same(value)) => self.set(to, (Lanes::Same(function.apply(value)?), 0)),
                 (Unary::Not, lanes) => self.set(to, (Lanes::Bools(!lanes.truth()), 0)),
+                (Unary::Truth, lanes) => self.set(to, (Lanes::Bools(lanes.truth()), 0)),
                 (_, lanes) => self.set(to, Lanes::collect(active, |lane| function.apply(lanes.get(lane)))),
             },
             Op::Binary { to, function, left, right } => {

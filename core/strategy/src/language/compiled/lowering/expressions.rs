@@ -89,10 +89,25 @@ impl<'a> Lowering<'a> {
         let ExprP::Op(left, operator @ (BinOp::And | BinOp::Or), right) = &condition.node else {
             return self.expression(condition).and_then(|value| self.truth(&value));
         };
-        let left = self.count_node().and_then(|()| self.test(left))?;
+        let left = self.count_node().and_then(|()| self.flag(left))?;
         let either =
-            self.short_circuit(Shape::Scalar(left), left, *operator, |this| this.test(right).map(Shape::Scalar))?;
+            self.short_circuit(Shape::Scalar(left), left, *operator, |this| this.flag(right).map(Shape::Scalar))?;
         self.scalar(&either)
+    }
+
+    /// A test as a bool. The scout cannot join bools with other values.
+    fn flag(&mut self, condition: &'a AstExpr) -> Lowered<Register> {
+        use BinOp::*;
+        let is_bool = matches!(
+            condition.node,
+            ExprP::Not(_)
+                | ExprP::Op(
+                    _,
+                    And | Or | Equal | NotEqual | Less | Greater | LessOrEqual | GreaterOrEqual | In | NotIn,
+                    _
+                )
+        );
+        self.test(condition).map(|test| if is_bool { test } else { self.unary(Unary::Truth, test) })
     }
 
     fn short_circuit(
