@@ -36,7 +36,7 @@ AS $$SELECT CASE timeframe WHEN 2629746 THEN (date_trunc('month', opened AT TIME
 CREATE VIEW qd_marks AS
 SELECT DISTINCT ON (s.symbol_id) s.symbol_id, s.id AS stream_id, s.timeframe, s.length, s.live_from, b.close AS price,
        qd_close_time(b.time, s.timeframe) AS closed_at
-FROM qd_streams s, LATERAL (SELECT close, time FROM qd_bars WHERE stream_id = s.id AND number = s.length - 1 LIMIT 1) b
+FROM qd_streams s, LATERAL (SELECT close, time FROM qd_bars WHERE stream_id = s.id ORDER BY number DESC LIMIT 1) b
 ORDER BY s.symbol_id, closed_at DESC, s.timeframe;
 
 -- A symbol's tape is those of its bars, on any stream, that brought a newer close when they came.
@@ -410,3 +410,8 @@ CREATE UNLOGGED TABLE qd_processes (
 CREATE VIEW qd_readers AS
 SELECT role AS reader, format FROM qd_processes WHERE expires_at > now()
 UNION ALL SELECT 'fleet ' || fleet, format FROM qd_worker_builds JOIN qd_current_builds USING (fleet, build);
+
+-- Plans that are kept ------------------------------------------------------------------------------
+
+-- Their sizes hardly change, and the first plans should know them.
+ANALYZE qd_hop_heads, qd_hop_cursors, qd_strategy_shard_leases;

@@ -60,13 +60,12 @@ pub(crate) async fn submit(
 /// follows every command that came before its bar, whether or not that has been dispatched.
 pub(crate) async fn stamp_due(tx: &mut Session) -> Result<()> {
     const STAMP: &str = "
-        WITH stamped AS (
-            DELETE FROM qd_commands c
-            USING (SELECT id, (SELECT number FROM qd_stream_times WHERE stream_id = w.stream_id AND time >= w.from_time ORDER BY time LIMIT 1)
-                   FROM qd_commands w WHERE batch IS NULL AND from_bar IS NULL) due (id, number)
-            WHERE c.id = due.id AND due.number IS NOT NULL RETURNING c.*, due.number)
+        WITH timed AS MATERIALIZED (
+            SELECT *, (SELECT number FROM qd_stream_times WHERE stream_id = w.stream_id AND time >= w.from_time ORDER BY time LIMIT 1)
+            FROM qd_commands w WHERE batch IS NULL AND from_bar IS NULL
+        ), gone AS (DELETE FROM qd_commands WHERE id = ANY(ARRAY(SELECT id FROM timed WHERE number IS NOT NULL)))
         INSERT INTO qd_commands (chunk_id, stream_id, from_bar, from_time, format, command)
-        SELECT chunk_id, stream_id, number, from_time, format, command FROM stamped ORDER BY id RETURNING id";
+        SELECT chunk_id, stream_id, number, from_time, format, command FROM timed WHERE number IS NOT NULL ORDER BY id RETURNING id";
     let ids: Vec<u64> = tx.query(STAMP, &[]).await?;
     let due = read(tx, &ids).await?;
     // One that cannot be read stops its shard when it is cut, and must not stop the bars here.
@@ -201,6 +200,7 @@ async fn reflect(tx: &mut Session, commands: &[ChunkCommand]) -> Result<()> {
     if changes.is_empty() {
         return Ok(());
     }
+    tx.plan_afresh();
     tx.execute(
         REFLECT,
         &[

@@ -44,7 +44,7 @@ struct WaitingCommand {
 }
 
 pub(crate) async fn cut(role: &Role) -> Result<Cut> {
-    let mut tx = role.db.begin().await?;
+    let mut tx = role.db.routine().begin().await?;
     let revision = feed::hold(&mut tx).await?;
     let mut shards = waiting(&mut tx).await?;
     let behind = in_arrears(&mut tx).await?;
@@ -92,7 +92,7 @@ pub(crate) async fn cut(role: &Role) -> Result<Cut> {
         Outgoing { shard, token: None, accepted_at, load: Load::default(), body }
     };
     let stored = outbox::store(&mut tx, Hop::Batches, shards.iter().map(outgoing).collect()).await?;
-    mark_sent(&mut tx, &shards, &ids(&shards)).await?;
+    mark_sent(&mut tx, &shards, &ids(&shards));
     crash::point("dispatcher.written");
     tx.commit().await?;
     crash::point("dispatcher.committed");
@@ -132,20 +132,26 @@ async fn in_arrears(tx: &mut Session) -> Result<Vec<Shard>> {
 
 /// Whether nothing has come since the feed had this revision, and no shard wants another turn.
 pub(crate) async fn is_idle(db: &Db, revision: u64) -> Result<bool> {
-    db.one("SELECT revision = $1 AND NOT EXISTS (SELECT FROM qd_shard_arrears) FROM qd_feed", &[&revision]).await
+    db.routine()
+        .one("SELECT revision = $1 AND NOT EXISTS (SELECT FROM qd_shard_arrears) FROM qd_feed", &[&revision])
+        .await
 }
 
 async fn waiting(tx: &mut Session) -> Result<BTreeMap<Shard, Vec<Waiting>>> {
     const WAITING: &str = "
-        WITH command AS (SELECT id, stream_id, (chunk_id % 128)::smallint AS shard, from_bar, octet_length(command) AS bytes, accepted_at
-                         FROM qd_commands WHERE batch IS NULL AND from_bar IS NOT NULL)
-        SELECT u.shard, u.stream_id AS stream, u.next_bar AS first, s.length AS end, c.id, c.from_bar, c.bytes,
-               least(c.accepted_at, (SELECT accepted_at FROM qd_stream_times WHERE stream_id = u.stream_id AND number = u.next_bar)) AS accepted_at
-        FROM qd_subscriptions u JOIN qd_streams s ON s.id = u.stream_id LEFT JOIN command c USING (stream_id, shard)
-        WHERE u.next_bar < s.length OR c.id IS NOT NULL
-        ORDER BY u.shard, u.stream_id, c.from_bar, c.id";
+        WITH unsent AS NOT MATERIALIZED (
+            SELECT u.shard, u.stream_id AS stream, u.next_bar AS first, s.length AS end
+            FROM qd_subscriptions u, LATERAL (SELECT length FROM qd_streams WHERE id = u.stream_id LIMIT 1) s)
+        SELECT u.*, c.id, c.from_bar, octet_length(c.command) AS bytes, c.accepted_at
+        FROM qd_commands c, LATERAL (SELECT * FROM unsent WHERE stream = c.stream_id AND shard = c.chunk_id % 128 LIMIT 1) u
+        WHERE c.batch IS NULL AND c.from_bar IS NOT NULL
+        UNION ALL
+        SELECT u.*, NULL, NULL, NULL,
+               (SELECT accepted_at FROM qd_stream_times WHERE stream_id = u.stream AND number >= u.first ORDER BY number LIMIT 1)
+        FROM unsent u WHERE u.first < u.end
+        ORDER BY shard, stream, from_bar, id";
     row! {
-        /// One for each command, or one without any.
+        /// One for each command, and one for the bars.
         struct Unsent {
             shard: Shard,
             stream: StreamId,
@@ -163,29 +169,30 @@ async fn waiting(tx: &mut Session) -> Result<BTreeMap<Shard, Vec<Waiting>>> {
         if streams.last().is_none_or(|last| last.stream != stream) {
             streams.push(Waiting { stream, bars: first..end, commands: Vec::new(), accepted_at });
         }
-        if let (Some(waiting), Some(id), Some(from_bar), Some(bytes)) = (streams.last_mut(), id, from_bar, bytes) {
+        let waiting = streams.last_mut().expect("it has just been made");
+        waiting.accepted_at = waiting.accepted_at.min(accepted_at);
+        if let (Some(id), Some(from_bar), Some(bytes)) = (id, from_bar, bytes) {
             waiting.commands.push(WaitingCommand { id, from_bar, bytes: bytes.into() });
         }
     }
     Ok(shards)
 }
 
-async fn mark_sent(tx: &mut Session, shards: &BTreeMap<Shard, Vec<Waiting>>, commands: &[u64]) -> Result<()> {
+fn mark_sent(tx: &mut Session, shards: &BTreeMap<Shard, Vec<Waiting>>, commands: &[u64]) {
     const BARS: &str = "
         UPDATE qd_subscriptions u SET next_bar = n.next_bar FROM unnest($1, $2, $3) n (shard, stream_id, next_bar)
-        WHERE u.shard = n.shard AND u.stream_id = n.stream_id";
+        WHERE u.ctid = (SELECT ctid FROM qd_subscriptions WHERE shard = n.shard AND stream_id = n.stream_id)";
     const COMMANDS: &str = "
         UPDATE qd_commands SET batch = (SELECT sent FROM qd_hop_heads WHERE hop = 'batches' AND shard = chunk_id % 128)
         WHERE id = ANY($1)";
     let sent: Vec<_> = shards.iter().flat_map(|(shard, streams)| streams.iter().map(move |w| (shard, w))).collect();
     let (streams, ends) = (column(&sent, |(_, w)| w.stream), column(&sent, |(_, w)| w.bars.end));
     if !sent.is_empty() {
-        tx.execute(BARS, &[&column(&sent, |(shard, _)| **shard), &streams, &ends]).await?;
+        tx.queue(BARS, &[&column(&sent, |(shard, _)| **shard), &streams, &ends]);
     }
     if !commands.is_empty() {
-        tx.execute(COMMANDS, &[&commands]).await?;
+        tx.queue(COMMANDS, &[&commands]);
     }
-    Ok(())
 }
 
 #[cfg(test)]

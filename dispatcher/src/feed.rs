@@ -47,8 +47,9 @@ row! {
 pub(crate) async fn find(session: &mut Session, wanted: &[(&str, Timeframe)]) -> Result<Vec<Stream>> {
     const FIND: &str = "
         SELECT s.id, s.symbol_id AS symbol, s.timeframe, s.length AS next_bar, s.format_1_until
-        FROM unnest($1, $2) WITH ORDINALITY w (symbol, timeframe, place)
-        JOIN qd_symbols y ON y.name = w.symbol JOIN qd_streams s ON s.symbol_id = y.id AND s.timeframe = w.timeframe
+        FROM unnest($1, $2) WITH ORDINALITY w (symbol, timeframe, place),
+             LATERAL (SELECT * FROM qd_streams
+                      WHERE symbol_id = (SELECT id FROM qd_symbols WHERE name = w.symbol) AND timeframe = w.timeframe LIMIT 1) s
         ORDER BY w.place";
     session.query(FIND, &[&column(wanted, |(symbol, _)| *symbol), &column(wanted, |(_, timeframe)| *timeframe)]).await
 }
@@ -66,6 +67,7 @@ pub(crate) async fn streams(tx: &mut Session, wanted: &[(&str, Timeframe)]) -> R
         return Ok(found);
     }
     let (symbols, timeframes) = (column(wanted, |(symbol, _)| *symbol), column(wanted, |(_, timeframe)| *timeframe));
+    tx.plan_afresh();
     tx.execute(NEW_SYMBOLS, &[&symbols]).await?;
     tx.execute(NEW_STREAMS, &[&symbols, &timeframes]).await?;
     find(tx, wanted).await

@@ -17,7 +17,7 @@ pub(crate) async fn refresh(db: &Db) -> Result<()> {
 }
 
 async fn fleets(db: &Db) -> Result<()> {
-    for fleet in progress::fleets(db).await? {
+    for fleet in progress::fleets(&db.routine()).await? {
         let label = [("fleet", fleet.name)];
         counter!("picket_batches_dispatched_total", &label).absolute(fleet.dispatched);
         counter!("picket_batches_completed_total", &label).absolute(fleet.completed);
@@ -65,7 +65,7 @@ async fn incidents(db: &Db) -> Result<()> {
 }
 
 async fn backlogs(db: &Db) -> Result<()> {
-    for HopBacklog { hop, messages, seconds } in progress::hops(db).await? {
+    for HopBacklog { hop, messages, seconds } in progress::hops(&db.routine()).await? {
         let label = [("hop", hop)];
         gauge!("picket_hop_backlog_messages", &label).set(messages as f64);
         gauge!("picket_hop_backlog_age_seconds", &label).set(seconds);

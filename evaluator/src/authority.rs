@@ -131,7 +131,8 @@ impl Evaluator {
 async fn oldest_arrears(tx: &mut Session, work: &[Work]) -> Result<BTreeMap<Shard, Time>> {
     const OLDEST: &str = "
         SELECT w.shard, min(t.accepted_at) FROM unnest($1, $2, $3) w (shard, stream_id, number),
-            LATERAL (SELECT accepted_at FROM qd_stream_times WHERE stream_id = w.stream_id AND number = w.number LIMIT 1) t
+            LATERAL (SELECT accepted_at FROM qd_stream_times WHERE stream_id = w.stream_id AND number >= w.number
+                     ORDER BY number LIMIT 1) t
         GROUP BY 1";
     let mut firsts = BTreeMap::<_, BarNumber>::new();
     for Piece { from, job, .. } in

@@ -133,23 +133,25 @@ pub(crate) struct NewState {
 }
 
 /// A chunk that every strategy has left is removed.
-pub(crate) async fn write(tx: &mut Session, lane: &Lane, changes: &[&NewState]) -> Result<()> {
+pub(crate) fn write(tx: &mut Session, lane: &Lane, changes: &[&NewState]) {
     const WRITE: &str = "
-        INSERT INTO qd_checkpoints (lane, format, shard, chunk_id, stream_id, state) SELECT $1, $2, * FROM unnest($3, $4, $5, $6)
+        INSERT INTO qd_checkpoints (lane, format, shard, chunk_id, stream_id, state)
+        SELECT $1, $2, unnest($3), unnest($4), unnest($5), unnest($6)
         ON CONFLICT (lane, shard, chunk_id) DO UPDATE SET format = excluded.format, state = excluded.state";
-    const REMOVE: &str =
-        "DELETE FROM qd_checkpoints WHERE lane = $1 AND (shard, chunk_id) IN (SELECT id % 128, id FROM unnest($2) id)";
+    const REMOVE: &str = "
+        DELETE FROM qd_checkpoints WHERE ctid = ANY(ARRAY(
+            SELECT (SELECT ctid FROM qd_checkpoints WHERE lane = $1 AND shard = id % 128 AND chunk_id = id) FROM unnest($2) id))";
     let (emptied, changes): (Vec<&NewState>, Vec<_>) = changes.iter().partition(|change| change.state.size() == 0);
     let changes = &changes;
     if !emptied.is_empty() {
-        tx.execute(REMOVE, &[&lane.key(), &column(emptied, |change| change.chunk)]).await?;
+        tx.queue(REMOVE, &[&lane.key(), &column(emptied, |change| change.chunk)]);
     }
     if changes.is_empty() {
-        return Ok(());
+        return;
     }
     let format = format::written();
     let states: Vec<_> = changes.iter().map(|change| change.state.written_as(format)).collect();
-    tx.execute(
+    tx.queue(
         WRITE,
         &[
             &lane.key(),
@@ -159,7 +161,5 @@ pub(crate) async fn write(tx: &mut Session, lane: &Lane, changes: &[&NewState]) 
             &column(changes, |change| change.stream),
             &column(&states, |state| &state[..]),
         ],
-    )
-    .await
-    .map(drop)
+    );
 }

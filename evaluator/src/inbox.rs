@@ -51,7 +51,7 @@ pub(crate) async fn claim(
     const CLAIM: &str = "
         INSERT INTO qd_event_inbox AS i (lane, status, fleet, owner, shard, fencing_token, number)
         SELECT $1, 'claimed', $2, $3, b.* FROM unnest($4, $5, $6) b (shard, token, number)
-        JOIN qd_hop_cursors c ON c.hop = 'batches' AND c.lane = $1 AND c.shard = b.shard AND c.applied = b.number - 1
+        WHERE b.number - 1 = (SELECT applied FROM qd_hop_cursors WHERE hop = 'batches' AND lane = $1 AND shard = b.shard)
         ON CONFLICT (lane, shard, number) DO UPDATE
         SET fleet = $2, owner = $3, fencing_token = excluded.fencing_token, attempts = i.attempts + 1, claimed_at = clock_timestamp()
         WHERE i.status = 'claimed'
@@ -70,12 +70,7 @@ pub(crate) struct Completion {
 }
 
 /// Completes claims, and prunes one old row for each. `arrears` are all that their shards have left.
-pub(crate) async fn complete(
-    tx: &mut Session,
-    lane: &Lane,
-    completions: &[Completion],
-    arrears: &[Arrear],
-) -> Result<()> {
+pub(crate) fn complete(tx: &mut Session, lane: &Lane, completions: &[Completion], arrears: &[Arrear]) {
     const COMPLETE: &str = "
         WITH batch AS (SELECT * FROM unnest($2, $3) b (shard, number)),
              pruned AS (DELETE FROM qd_event_inbox WHERE ctid = ANY(ARRAY(
@@ -92,11 +87,11 @@ pub(crate) async fn complete(
         WHERE i.ctid = own.ctid";
     let (shards, numbers) = (column(completions, |it| it.batch.shard), column(completions, |it| it.batch.number));
     let traces = column(completions, |it| it.trace.as_deref());
-    tx.execute(COMPLETE, &[&lane.key(), &shards, &numbers, &KEPT_MESSAGES, &traces]).await?;
+    tx.queue(COMPLETE, &[&lane.key(), &shards, &numbers, &KEPT_MESSAGES, &traces]);
     if arrears.is_empty() {
-        return Ok(());
+        return;
     }
-    tx.execute(
+    tx.queue(
         LEAVE,
         &[
             &lane.key(),
@@ -110,7 +105,5 @@ pub(crate) async fn complete(
             &column(arrears, |it| it.end_bar),
             &column(arrears, |it| it.commands),
         ],
-    )
-    .await
-    .map(drop)
+    );
 }

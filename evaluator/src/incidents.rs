@@ -74,6 +74,7 @@ async fn write_logs<'a>(tx: &mut Session, logs: impl Iterator<Item = &'a LogLine
         lines.drain(..lines.len().saturating_sub(KEPT_LOG_LINES));
     }
     let lines: Vec<_> = by_account.values().flat_map(|lines| lines.iter().zip(1u64..)).collect();
+    tx.plan_afresh();
     tx.execute(
         LOG,
         &[
@@ -97,7 +98,8 @@ pub(crate) async fn halts(
 ) -> Result<BTreeMap<ChunkId, Vec<(AccountId, BarNumber)>>> {
     const HALTS: &str = "
         SELECT w.chunk, h.* FROM unnest($1, $2) w (chunk, bar),
-            LATERAL (SELECT account_id AS account, from_bar FROM qd_halts WHERE chunk_id = w.chunk AND until_bar > w.bar OFFSET 0) h";
+            LATERAL (SELECT account_id AS account, from_bar FROM qd_halts WHERE chunk_id = w.chunk AND until_bar > w.bar OFFSET 0) h
+        WHERE EXISTS (SELECT FROM qd_halts)";
     row! { struct Halt { chunk: ChunkId, account: AccountId, from_bar: BarNumber } }
     let (chunks, bars) = (column(from.keys(), |chunk| *chunk), column(from.values(), |bar| *bar));
     let mut halts = BTreeMap::<ChunkId, Vec<_>>::new();

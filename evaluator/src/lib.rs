@@ -73,7 +73,7 @@ pub async fn run(role: Role, fleet: Fleet, program: PathBuf) -> Result<(), Error
     let lookout = Lookout::of_worker(&fleet);
     let heartbeat = Heartbeat::start(&role, &worker, &build);
     let receiver = Receiver::start(&role, Hop::Batches, Some(fleet), heartbeat.presence())?;
-    let runner = Runner::new(&role.db, program);
+    let runner = Runner::new(&role.db.routine(), program);
     let mut evaluator = Evaluator {
         role: role.clone(),
         shards: Shards::new(&worker),

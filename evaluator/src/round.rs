@@ -85,7 +85,7 @@ impl Evaluator {
         if cursors.is_empty() {
             return Ok(Vec::new());
         }
-        let messages = self.receiver.fetch(&mut self.role.db.session().await?, lane, cursors).await?;
+        let messages = self.receiver.fetch(&mut self.role.db.routine().session().await?, lane, cursors).await?;
         let (mut messages, mut candidates) = (messages.into_iter().peekable(), Vec::new());
         while let Some(message) = messages.next() {
             let shard = message.shard;
@@ -121,7 +121,7 @@ impl Evaluator {
 
     /// [`Self::fenced`] without the alarm. Also returns the stale leases.
     pub(crate) async fn fence(&self, items: &mut Vec<impl Leased>) -> Result<(Session, Vec<Lease>)> {
-        let mut tx = self.role.db.begin().await?;
+        let mut tx = self.role.db.routine().begin().await?;
         let stale =
             lease::fence(&mut tx, &self.worker.fleet, &items.iter().map(Leased::lease).collect::<Vec<_>>()).await?;
         items.retain(|item| !stale.contains(&item.lease()));
@@ -191,10 +191,11 @@ pub(crate) async fn complete(
     trace: impl Fn(&Evaluated) -> Option<Vec<u8>>,
 ) -> Result<()> {
     cursor::advance(tx, Hop::Batches, lane, &messages(done)).await?;
-    checkpoint::write(tx, lane, &done.iter().flat_map(|done| &done.evaluated.changes).collect::<Vec<_>>()).await?;
+    checkpoint::write(tx, lane, &done.iter().flat_map(|done| &done.evaluated.changes).collect::<Vec<_>>());
     let completion = |done: &Done| Completion { batch: done.work.message.id(), trace: trace(&done.evaluated) };
     let arrears: Vec<_> = done.iter().flat_map(|done| done.work.held.checkpoint.chunks.arrears()).collect();
-    inbox::complete(tx, lane, &done.iter().map(completion).collect::<Vec<_>>(), &arrears).await
+    inbox::complete(tx, lane, &done.iter().map(completion).collect::<Vec<_>>(), &arrears);
+    Ok(())
 }
 
 fn messages(done: &[Done]) -> Vec<Message> {

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use picket_platform::db::{Session, column};
 use picket_platform::{Error, Result, row};
 use picket_proto::Trade;
-use picket_trading::{AccountId, AdjustmentKind, Entry, Money, Position, Shard, SymbolId};
+use picket_trading::{AccountId, Adjustment, Entry, Fill, Money, Position, Shard, SymbolId, Time};
 
 #[derive(Default)]
 struct Booked {
@@ -14,13 +14,23 @@ struct Booked {
     positions: BTreeMap<(AccountId, SymbolId), Position>,
 }
 
-struct Posting<'a> {
+struct Posting<T> {
     shard: Shard,
     account: AccountId,
-    entry: &'a Entry,
+    entry: T,
     realised: Money,
-    /// What the transaction leaves, on the last of a position's postings.
-    closing: Option<Position>,
+}
+
+/// What one transaction adds to a row of `qd_positions`, and the position that it leaves.
+#[derive(Default)]
+struct Movement {
+    position: Position,
+    trades: u64,
+    adjustments: u64,
+    realised: Money,
+    charges: Money,
+    income: Money,
+    as_of: Option<Time>,
 }
 
 /// Books the trades that are new, and returns how many those were. The caller holds the lock on
@@ -29,7 +39,8 @@ struct Posting<'a> {
 /// Average cost depends on the order of fills, so only an account's next trade can be booked.
 pub async fn book(tx: &mut Session, trades: &[(Shard, Trade)]) -> Result<usize> {
     let mut held = read(tx, trades.iter().map(|(_, trade)| trade.account).collect()).await?;
-    let mut postings = Vec::with_capacity(trades.len());
+    let (mut fills, mut adjustments) = (Vec::with_capacity(trades.len()), Vec::new());
+    let mut movements = BTreeMap::<_, Movement>::new();
     for (shard, Trade { account, entry }) in trades {
         let last = held.trades.entry(*account).or_default();
         match entry.number().0.cmp(&(*last + 1)) {
@@ -43,17 +54,30 @@ pub async fn book(tx: &mut Session, trades: &[(Shard, Trade)]) -> Result<usize> 
                 return Err(Error::Inconsistent(gap));
             }
         }
-        let realised = held.positions.entry((*account, entry.symbol())).or_default().book(entry);
-        postings.push(Posting { shard: *shard, account: *account, entry, realised, closing: None });
+        let (shard, account, key) = (*shard, *account, (*account, entry.symbol()));
+        let opening = || Movement { position: held.positions.remove(&key).unwrap_or_default(), ..Movement::default() };
+        let movement = movements.entry(key).or_insert_with(opening);
+        let realised = movement.position.book(entry);
+        movement.realised += realised;
+        movement.as_of = movement.as_of.max(Some(entry.time()));
+        match entry {
+            Entry::Fill(fill) => {
+                (movement.trades, movement.charges) = (movement.trades + 1, movement.charges + fill.charges);
+                fills.push(Posting { shard, account, entry: fill, realised });
+            }
+            Entry::Adjustment(adjustment) => {
+                (movement.adjustments, movement.income) = (movement.adjustments + 1, movement.income + adjustment.cash);
+                adjustments.push(Posting { shard, account, entry: adjustment, realised });
+            }
+        }
     }
     // In the order of the primary key, neighbours share their index pages.
-    postings.sort_by_key(|posting| posting.account);
-    for posting in postings.iter_mut().rev() {
-        posting.closing = held.positions.remove(&(posting.account, posting.entry.symbol()));
-    }
+    fills.sort_by_key(|posting| posting.account);
 
-    write(tx, &postings).await?;
-    Ok(postings.len())
+    write_fills(tx, &fills);
+    write_adjustments(tx, &adjustments);
+    write_positions(tx, &movements);
+    Ok(fills.len() + adjustments.len())
 }
 
 async fn read(tx: &mut Session, accounts: BTreeSet<AccountId>) -> Result<Booked> {
@@ -71,54 +95,85 @@ async fn read(tx: &mut Session, accounts: BTreeSet<AccountId>) -> Result<Booked>
     Ok(held)
 }
 
-async fn write(tx: &mut Session, postings: &[Posting<'_>]) -> Result<()> {
+fn write_fills(tx: &mut Session, fills: &[Posting<&Fill>]) {
     const WRITE: &str = "
-        WITH posting AS (
-            SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
-                p (account_id, number, order_number, time, symbol_id, quantity, price, charges, realised, shard, held, cost,
-                   split, dividend, income)
-        ), trade AS (
+        WITH trade AS (
             INSERT INTO qd_trades (account_id, number, order_number, time, symbol_id, quantity, price, charges, realised)
-            SELECT account_id, number, order_number, time, symbol_id, quantity, price, charges, realised
-            FROM posting WHERE income IS NULL
-        ), adjustment AS (
+            SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5), unnest($6), unnest($7), unnest($8), unnest($9))
+        INSERT INTO qd_house AS h (shard, symbol_id, quantity, cash)
+        SELECT shard, symbol_id, -sum(quantity), sum(qd_value(quantity, price))
+        FROM (SELECT unnest($10), unnest($5), unnest($6), unnest($7)) f (shard, symbol_id, quantity, price) GROUP BY 1, 2
+        ON CONFLICT (shard, symbol_id) DO UPDATE SET quantity = h.quantity + excluded.quantity, cash = h.cash + excluded.cash";
+    if fills.is_empty() {
+        return;
+    }
+    tx.queue(
+        WRITE,
+        &[
+            &column(fills, |p| p.account),
+            &column(fills, |p| p.entry.number),
+            &column(fills, |p| p.entry.order),
+            &column(fills, |p| p.entry.time),
+            &column(fills, |p| p.entry.symbol),
+            &column(fills, |p| p.entry.quantity),
+            &column(fills, |p| p.entry.price),
+            &column(fills, |p| p.entry.charges),
+            &column(fills, |p| p.realised),
+            &column(fills, |p| p.shard),
+        ],
+    );
+}
+
+fn write_adjustments(tx: &mut Session, adjustments: &[Posting<&Adjustment>]) {
+    const WRITE: &str = "
+        WITH adjustment AS (
             INSERT INTO qd_adjustments (account_id, number, time, symbol_id, split, dividend, quantity, cash)
-            SELECT account_id, number, time, symbol_id, split, dividend, quantity, income FROM posting WHERE income IS NOT NULL
-        ), house AS (
-            INSERT INTO qd_house AS h (shard, symbol_id, quantity, cash)
-            SELECT shard, symbol_id, -sum(quantity), sum(coalesce(-income, qd_value(quantity, price))) FROM posting GROUP BY 1, 2
-            ON CONFLICT (shard, symbol_id) DO UPDATE SET quantity = h.quantity + excluded.quantity, cash = h.cash + excluded.cash
-        )
+            SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5), unnest($6), unnest($7), unnest($8))
+        INSERT INTO qd_house AS h (shard, symbol_id, quantity, cash)
+        SELECT shard, symbol_id, -sum(quantity), -sum(cash)
+        FROM (SELECT unnest($9), unnest($4), unnest($7), unnest($8)) a (shard, symbol_id, quantity, cash) GROUP BY 1, 2
+        ON CONFLICT (shard, symbol_id) DO UPDATE SET quantity = h.quantity + excluded.quantity, cash = h.cash + excluded.cash";
+    if adjustments.is_empty() {
+        return;
+    }
+    tx.queue(
+        WRITE,
+        &[
+            &column(adjustments, |p| p.account),
+            &column(adjustments, |p| p.entry.number),
+            &column(adjustments, |p| p.entry.time),
+            &column(adjustments, |p| p.entry.symbol),
+            &column(adjustments, |p| p.entry.kind.split()),
+            &column(adjustments, |p| p.entry.kind.dividend()),
+            &column(adjustments, |p| p.entry.quantity),
+            &column(adjustments, |p| p.entry.cash),
+            &column(adjustments, |p| p.shard),
+        ],
+    );
+}
+
+fn write_positions(tx: &mut Session, movements: &BTreeMap<(AccountId, SymbolId), Movement>) {
+    const WRITE: &str = "
         INSERT INTO qd_positions AS p (account_id, symbol_id, trades, adjustments, quantity, cost, realised, charges, income, as_of)
-        SELECT account_id, symbol_id, count(price), count(income), max(held), max(cost), sum(realised),
-               coalesce(sum(charges), 0), coalesce(sum(income), 0), max(time)
-        FROM posting GROUP BY 1, 2 ORDER BY 1, 2
+        SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5), unnest($6), unnest($7), unnest($8), unnest($9), unnest($10)
         ON CONFLICT (account_id, symbol_id) DO UPDATE
         SET trades = p.trades + excluded.trades, adjustments = p.adjustments + excluded.adjustments,
             quantity = excluded.quantity, cost = excluded.cost, realised = p.realised + excluded.realised,
             charges = p.charges + excluded.charges, income = p.income + excluded.income,
             as_of = greatest(p.as_of, excluded.as_of)";
-    let kind = |p: &Posting<'_>| p.entry.adjustment().map(|adjustment| adjustment.kind);
-    tx.execute(
+    tx.queue(
         WRITE,
         &[
-            &column(postings, |p| p.account),
-            &column(postings, |p| p.entry.number()),
-            &column(postings, |p| p.entry.fill().map(|fill| fill.order)),
-            &column(postings, |p| p.entry.time()),
-            &column(postings, |p| p.entry.symbol()),
-            &column(postings, |p| p.entry.quantity()),
-            &column(postings, |p| p.entry.fill().map(|fill| fill.price)),
-            &column(postings, |p| p.entry.fill().map(|fill| fill.charges)),
-            &column(postings, |p| p.realised),
-            &column(postings, |p| p.shard),
-            &column(postings, |p| p.closing.map(|position| position.quantity)),
-            &column(postings, |p| p.closing.map(|position| position.cost)),
-            &column(postings, |p| kind(p).and_then(AdjustmentKind::split)),
-            &column(postings, |p| kind(p).and_then(AdjustmentKind::dividend)),
-            &column(postings, |p| p.entry.adjustment().map(|adjustment| adjustment.cash)),
+            &column(movements.keys(), |(account, _)| *account),
+            &column(movements.keys(), |(_, symbol)| *symbol),
+            &column(movements.values(), |m| m.trades),
+            &column(movements.values(), |m| m.adjustments),
+            &column(movements.values(), |m| m.position.quantity),
+            &column(movements.values(), |m| m.position.cost),
+            &column(movements.values(), |m| m.realised),
+            &column(movements.values(), |m| m.charges),
+            &column(movements.values(), |m| m.income),
+            &column(movements.values(), |m| m.as_of),
         ],
-    )
-    .await
-    .map(drop)
+    );
 }

@@ -34,7 +34,7 @@ impl Intake {
     }
 
     async fn round(&mut self, ready: &[Shard]) -> Result<()> {
-        let mut tx = self.role.db.begin().await?;
+        let mut tx = self.role.db.routine().begin().await?;
         let cursors = cursor::lock(&mut tx, Hop::Trades, &Lane::Authority, ready).await?;
         let messages = self.receiver.fetch(&mut tx, &Lane::Authority, &cursors).await?;
         if messages.is_empty() {

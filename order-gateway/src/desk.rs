@@ -128,6 +128,7 @@ async fn serve(db: &Db, requests: &[(AccountId, Errand)]) -> Result<Vec<DeskRepl
     let mut entries = Vec::new();
     let mut decide = |account: AccountId, request: &Errand| {
         let book = &mut books.get_mut(&account).ok_or(DeskReply::NoBook)?.account;
+        let last_order = book.last_order();
         match request {
             Errand::Place { order, key } => {
                 let mark = symbols.get(&order.symbol).and_then(|symbol| marks.get(symbol));
@@ -142,14 +143,14 @@ async fn serve(db: &Db, requests: &[(AccountId, Errand)]) -> Result<Vec<DeskRepl
                 let (mark, request) = mark.zip(request).ok_or(DeskReply::UnknownSymbol)?;
                 let report = book.place_in_bar(book.interpret(request), arrival(mark), &|symbol| marks[&symbol].price);
                 keys.extend(key.clone().map(|key| ((account, key), StoredOrder::of(account, &report))));
-                entries.push(AccountChange { account, report: Report::Order(report), key: key.clone() });
+                entries.push(AccountChange::new(account, Report::Order(report), last_order).with_key(key.clone()));
                 Ok(report.number)
             }
             Errand::Cancel(number) => {
                 if let Some(order) = book.open_order(*number) {
                     let (mark, mut reports) = (&marks[&order.request.symbol], Vec::new());
                     book.cancel_in_bar(*number, arrival(mark), mark.live.then_some(mark.timeframe), &mut reports);
-                    entries.extend(reports.into_iter().map(|report| AccountChange { account, report, key: None }));
+                    entries.extend(reports.into_iter().map(|report| AccountChange::new(account, report, last_order)));
                 }
                 Ok(*number)
             }

@@ -7,7 +7,8 @@ use picket_platform::db::{Session, SqlParam, column};
 use picket_platform::orders::StoredOrder;
 use picket_platform::{Result, row};
 use picket_trading::{
-    Account, AccountId, Cancellation, Order, OrderNumber, OrderStatus, Quantity, Rejection, Report, SymbolId, Terms,
+    Account, AccountId, Cancellation, Order, OrderNumber, OrderReport, OrderStatus, Quantity, Rejection, Report,
+    SymbolId, Terms,
 };
 
 fn record(order: StoredOrder, symbol: String, terms: Terms) -> OrderRecord {
@@ -123,34 +124,57 @@ pub(crate) struct AccountChange {
     pub account: AccountId,
     pub report: Report,
     pub key: Option<String>,
+    /// It is about an order that the account has only just made.
+    is_new: bool,
+}
+
+impl AccountChange {
+    /// `last_order` is the account's from before the change.
+    pub fn new(account: AccountId, report: Report, last_order: OrderNumber) -> Self {
+        Self { account, report, key: None, is_new: report.order().is_some_and(|order| order.number > last_order) }
+    }
+
+    pub fn with_key(self, key: Option<String>) -> Self {
+        Self { key, ..self }
+    }
 }
 
 /// Stores each order's last report. A final status is never overwritten.
-pub(crate) async fn write(tx: &mut Session, entries: &[AccountChange]) -> Result<()> {
-    const WRITE: &str = "
+pub(crate) fn write(tx: &mut Session, entries: &[AccountChange]) {
+    const INSERT: &str = "
         INSERT INTO qd_orders AS o (account_id, number, placed_at, symbol_id, bars, quantity, limit_price, stop_price,
                                     status, reason, filled_quantity, fill_price, idempotency_key,
                                     trail, reduce_only, stop_loss, take_profit, exit_trail, parent, purpose, rescaled)
-        SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21)
+        SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5), unnest($6), unnest($7), unnest($8),
+               unnest($9), unnest($10), unnest($11), unnest($12), unnest($13),
+               unnest($14), unnest($15), unnest($16), unnest($17), unnest($18), unnest($19), unnest($20), unnest($21)";
+    // Looking for a conflict costs half as much again, and a third more log.
+    const OR_UPDATE: &str = "
         ON CONFLICT (account_id, number) DO UPDATE
         SET status = excluded.status, reason = excluded.reason, filled_quantity = excluded.filled_quantity, fill_price = excluded.fill_price,
             quantity = excluded.quantity, limit_price = excluded.limit_price, stop_price = excluded.stop_price,
             stop_loss = excluded.stop_loss, take_profit = excluded.take_profit, rescaled = excluded.rescaled
         WHERE o.status IN ('open', 'cancelling')";
-    let mut last = BTreeMap::new();
-    for AccountChange { account, report, key } in entries {
-        let Some(report) = report.order() else { continue };
-        last.entry(OrderId { account: *account, number: report.number }).or_insert((report, key.as_deref())).0 = report;
+    let mut changes: Vec<_> = entries.iter().filter_map(|change| Some((change, change.report.order()?))).collect();
+    let id = |(change, report): &(&AccountChange, &OrderReport)| (change.account, report.number);
+    changes.sort_by_key(id);
+    let orders = changes.chunk_by(|one, next| id(one) == id(next)).map(|own| (own[0].0, own[own.len() - 1].1));
+    let (new, known): (Vec<_>, Vec<_>) = orders.partition(|(first, _)| first.is_new);
+    store(tx, &format!("{INSERT}{OR_UPDATE}"), &known);
+    store(tx, INSERT, &new);
+}
+
+/// Takes each order's first change and its last report.
+fn store(tx: &mut Session, sql: &str, orders: &[(&AccountChange, &OrderReport)]) {
+    if orders.is_empty() {
+        return;
     }
-    if last.is_empty() {
-        return Ok(());
-    }
-    let reports: Vec<_> = last.values().map(|(report, _)| *report).collect();
-    tx.execute(
-        WRITE,
+    let reports: Vec<_> = orders.iter().map(|(_, report)| *report).collect();
+    tx.queue(
+        sql,
         &[
-            &column(last.keys(), |id| id.account),
-            &column(last.keys(), |id| id.number),
+            &column(orders, |(first, _)| first.account),
+            &column(&reports, |report| report.number),
             &column(&reports, |report| report.placed),
             &column(&reports, |report| report.request.symbol),
             &column(&reports, |report| report.request.bars.map(|bars| u64::from(bars.get()))),
@@ -161,7 +185,7 @@ pub(crate) async fn write(tx: &mut Session, entries: &[AccountChange]) -> Result
             &column(&reports, |report| report.state.reason()),
             &column(&reports, |report| report.filled().map(|filled| filled.quantity)),
             &column(&reports, |report| report.filled().map(|filled| filled.price)),
-            &column(last.values(), |(_, key)| *key),
+            &column(orders, |(first, _)| first.key.as_deref()),
             &column(&reports, |report| report.request.trail),
             &column(&reports, |report| report.request.is_exit()),
             &column(&reports, |report| report.request.bracket.stop_loss),
@@ -171,9 +195,7 @@ pub(crate) async fn write(tx: &mut Session, entries: &[AccountChange]) -> Result
             &column(&reports, |report| report.purpose),
             &column(&reports, |report| report.rescaled),
         ],
-    )
-    .await
-    .map(drop)
+    );
 }
 
 /// Call it after the commit.

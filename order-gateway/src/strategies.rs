@@ -75,7 +75,7 @@ impl Intake {
     }
 
     async fn work(&mut self, ready: &[Shard]) -> Result<Vec<Work>> {
-        let mut session = self.role.db.session().await?;
+        let mut session = self.role.db.routine().session().await?;
         let cursors = ready.iter().map(|shard| (*shard, self.books[shard].cursor)).collect();
         let messages = self.receiver.fetch(&mut session, &Lane::Authority, &cursors).await?;
         let mut work = Vec::new();
@@ -107,7 +107,7 @@ impl Intake {
     }
 
     async fn commit(&mut self, offered: Vec<Work>) -> Result<()> {
-        let mut tx = self.role.db.begin().await?;
+        let mut tx = self.role.db.routine().begin().await?;
         let Admission { admitted: mut work, stale } = fence::admit(&mut tx, offered).await?;
         stale.iter().for_each(|message| refuse(&mut self.receiver, message));
         if work.is_empty() {
@@ -122,9 +122,8 @@ impl Intake {
         strategy_books::write(
             &mut tx,
             &work.iter().map(|work| (work.shard, &work.books, &work.changes)).collect::<Vec<_>>(),
-        )
-        .await?;
-        orders::write(&mut tx, &entries).await?;
+        );
+        orders::write(&mut tx, &entries);
         let trades = outbox::store(&mut tx, Hop::Trades, outgoing).await?;
         crash::point("gateway.written");
         tx.commit().await?;

@@ -97,7 +97,7 @@ impl ShardBooks {
                 continue;
             }
             // A bar can age, trigger or move an order, or change a loan, without a report. An intent always counts.
-            let before = own.is_empty().then(|| book.clone());
+            let (before, last_order) = (own.is_empty().then(|| book.clone()), book.last_order());
             let mut own = own.iter().peekable();
             let mut disputed = self.disputed.contains(&account);
             'bars: for number in BarNumber::each(&(stretch.bars.start..stretch.bars.end + 1)) {
@@ -119,7 +119,7 @@ impl ShardBooks {
             if before.as_ref() != Some(book) {
                 changes.books.insert((stretch.stream, account));
             }
-            changes.entries.extend(reports.drain(..).map(|report| AccountChange { account, report, key: None }));
+            changes.entries.extend(reports.drain(..).map(|report| AccountChange::new(account, report, last_order)));
         }
     }
 }
@@ -187,7 +187,9 @@ pub(crate) async fn open(
     session: &mut Session,
     accounts: &BTreeSet<AccountId>,
 ) -> Result<BTreeMap<AccountId, Account>> {
-    const OPENINGS: &str = "SELECT * FROM qd_accounts WHERE id = ANY($1)";
+    const OPENINGS: &str = "
+        SELECT id, opening_cash, charge_ppm, charge_cap, charge_flat, slippage_ppm, leverage, maintenance_margin, interest, lot, volume_share
+        FROM qd_accounts WHERE id = ANY($1)";
     row! { struct Opened { id: AccountId, opening_cash: Money, terms: Terms } }
     if accounts.is_empty() {
         return Ok(BTreeMap::new());
@@ -199,14 +201,14 @@ pub(crate) async fn open(
     Ok(rows.into_iter().map(|Opened { id, opening_cash, terms }| (id, Account::open(opening_cash, terms))).collect())
 }
 
-pub(crate) async fn write(tx: &mut Session, shards: &[(Shard, &ShardBooks, &Changes)]) -> Result<()> {
+pub(crate) fn write(tx: &mut Session, shards: &[(Shard, &ShardBooks, &Changes)]) {
     const BOOKS: &str = "
         INSERT INTO qd_strategy_books (format, shard, stream_id, account_id, book, retired_bar)
-        SELECT $1, * FROM unnest($2, $3, $4, $5, $6)
+        SELECT $1, unnest($2), unnest($3), unnest($4), unnest($5), unnest($6)
         ON CONFLICT (shard, account_id) DO UPDATE SET format = excluded.format, book = excluded.book, retired_bar = excluded.retired_bar";
     const DISPUTES: &str = "
         WITH change AS (SELECT * FROM unnest($1, $2, $3) d (account_id, bar, detail)),
-             ended AS (DELETE FROM qd_disputes WHERE account_id IN (SELECT account_id FROM change WHERE bar IS NULL))
+             ended AS (DELETE FROM qd_disputes WHERE account_id = ANY(ARRAY(SELECT account_id FROM change WHERE bar IS NULL)))
         INSERT INTO qd_disputes SELECT * FROM change WHERE bar IS NOT NULL
         ON CONFLICT (account_id) DO UPDATE SET bar = excluded.bar, detail = excluded.detail";
     struct Changed<'a> {
@@ -229,7 +231,7 @@ pub(crate) async fn write(tx: &mut Session, shards: &[(Shard, &ShardBooks, &Chan
     }
     if !changed.is_empty() {
         let format = format::written();
-        tx.execute(
+        tx.queue(
             BOOKS,
             &[
                 &format.version(Account::FORMAT),
@@ -239,14 +241,12 @@ pub(crate) async fn write(tx: &mut Session, shards: &[(Shard, &ShardBooks, &Chan
                 &column(&changed, |c| c.book.encode_as(format)),
                 &column(&changed, |c| c.retired),
             ],
-        )
-        .await?;
+        );
     }
     let disputes: Vec<_> = shards.iter().flat_map(|(_, _, changes)| &changes.disputes).collect();
     if !disputes.is_empty() {
         let bars = column(&disputes, |(_, dispute)| dispute.as_ref().map(|dispute| dispute.bar));
         let details = column(&disputes, |(_, dispute)| dispute.as_ref().map(|dispute| dispute.detail.as_str()));
-        tx.execute(DISPUTES, &[&column(&disputes, |(account, _)| **account), &bars, &details]).await?;
+        tx.queue(DISPUTES, &[&column(&disputes, |(account, _)| **account), &bars, &details]);
     }
-    Ok(())
 }

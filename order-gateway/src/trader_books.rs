@@ -106,5 +106,6 @@ pub(crate) async fn write(tx: &mut Session, books: &mut TraderBooks, entries: &[
         ],
     )
     .await?;
-    orders::write(tx, entries).await
+    orders::write(tx, entries);
+    Ok(())
 }

@@ -48,9 +48,9 @@ pub(crate) async fn hold(tx: &mut Session) -> Result<()> {
 
 /// Returns whether there was anything new to look at.
 pub(crate) async fn catch_up(role: &Role) -> Result<bool> {
-    // This runs all day, so it asks something cheaper to plan than the tape, and may be a false alarm.
+    // This runs all day, so it asks something cheaper than the tape, and may be a false alarm.
     const BEHIND: &str = "SELECT EXISTS (SELECT FROM qd_match_cursors, qd_feed WHERE matched_revision < revision)";
-    let behind = role.db.one(BEHIND, &[]).await?;
+    let behind = role.db.routine().one(BEHIND, &[]).await?;
     while behind && match_next(role).await? {}
     Ok(behind)
 }
@@ -136,8 +136,9 @@ pub(crate) fn meet(
         }
         for (account, own) in concerned {
             let book = &mut books.get_mut(&account).expect("it is locked").account;
+            let last_order = book.last_order();
             book.match_bars(&own, &|symbol| prices[&symbol], &mut reports);
-            let entries = reports.drain(..).map(|report| AccountChange { account, report, key: None });
+            let entries = reports.drain(..).map(|report| AccountChange::new(account, report, last_order));
             by_shard.entry(Shard::of_trader(account)).or_default().extend(entries);
         }
         prices.extend(together.iter().map(|it| (it.symbol, it.bar.close)));

@@ -118,7 +118,7 @@ fn authoritative(leases: &[Lease]) -> Vec<Shard> {
 /// The leases that name this worker, read without a lock.
 pub async fn owned(db: &Db, worker: &Worker) -> Result<Vec<Lease>> {
     const OWNED: &str = "SELECT shard, fencing_token AS token, role FROM qd_strategy_shard_leases WHERE owner = $1";
-    db.query(OWNED, &[&worker.id]).await
+    db.routine().query(OWNED, &[&worker.id]).await
 }
 
 /// Locks the shards' authoritative rows and returns their tokens. A shard whose authority moved

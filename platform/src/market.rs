@@ -108,7 +108,8 @@ pub async fn moments(session: &mut Session, wanted: &Ranges) -> Result<Vec<Vec<M
 pub async fn listings(session: &mut Session, streams: &[StreamId]) -> Result<Vec<Vec<Listing>>> {
     const LISTINGS: &str = "
         SELECT w.place, s.symbol_id AS symbol, s.id AS stream, (SELECT name FROM qd_symbols WHERE id = s.symbol_id)
-        FROM unnest($1) WITH ORDINALITY w (id, place) LEFT JOIN qd_listings l ON l.universe_id = w.id,
+        FROM unnest($1) WITH ORDINALITY w (id, place)
+             LEFT JOIN LATERAL (SELECT place, stream_id FROM qd_listings WHERE universe_id = w.id OFFSET 0) l ON true,
              LATERAL (SELECT id, symbol_id FROM qd_streams WHERE id = coalesce(l.stream_id, w.id) LIMIT 1) s
         ORDER BY w.place, l.place";
     let mut found = vec![Vec::new(); streams.len()];

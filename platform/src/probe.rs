@@ -45,7 +45,7 @@ impl Lookout {
             return Ok(None);
         }
         self.next_look = Instant::now() + LOOK_INTERVAL;
-        let ids = db.query(OPEN, &[&self.fleet.as_ref().map(Fleet::as_str), &PATIENCE.as_secs_f64()]).await?;
+        let ids = db.routine().query(OPEN, &[&self.fleet.as_ref().map(Fleet::as_str), &PATIENCE.as_secs_f64()]).await?;
         Ok((!ids.is_empty()).then_some(Probes { ids, by_worker: self.fleet.is_some() }))
     }
 }

@@ -70,7 +70,7 @@ impl Role {
         let role = Self::connect(name, Settings::from_env()?, shutdown.clone())?;
         let started = role.require("starting or stopping");
         ops::serve(role.settings.ops_address, role.db.clone(), role.readiness.clone()).await?;
-        let (db, reader) = (role.db.clone(), Reader::new(name));
+        let (db, reader) = (role.db.routine(), Reader::new(name));
         match shutdown.run_until_cancelled(await_fit(&db, &reader, &mut Backoff::new("start"))).await {
             Some(outcome) => outcome?,
             None => return Ok(()),
@@ -104,7 +104,7 @@ impl Role {
     /// Holds while PostgreSQL answers. A consumer that is cut off from it for a whole time-out then
     /// hands its partitions to one that is not.
     pub fn presence(&self) -> Presence {
-        let (presence, db) = (Presence::lapsed(), self.db.clone());
+        let (presence, db) = (Presence::lapsed(), self.db.routine());
         let (extended, timeout) = (presence.clone(), self.settings.database_timeout);
         tokio::spawn(async move {
             loop {

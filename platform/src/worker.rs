@@ -73,7 +73,8 @@ impl Worker {
             INSERT INTO qd_workers (id, fleet, host, pid, expires_at)
             VALUES ($1, $2, $3, $4, clock_timestamp() + $5 * interval '1 second')
             ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at";
-        db.execute(BEAT, &[&self.id, &self.fleet.0, &self.host, &std::process::id(), &lease.as_secs_f64()])
+        db.routine()
+            .execute(BEAT, &[&self.id, &self.fleet.0, &self.host, &std::process::id(), &lease.as_secs_f64()])
             .await
             .map(drop)
     }

@@ -85,7 +85,7 @@ async fn try_store(db: &Db, bars: &[NewBar], sender: Sender, limits: Limits) -> 
     for bar in bars {
         by_stream.entry((&bar.symbol, bar.timeframe)).or_default().push(bar);
     }
-    let mut tx = db.begin().await?;
+    let mut tx = db.routine().begin().await?;
     let now = feed::change(&mut tx).await?.now;
     bars.iter().try_for_each(|bar| check(bar, now))?;
     let streams = feed::streams(&mut tx, &by_stream.keys().copied().collect::<Vec<_>>()).await?;
@@ -165,7 +165,7 @@ async fn tails(tx: &mut Session, streams: &[feed::Stream]) -> picket_platform::R
         SELECT w.id AS stream, b.time, b.open, b.high, b.low, b.close, b.volume, b.split, b.dividend,
                b.obv, b.last_split, b.columns, b.columns IS NOT NULL AS has_columns,
                coalesce(w.length - (SELECT max(next_bar) FROM qd_subscriptions WHERE stream_id = w.id), 0) AS backlog
-        FROM unnest($1, $2) w (id, length), LATERAL (SELECT * FROM qd_bars WHERE stream_id = w.id AND number = w.length - 1 LIMIT 1) b";
+        FROM unnest($1, $2) w (id, length), LATERAL (SELECT * FROM qd_bars WHERE stream_id = w.id ORDER BY number DESC LIMIT 1) b";
     let (ids, lengths) = (column(streams, |stream| stream.id), column(streams, |stream| stream.next_bar));
     Ok(tx.query::<Tail>(TAILS, &[&ids, &lengths]).await?.into_iter().map(|tail| (tail.stream, tail)).collect())
 }
@@ -180,10 +180,11 @@ async fn insert(tx: &mut Session, bars: &[Appended]) -> picket_platform::Result<
                          max(time) FILTER (WHERE live), max(accepted_at)
                   FROM unnest($1, $2, $3, $4, $11, $13) b (accepted_at, id, number, time, on_tape, live) GROUP BY id)
                  n (id, length, live_from, taped, last_live, accepted_at)
-            WHERE s.id = n.id)
+            WHERE s.ctid = (SELECT ctid FROM qd_streams WHERE id = n.id))
         INSERT INTO qd_bars (accepted_at, stream_id, number, time, open, high, low, close, volume, obv, on_tape, clipped_at,
                              split, dividend, last_split, columns)
-        SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $14, $15, $16, $17)";
+        SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5), unnest($6), unnest($7), unnest($8),
+               unnest($9), unnest($10), unnest($11), unnest($12), unnest($14), unnest($15), unnest($16), unnest($17)";
     tx.execute(
         APPEND,
         &[

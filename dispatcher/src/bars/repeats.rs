@@ -51,7 +51,7 @@ pub(super) async fn find(tx: &mut Session, old: &[Old<'_>]) -> picket_platform::
     const STORED: &str = "
         SELECT w.place, b.time, b.open, b.high, b.low, b.close, b.volume, b.split, b.dividend, b.columns
         FROM unnest($1, $2, $3) WITH ORDINALITY w (id, first, last, place),
-             LATERAL (SELECT * FROM qd_bars WHERE stream_id = w.id AND time BETWEEN w.first AND w.last OFFSET 0) b";
+             LATERAL (SELECT * FROM qd_bars WHERE stream_id = w.id AND time BETWEEN w.first AND w.last ORDER BY time) b";
     if old.is_empty() {
         return Ok(Vec::new());
     }

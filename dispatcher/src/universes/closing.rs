@@ -127,6 +127,7 @@ impl Front {
 /// Closes every moment that can close, and notes what the next waits for.
 pub(crate) async fn close_ready(tx: &mut Session, universe: StreamId, now: Time) -> Result<()> {
     const WAIT: &str = "UPDATE qd_universes SET open_time = $2, awaited = $3, due_at = $4 WHERE stream_id = $1";
+    tx.plan_afresh();
     let mut front = Front::read(tx, universe).await?;
     loop {
         let sources = front.sources(tx).await?;
@@ -228,12 +229,14 @@ pub(crate) async fn after_bars(
     // Looking at a universe costs its size. So it waits for one stream at a time, from the middle of
     // those awaited, and bars that come one by one make it look only a few times.
     const CONCERNED: &str = "
-        SELECT u.stream_id AS universe,
-               s.length - (SELECT max(next_bar) FROM qd_subscriptions WHERE stream_id = s.id) AS behind,
+        SELECT l.universe, s.length - sent AS behind,
                coalesce(u.awaited[cardinality(u.awaited) / 2 + 1] = ANY($1), true) OR $2 AND u.due_at IS NULL AS may_close
-        FROM qd_universes u JOIN qd_streams s ON s.id = u.stream_id
-        WHERE u.stream_id IN (SELECT universe_id FROM qd_listings WHERE stream_id = ANY($1) AND NOT removed)
-          AND EXISTS (SELECT FROM qd_subscriptions WHERE stream_id = s.id) ORDER BY 1";
+        FROM (SELECT DISTINCT universe FROM unnest($1) w (id),
+                  LATERAL (SELECT universe_id AS universe FROM qd_listings WHERE stream_id = w.id AND NOT removed OFFSET 0) own) l,
+             LATERAL (SELECT awaited, due_at FROM qd_universes WHERE stream_id = l.universe LIMIT 1) u,
+             LATERAL (SELECT length FROM qd_streams WHERE id = l.universe LIMIT 1) s,
+             LATERAL (SELECT max(next_bar) AS sent FROM qd_subscriptions WHERE stream_id = l.universe) d
+        WHERE sent IS NOT NULL ORDER BY 1";
     row! { struct Concerned { universe: StreamId, behind: u64, may_close: bool } }
     for Concerned { universe, behind, may_close } in tx.query(CONCERNED, &[&streams, &live]).await? {
         if behind >= most_behind {
@@ -248,7 +251,7 @@ pub(crate) async fn after_bars(
 /// Closes the moments whose grace has run out, and says whether there were any.
 pub(crate) async fn close_overdue(db: &Db) -> Result<bool> {
     const OVERDUE: &str = "SELECT stream_id FROM qd_universes WHERE due_at <= clock_timestamp() ORDER BY 1";
-    let overdue: Vec<StreamId> = db.query(OVERDUE, &[]).await?;
+    let overdue: Vec<StreamId> = db.routine().query(OVERDUE, &[]).await?;
     if overdue.is_empty() {
         return Ok(false);
     }

@@ -112,6 +112,7 @@ impl Evaluator {
         let mut tx = self.fenced(&mut done).await?;
         let compared: Vec<_> = done.iter().map(|done| compare(done, &precedents[&done.work.message.shard])).collect();
         round::complete(&mut tx, &lane, &done, |_| None).await?;
+        tx.plan_afresh();
         evidence::write(&mut tx, &self.worker, &self.build.id, &compared).await?;
         crash::point("shadow.written");
         tx.commit().await?;
@@ -145,6 +146,7 @@ impl Evaluator {
         let mut held: Vec<_> = reasons.keys().filter_map(|shard| self.shards.take(*shard)).collect();
         let mut tx = self.fenced(&mut held).await?;
         let wanted: Vec<_> = held.iter().map(|held| (held.lease.shard, reasons[&held.lease.shard])).collect();
+        tx.plan_afresh();
         let seeded = seed::copy(&mut tx, &self.worker.fleet, &self.build.id, &wanted).await?;
         let inherited = seed::inherited(&mut tx, &self.worker, &column(&wanted, |(shard, _)| *shard)).await?;
         crash::point("shadow.seeded");

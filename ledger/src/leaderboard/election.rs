@@ -22,7 +22,7 @@ pub(super) struct Election {
 impl Election {
     pub fn new(db: &Db, lease: Duration) -> Self {
         let candidate = format!("{:016x}", rand::random::<u64>());
-        Self { db: db.clone(), lease, candidate, term: 0.into(), rival: 0.into() }
+        Self { db: db.routine(), lease, candidate, term: 0.into(), rival: 0.into() }
     }
 
     pub fn term(&self) -> Option<u64> {

@@ -18,7 +18,7 @@ row! {
 impl Watermark {
     pub async fn read(db: &Db) -> Result<Self> {
         const READ: &str = "SELECT (SELECT revision FROM qd_feed), sum(applied)::bigint AS booked FROM qd_hop_cursors WHERE hop = 'trades'";
-        db.one(READ, &[]).await
+        db.routine().one(READ, &[]).await
     }
 
     pub fn parse(text: &str) -> Option<Self> {

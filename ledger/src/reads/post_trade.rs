@@ -70,5 +70,5 @@ row! {
 }
 
 pub(crate) async fn lag(db: &Db) -> Result<Lag> {
-    db.one(LAG, &[]).await
+    db.routine().one(LAG, &[]).await
 }

@@ -1,5 +1,6 @@
 //! A PostgreSQL proxy that breaks connections on request, at a chosen point of the protocol.
 
+use std::collections::HashMap;
 use std::io;
 use std::net::Ipv4Addr;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -151,11 +152,11 @@ impl Connection {
             let mut from_client = BufReader::new(from_client);
             // Only the start-up message has no type byte.
             let mut message = read_message(&mut from_client, 0).await;
+            let mut prepared = HashMap::new();
             loop {
                 self.passage().await;
                 let bytes = message?;
-                let is_statement = matches!(bytes[0], b'Q' | b'P');
-                if is_statement && self.note_statement(&String::from_utf8_lossy(&bytes[5..])) {
+                if statement(&bytes, &mut prepared).is_some_and(|text| self.note_statement(&text)) {
                     self.spring(TrapPoint::BeforeCommit).await?;
                 } else if matches!(bytes[0], b'E' | b'd') {
                     self.spring(TrapPoint::MidStatement).await?;
@@ -190,7 +191,7 @@ impl Connection {
         if self.state.borrow().trap.as_ref().is_some_and(|trap| text.contains(&trap.mentioning)) {
             self.mentioned.store(true, Ordering::Relaxed);
         }
-        text.split([';', '\0']).any(|statement| statement.trim().eq_ignore_ascii_case("COMMIT"))
+        text.split(';').any(|statement| statement.trim().eq_ignore_ascii_case("COMMIT"))
     }
 
     async fn spring(&self, point: TrapPoint) -> io::Result<()> {
@@ -224,6 +225,17 @@ impl Connection {
 
     async fn until(&self, condition: impl FnMut(&State) -> bool) {
         let _ = self.state.subscribe().wait_for(condition).await;
+    }
+}
+
+/// The text of the statement that a client's message runs. `prepared` has those that it has parsed, by name.
+fn statement(message: &[u8], prepared: &mut HashMap<String, String>) -> Option<String> {
+    let mut texts = message[5..].split(|byte| *byte == 0).map(|text| String::from_utf8_lossy(text).into_owned());
+    match message[0] {
+        b'Q' => texts.next(),
+        b'P' => prepared.insert(texts.next()?, texts.next()?).and(None),
+        b'B' => prepared.get(&texts.nth(1)?).cloned(),
+        _ => None,
     }
 }
 

@@ -1,16 +1,22 @@
-//! PostgreSQL. Every wait is bounded, and nothing outlives a transaction (no named statements, no
-//! session settings), so it works through PgBouncer in transaction mode.
+//! PostgreSQL. Every wait is bounded, and nothing outlives a transaction unless the connection's
+//! [`Route`] allows it, so it works through PgBouncer in transaction mode.
 //!
 //! Many statements look up a list of keys as `unnest(…) w, LATERAL (SELECT … LIMIT 1)`, or with
 //! `OFFSET 0` where a key has several rows. Either clause stops the planner from merging the subquery
 //! into a join, so each key stays one index lookup. Otherwise the statistics of a table that was
-//! nearly empty a moment ago can make it scan the whole table.
+//! nearly empty a moment ago can make it scan the whole table. A statement that changes the rows
+//! finds their `ctid` by such a lookup, under a lock that keeps other writers away. Of two indexes that start
+//! with the same column, the planner may take either for an empty table, so an `ORDER BY` names the right one.
+//!
+//! Long lists of rows are sent as `SELECT unnest($1), unnest($2)`. In a `FROM`, each array would first be copied.
 
 mod column;
 mod connection;
 mod cursor;
-mod failover;
 mod numeric;
+mod pipeline;
+mod pool;
+mod route;
 mod row;
 mod session;
 
@@ -18,12 +24,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use deadpool_postgres::{Manager, Object, Pool, PoolError};
+use deadpool_postgres::{Manager, PoolError};
 use tokio::sync::Semaphore;
 
 pub use self::column::{Column, SqlParam, column};
 pub(crate) use self::column::{columns, named_columns};
 pub use self::cursor::Cursor;
+use self::pool::{Connector, Pool, Pooled};
+pub use self::route::Route;
 pub use self::row::{FromRow, Row};
 pub use self::session::Session;
 use crate::{Error, Result, Settings};
@@ -45,19 +53,14 @@ pub struct Db {
     connect_timeout: Duration,
     /// A session that blocks another and has kept silent this long is evicted.
     stall: Duration,
+    is_routine: bool,
 }
 
 impl Db {
     /// Checks the settings. Connections are made when they are first needed.
     pub fn connect(settings: &Settings, role: &str) -> Result<Self> {
         let (config, tls) = connection::parse(&settings.database_url, role)?;
-        let pool = |size| {
-            Pool::builder(Manager::new(config.clone(), tls.clone()))
-                .max_size(size)
-                .pre_recycle(failover::still_writable())
-                .build()
-                .expect("the pool has no time-outs to set up")
-        };
+        let pool = |size| Connector(Manager::new(config.clone(), tls.clone())).pool(size);
         Ok(Self {
             pool: pool(POOL_SIZE),
             spare: pool(1),
@@ -65,6 +68,7 @@ impl Db {
             timeout: settings.database_timeout,
             connect_timeout: settings.database_timeout,
             stall: settings.lease,
+            is_routine: false,
         })
     }
 
@@ -78,9 +82,16 @@ impl Db {
         self.with_timeout(PATIENT_TIMEOUT)
     }
 
+    /// For statements that run on every bar or all day. Each is prepared, and planned once for all values
+    /// and for tables of any size. So it must reach the rows of a table that can grow by key, and name the
+    /// columns that it returns, which a migration must not change. [`Session::plan_afresh`] is for the others.
+    pub fn routine(&self) -> Self {
+        Self { is_routine: true, ..self.clone() }
+    }
+
     /// A connection on which each statement commits by itself.
     pub async fn session(&self) -> Result<Session> {
-        Ok(Session::new(self.clone(), self.take(&self.pool).await?))
+        Session::open(self.clone(), self.take(&self.pool).await?).await
     }
 
     pub async fn begin(&self) -> Result<Session> {
@@ -121,7 +132,7 @@ impl Db {
         self.session().await?.execute(sql, params).await
     }
 
-    async fn take(&self, pool: &Pool) -> Result<Object> {
+    async fn take(&self, pool: &Pool) -> Result<Pooled> {
         // A connection is finished and pooled even if its caller gives up. Otherwise a server that is
         // slow to accept would be asked again and again, and a hasty caller would never get one.
         let (pool, limit) = (pool.clone(), self.connect_timeout.max(self.timeout));

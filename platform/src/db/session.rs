@@ -2,42 +2,77 @@
 
 use std::collections::BTreeMap;
 
-use deadpool_postgres::Object;
-use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
-use tokio_postgres::types::ToSql;
 
-use super::{Column, Db, FromRow, Row, SqlParam};
+use super::pipeline::{self, Reply, Request};
+use super::pool::Pooled;
+use super::{Column, Db, FromRow, Route, Row, SqlParam};
 use crate::{Error, Result};
+
+/// A plan that is kept may have been made for an empty table, so it must use an index wherever there is one.
+/// Unlike a bitmap, a plain scan of an index also marks the dead rows that it meets.
+const ROUTINE_PLANNING: [(&str, &str); 3] =
+    [("plan_cache_mode", "force_generic_plan"), ("enable_seqscan", "off"), ("enable_bitmapscan", "off")];
+
+fn planning(scope: &str, is_routine: bool) -> String {
+    let set = |(name, value)| format!("SET {scope} {name} = {};", if is_routine { value } else { "DEFAULT" });
+    ROUTINE_PLANNING.map(set).concat()
+}
 
 /// Dropping it rolls back an open transaction.
 pub struct Session {
     db: Db,
-    client: Option<Object>,
+    connection: Option<Pooled>,
     in_transaction: bool,
+    /// The planner has [`ROUTINE_PLANNING`].
+    is_routine: bool,
+    /// The `BEGIN`, until it is sent.
+    opening: Option<Request>,
+    queued: Vec<Request>,
     /// A statement was sent and no reply came, so the connection cannot be used again.
     unanswered: bool,
-    /// Its server takes no writes any more, so the pool must not get it back.
-    demoted: bool,
+    /// Its server or its prepared statements are of no more use, so the pool must not get it back.
+    outdated: bool,
 }
 
 type Returned<T> = std::result::Result<T, tokio_postgres::Error>;
 
 impl Session {
-    pub(super) fn new(db: Db, client: Object) -> Self {
-        Self { db, client: Some(client), in_transaction: false, unanswered: false, demoted: false }
+    pub(super) fn new(db: Db, connection: Pooled) -> Self {
+        let (in_transaction, opening, queued, unanswered, outdated) = Default::default();
+        let is_routine = connection.is_routine;
+        Self { db, connection: Some(connection), in_transaction, is_routine, opening, queued, unanswered, outdated }
+    }
+
+    /// With the planner's settings for the work of `db`, if the connection can keep them.
+    pub(super) async fn open(db: Db, connection: Pooled) -> Result<Self> {
+        let is_routine = db.is_routine && connection.route == Route::Direct;
+        let mut session = Self::new(db, connection);
+        if session.is_routine != is_routine {
+            // A table without an index looks so costly under them that its scan would be compiled.
+            let jit = if is_routine { "off" } else { "DEFAULT" };
+            session.script(&format!("{} SET jit = {jit}", planning("SESSION", is_routine))).await?;
+            session.is_routine = is_routine;
+            session.connection.as_mut().expect("present until dropped").is_routine = is_routine;
+        }
+        Ok(session)
     }
 
     pub(super) async fn begin(mut self, isolation: &str) -> Result<Self> {
         let ms = self.db.timeout.as_millis();
-        self.in_transaction = true;
+        let planning = if self.is_routine == self.db.is_routine { String::new() } else { planning("LOCAL", true) };
+        (self.in_transaction, self.is_routine) = (true, self.db.is_routine);
         // Compiling a plan takes longer than any of these statements.
-        self.script(&format!(
-            "BEGIN ISOLATION LEVEL {isolation}; SET LOCAL jit = off;
+        self.opening = Some(Request::Script(format!(
+            "BEGIN ISOLATION LEVEL {isolation}; SET LOCAL jit = off; {planning}
              SET LOCAL statement_timeout = {ms}; SET LOCAL idle_in_transaction_session_timeout = {}",
             ms * 4
-        ))
-        .await?;
+        )));
+        // A routine transaction starts with a query that only locks or reads, which is harmless should the `BEGIN`
+        // before it fail. So those two are sent together.
+        if !self.is_routine {
+            self.send_opening().await?;
+        }
         Ok(self)
     }
 
@@ -47,6 +82,20 @@ impl Session {
         self.script("SELECT; COMMIT").await?;
         self.in_transaction = false;
         Ok(())
+    }
+
+    /// The rest of the transaction is no [routine](Db::routine) work: each statement is planned for its values.
+    pub fn plan_afresh(&mut self) {
+        assert!(self.in_transaction, "the settings end with the transaction");
+        if std::mem::take(&mut self.is_routine) {
+            self.queued.push(Request::Script(planning("LOCAL", false)));
+        }
+    }
+
+    /// Sends a statement together with the next that is waited for, or with the commit. That one gets its error.
+    pub fn queue(&mut self, sql: &str, params: &[&dyn SqlParam]) {
+        assert!(self.in_transaction, "only a commit is sure to follow");
+        self.queued.push(self.statement(sql, params));
     }
 
     pub async fn query<T: FromRow>(&mut self, sql: &str, params: &[&dyn SqlParam]) -> Result<Vec<T>> {
@@ -60,9 +109,10 @@ impl Session {
         params: &[&dyn SqlParam],
         read: impl FnMut(&Row) -> Result<T>,
     ) -> Result<Vec<T>> {
-        self.send()?;
-        let answer = watched(&self.db, rows(self.client(), sql, params)).await;
-        self.receive(answer)?.iter().map(read).collect()
+        if !self.queued.is_empty() {
+            self.send_opening().await?;
+        }
+        self.exchange(self.statement(sql, params)).await?.rows.iter().map(read).collect()
     }
 
     /// For a query of two columns: a key and its value.
@@ -76,8 +126,9 @@ impl Session {
 
     pub(super) async fn query_unwatched<T: FromRow>(&mut self, sql: &str, params: &[&dyn SqlParam]) -> Result<Vec<T>> {
         self.send()?;
-        let answer = tokio::time::timeout(self.db.timeout, rows(self.client(), sql, params)).await.ok();
-        self.receive(answer)?.iter().map(T::from_row).collect()
+        let requests = [self.statement(sql, params)];
+        let answer = tokio::time::timeout(self.db.timeout, pipeline::run(&self.connection().client, &requests)).await;
+        self.receive(answer.ok())?.rows.iter().map(T::from_row).collect()
     }
 
     pub async fn optional<T: FromRow>(&mut self, sql: &str, params: &[&dyn SqlParam]) -> Result<Option<T>> {
@@ -90,22 +141,42 @@ impl Session {
 
     /// Returns the number of rows affected.
     pub async fn execute(&mut self, sql: &str, params: &[&dyn SqlParam]) -> Result<u64> {
-        self.send()?;
-        let bound: Vec<_> = params.iter().map(|param| param.bind()).collect();
-        let typed: Vec<_> = bound.iter().map(|(value, kind)| (&**value as &(dyn ToSql + Sync), kind.clone())).collect();
-        let answer = watched(&self.db, self.client().execute_typed(sql, &typed)).await;
-        self.receive(answer)
+        self.send_opening().await?;
+        Ok(self.exchange(self.statement(sql, params)).await?.affected)
     }
 
     /// Runs statements that have no parameters.
     pub async fn script(&mut self, sql: &str) -> Result<()> {
-        self.send()?;
-        let answer = watched(&self.db, self.client().batch_execute(sql)).await;
-        self.receive(answer)
+        self.send_opening().await?;
+        self.exchange(Request::Script(sql.into())).await.map(drop)
     }
 
-    fn client(&self) -> &Client {
-        self.client.as_ref().expect("present until dropped")
+    pub fn route(&self) -> Route {
+        self.connection().route
+    }
+
+    fn connection(&self) -> &Pooled {
+        self.connection.as_ref().expect("present until dropped")
+    }
+
+    fn statement(&self, sql: &str, params: &[&dyn SqlParam]) -> Request {
+        Request::statement(sql, params, self.is_routine && self.route() != Route::Pooler)
+    }
+
+    async fn send_opening(&mut self) -> Result<()> {
+        let Some(opening) = self.opening.take() else { return Ok(()) };
+        self.run(&[opening]).await.map(drop)
+    }
+
+    async fn exchange(&mut self, request: Request) -> Result<Reply> {
+        let requests = Vec::from_iter(self.opening.take().into_iter().chain(self.queued.drain(..)).chain([request]));
+        self.run(&requests).await
+    }
+
+    async fn run(&mut self, requests: &[Request]) -> Result<Reply> {
+        self.send()?;
+        let answer = watched(&self.db, pipeline::run(&self.connection().client, requests)).await;
+        self.receive(answer)
     }
 
     fn send(&mut self) -> Result<()> {
@@ -120,19 +191,21 @@ impl Session {
             return Err(Error::Timeout(self.db.timeout));
         };
         self.unanswered = false;
-        if answer.as_ref().is_err_and(|error| error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION)) {
-            // The idle connections lead to the same server. New ones look for the primary.
-            self.demoted = true;
+        // The server takes no writes any more, a migration has changed what a prepared statement returns, or a
+        // pooler has stopped keeping those.
+        const OUTDATING: [SqlState; 4] = [
+            SqlState::READ_ONLY_SQL_TRANSACTION,
+            SqlState::FEATURE_NOT_SUPPORTED,
+            SqlState::INVALID_SQL_STATEMENT_NAME,
+            SqlState::DUPLICATE_PSTATEMENT,
+        ];
+        if answer.as_ref().is_err_and(|error| error.code().is_some_and(|code| OUTDATING.contains(code))) {
+            // The idle connections are no better. New ones look for the primary, and for their route.
+            self.outdated = true;
             self.db.pool.retain(|_, _| false);
         }
         Ok(answer?)
     }
-}
-
-async fn rows(client: &Client, sql: &str, params: &[&dyn SqlParam]) -> Returned<Vec<Row>> {
-    let bound: Vec<_> = params.iter().map(|param| param.bind()).collect();
-    let typed: Vec<_> = bound.iter().map(|(value, kind)| (&**value as &(dyn ToSql + Sync), kind.clone())).collect();
-    Ok(client.query_typed(sql, &typed).await?.into_iter().map(Row).collect())
 }
 
 /// Waits for a statement until the time-out, and meanwhile evicts whoever has stalled in its way.
@@ -146,21 +219,21 @@ async fn watched<T>(db: &Db, statement: impl Future<Output = T>) -> Option<T> {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        let Some(client) = self.client.take() else { return };
+        let Some(connection) = self.connection.take() else { return };
         let runtime = tokio::runtime::Handle::try_current();
-        let is_spent = self.unanswered || self.demoted;
-        if let (true, false, Ok(runtime)) = (self.in_transaction, is_spent, runtime) {
+        let (has_begun, is_spent) = (self.in_transaction && self.opening.is_none(), self.unanswered || self.outdated);
+        if let (true, false, Ok(runtime)) = (has_begun, is_spent, runtime) {
             // Closes the connection unless the rollback is seen to succeed.
-            let mut rollback = Self::new(self.db.clone(), client);
+            let mut rollback = Self::new(self.db.clone(), connection);
             rollback.unanswered = true;
             runtime.spawn(async move {
-                let answer =
-                    tokio::time::timeout(rollback.db.timeout, rollback.client().batch_execute("ROLLBACK")).await;
+                let sent = rollback.connection().client.batch_execute("ROLLBACK");
+                let answer = tokio::time::timeout(rollback.db.timeout, sent).await;
                 rollback.unanswered = !matches!(answer, Ok(Ok(())));
                 drop(rollback);
             });
-        } else if self.in_transaction || is_spent {
-            drop(Object::take(client));
+        } else if has_begun || is_spent {
+            drop(Pooled::take(connection));
         }
     }
 }

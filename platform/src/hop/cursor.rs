@@ -34,9 +34,8 @@ pub async fn advance(tx: &mut Session, hop: Hop, lane: &Lane, applied: &[Message
         WITH pruned AS (DELETE FROM qd_messages WHERE ctid = ANY(ARRAY(
             SELECT (SELECT ctid FROM qd_messages WHERE hop = $1 AND shard = old.shard AND number = old.number - $8)
             FROM unnest($6, $7) old (shard, number) WHERE $2 = '' AND old.number > $8)))
-        UPDATE qd_hop_cursors c SET applied = n.last
-        FROM unnest($3, $4, $5) n (shard, first, last)
-        WHERE c.hop = $1 AND c.lane = $2 AND c.shard = n.shard AND c.applied = n.first - 1";
+        UPDATE qd_hop_cursors SET applied = ($5)[array_position($3, shard::smallint)]
+        WHERE hop = $1 AND lane = $2 AND shard = ANY($3) AND applied = ($4)[array_position($3, shard::smallint)] - 1";
     let mut runs = BTreeMap::<Shard, Range<u64>>::new();
     for Message { shard, number, .. } in applied {
         let run = runs.entry(*shard).or_insert(*number..*number);

@@ -53,10 +53,9 @@ pub async fn store<T: Body>(tx: &mut Session, hop: Hop, outgoing: Vec<Outgoing<T
     const LOCK: &str =
         "SELECT shard, sent FROM qd_hop_heads WHERE hop = $1 AND shard = ANY($2) ORDER BY shard FOR NO KEY UPDATE";
     const STORE: &str = "
-        WITH head AS (UPDATE qd_hop_heads h SET sent = n.sent FROM unnest($8, $9) n (shard, sent)
-                      WHERE h.hop = $1 AND h.shard = n.shard)
+        WITH head AS (UPDATE qd_hop_heads SET sent = ($9)[array_position($8, shard::smallint)] WHERE hop = $1 AND shard = ANY($8))
         INSERT INTO qd_messages (hop, format, shard, number, stamp, digest, bytes, load)
-        SELECT $1, $2, * FROM unnest($3, $4, $5, $6, $7, $10)";
+        SELECT $1, $2, unnest($3), unnest($4), unnest($5), unnest($6), unnest($7), unnest($10)";
     if outgoing.is_empty() {
         return Ok(Stored { hop, messages: Vec::new() });
     }
@@ -85,7 +84,7 @@ pub async fn store<T: Body>(tx: &mut Session, hop: Hop, outgoing: Vec<Outgoing<T
         Sealed { id: MessageId { shard: message.shard, number: *head }, bytes: envelope.encode() }
     };
     let messages: Vec<_> = outgoing.into_iter().zip(bodies).map(seal).collect();
-    tx.execute(
+    tx.queue(
         STORE,
         &[
             &hop.name(),
@@ -99,8 +98,7 @@ pub async fn store<T: Body>(tx: &mut Session, hop: Hop, outgoing: Vec<Outgoing<T
             &column(heads.values(), |sent| *sent),
             &loads,
         ],
-    )
-    .await?;
+    );
     Ok(Stored { hop, messages })
 }
 
@@ -119,7 +117,7 @@ pub async fn queued_load(db: &Db, younger_than: Duration) -> Result<Load> {
         SELECT coalesce(sum(m.load), 0)::bigint FROM qd_hop_heads h JOIN qd_hop_cursors c USING (hop, shard),
             LATERAL (SELECT load, stored_at FROM qd_messages WHERE hop = c.hop AND shard = c.shard AND number > c.applied OFFSET 0) m
         WHERE hop <> 'batches' AND h.sent > c.applied AND m.stored_at > now() - $1 * interval '1 second'";
-    db.one(QUEUED, &[&younger_than.as_secs_f64()]).await
+    db.routine().one(QUEUED, &[&younger_than.as_secs_f64()]).await
 }
 
 /// Reads stored messages by shard and number, in that order. Pruned ones are left out.

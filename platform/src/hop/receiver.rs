@@ -341,7 +341,7 @@ impl Receiver {
         let mut found_work = false;
         if !self.mailboxes.is_empty() {
             let rows: Vec<Behind> =
-                self.db.query(BEHIND, &[&self.hop.name(), &self.fleet.as_ref().map(Fleet::as_str)]).await?;
+                self.db.routine().query(BEHIND, &[&self.hop.name(), &self.fleet.as_ref().map(Fleet::as_str)]).await?;
             found_work = !rows.is_empty();
             let behind: BTreeMap<_, _> = rows.into_iter().map(|behind| (behind.shard, behind)).collect();
             let now = Instant::now();

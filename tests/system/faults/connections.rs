@@ -7,11 +7,13 @@ use std::path::Path;
 use nix::sys::signal::Signal;
 use openssl::ssl::{SslAcceptor, SslMethod};
 use picket_platform::Settings;
-use picket_platform::db::Db;
+use picket_platform::db::{Db, Route};
 use tokio::process::{Child, Command};
 use url::Url;
 
 use super::certificates::Identity;
+use super::connect;
+use super::statements::check_routine;
 use super::workload::Workload;
 use crate::support::*;
 
@@ -79,6 +81,7 @@ async fn sslmode_and_certificates_mean_what_they_mean_in_libpq() {
     ] {
         assert_as_libpq(&stack, host, options, expected).await;
     }
+    check_routine(&connect(&format!("{}?sslmode=require", stack.database_url())), Route::Direct).await;
 }
 
 /// As a managed server does to its old primary: open sessions stay, and can only read.
@@ -98,8 +101,7 @@ async fn after_a_failover_writers_and_readers_move_to_the_server_that_takes_writ
     let (old, new) = (TestStack::bare().await, TestStack::bare().await);
     let [old_port, new_port] = [&old, &new].map(|stack| Url::parse(stack.database_url()).unwrap().port().unwrap());
     let url = old.database_url().replace(&format!(":{old_port}/"), &format!(":{old_port},127.0.0.1:{new_port}/"));
-    let [writer, reader] =
-        ["?target_session_attrs=primary", ""].map(|options| super::connect(&format!("{url}{options}")));
+    let [writer, reader] = ["?target_session_attrs=primary", ""].map(|options| connect(&format!("{url}{options}")));
     for db in [&writer, &reader] {
         for mut session in futures::future::try_join_all((0..4).map(|_| db.session())).await.unwrap() {
             assert_eq!(session.one::<i32>(PORT, &[]).await.unwrap(), i32::from(old_port));
@@ -137,13 +139,19 @@ fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
+fn program(name: &str) -> Command {
+    let mut command = Command::new(name);
+    command.env("PATH", std::env::var("PATH").unwrap() + ":/usr/sbin");
+    command
+}
+
 /// Starts a server, as the owner of `folder`, that ends with the test.
 async fn serve(program: &str, folder: &Path, configuration: &str, port: u16) -> Child {
     use std::os::unix::fs::MetadataExt;
     let file = folder.join(program).with_extension("conf");
     std::fs::write(&file, configuration).unwrap();
-    let mut command = Command::new(program);
-    command.env("PATH", std::env::var("PATH").unwrap() + ":/usr/sbin").uid(folder.metadata().unwrap().uid());
+    let mut command = self::program(program);
+    command.uid(folder.metadata().unwrap().uid());
     picket_stack::die_with_this_thread(command.as_std_mut(), Signal::SIGKILL);
     let log = std::fs::File::create(file.with_extension("log")).unwrap();
     command.arg(&file).current_dir(folder).stdout(log.try_clone().unwrap()).stderr(log);
@@ -191,6 +199,30 @@ async fn a_released_database_is_migrated_once_by_several_processes_through_pgbou
     applied.sort_unstable();
     assert_eq!(applied, [0, 0, i64::from(picket_platform::schema::VERSION) - 1]);
     assert!(stack.count("SELECT count(*) FROM qd_bases").await > 0);
+}
+
+#[tokio::test]
+async fn statements_are_prepared_only_through_a_pgbouncer_that_keeps_them() {
+    let stack = TestStack::bare().await;
+    let printed = program("pgbouncer").arg("--version").output().await.unwrap().stdout;
+    let numbers = String::from_utf8(printed).unwrap();
+    let version: Vec<u32> = numbers.split(['.', ' ']).filter_map(|number| number.parse().ok()).take(2).collect();
+    // An older one refuses the setting.
+    let cases = match version >= vec![1, 21] {
+        true => vec![
+            ("max_prepared_statements = 0", Route::Pooler),
+            ("max_prepared_statements = 2", Route::PreparingPooler),
+        ],
+        false => vec![("", Route::Pooler)],
+    };
+    for (setting, route) in cases {
+        let folder = servers_folder();
+        let (_server, url) = pgbouncer(&stack, folder.path(), setting).await;
+        let db = connect(url.as_str());
+        // So that there are several server connections to go round.
+        drop(futures::future::try_join_all((0..3).map(|_| db.begin())).await.unwrap());
+        check_routine(&db, route).await;
+    }
 }
 
 #[tokio::test]

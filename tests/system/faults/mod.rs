@@ -8,6 +8,7 @@ mod groups;
 mod messages;
 mod outages;
 mod restore;
+mod statements;
 pub mod topics;
 mod transactions;
 pub mod workload;

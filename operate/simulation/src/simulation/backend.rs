@@ -21,8 +21,12 @@ pub fn messages(bytes: &[u8]) -> impl Iterator<Item = (u8, &[u8], usize)> {
     })
 }
 
+pub fn message(tag: u8, body: &[u8]) -> Vec<u8> {
+    [&[tag], &(body.len() as u32 + 4).to_be_bytes()[..], body].concat()
+}
+
 pub fn simple_query(sql: &str) -> Vec<u8> {
-    [b"Q", &(sql.len() as u32 + 5).to_be_bytes()[..], sql.as_bytes(), b"\0"].concat()
+    message(b'Q', &[sql.as_bytes(), b"\0"].concat())
 }
 
 pub struct Backend {

@@ -10,6 +10,7 @@ mod job;
 mod outside;
 mod pooler;
 mod process;
+mod requests;
 mod sandbox;
 mod trace;
 mod workload;

@@ -10,18 +10,17 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::backend::{Backend, messages, simple_query};
+use super::backend::Backend;
 use super::clock;
 use super::database::{self, Database};
 use super::process::Name;
+use super::requests::{Request, Requests};
 use super::trace::Trace;
 
 /// Signed in, and ready for a query.
 const WELCOME: &[u8] = b"R\0\0\0\x08\0\0\0\0Z\0\0\0\x05I";
 /// In real time, before the server is asked whether a statement waits. No decision depends on it.
 const PATIENCE: Duration = Duration::from_millis(2);
-/// These would go by the server's own clock.
-const NO_TIMEOUTS: &str = "; SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0";
 
 pub type LinkId = u32;
 
@@ -30,18 +29,15 @@ struct Link {
     owner: Name,
     socket: UnixStream,
     welcomed: bool,
-    received: Vec<u8>,
+    requests: Requests,
     request: Option<Request>,
+    /// A reply was lost, and so are all that follow it.
+    silent: bool,
     /// While it has a statement or a transaction under way.
     backend: Option<Backend>,
     /// Those that hold what its request needs.
     blockers: Vec<LinkId>,
     answered_at: Duration,
-}
-
-struct Request {
-    sql: String,
-    bytes: Vec<u8>,
 }
 
 /// A statement that may go next.
@@ -71,23 +67,23 @@ impl<'a> Pooler<'a> {
     pub fn hear(&mut self, owner: Name, trace: &mut Trace) -> Result<()> {
         while let Ok((socket, _)) = self.listener.accept() {
             socket.set_nonblocking(true)?;
-            let (welcomed, received, request, backend, blockers, answered_at) = Default::default();
+            let (welcomed, requests, request, silent, backend, blockers, answered_at) = Default::default();
             self.last_link += 1;
-            let link = Link { owner, socket, welcomed, received, request, backend, blockers, answered_at };
+            let link = Link { owner, socket, welcomed, requests, request, silent, backend, blockers, answered_at };
             self.links.insert(self.last_link, link);
             self.stirred.insert(owner);
         }
         for id in self.links_of(owner) {
             let link = self.link(id);
-            let read = link.socket.read_to_end(&mut link.received);
+            let read = link.socket.read_to_end(&mut link.requests.received);
             if !read.is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
                 self.cut(id, trace)?;
-            } else if !link.welcomed && !std::mem::take(&mut link.received).is_empty() {
+            } else if !link.welcomed && !std::mem::take(&mut link.requests.received).is_empty() {
                 link.welcomed = true;
                 link.socket.write_all(WELCOME)?;
                 self.stirred.insert(owner);
             } else if link.request.is_none() {
-                link.request = Request::take(&mut link.received);
+                link.request = link.requests.take();
             }
         }
         Ok(())
@@ -178,10 +174,12 @@ impl<'a> Pooler<'a> {
         let (owner, request) = (link.owner, link.request.take().expect("it was sent"));
         trace.note(owner, "runs", format_args!("on {id}: {} ({} bytes back)", request.summary(), reply.len()));
         (link.answered_at, link.blockers) = (clock::now(), Vec::new());
-        if answered {
+        // What was sent behind it is on its way, whether or not its sender hears of this one.
+        (link.request, link.silent) = (link.requests.take(), link.silent || !answered);
+        if !link.silent {
             // A waiter can be woken by the end of its own process.
             link.socket
-                .write_all(&reply)
+                .write_all(request.answer(&reply))
                 .or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
             self.stirred.insert(owner);
         }
@@ -240,21 +238,5 @@ impl<'a> Pooler<'a> {
         let show =
             format!("DELETE FROM simulated.pg_stat_activity; INSERT INTO simulated.pg_stat_activity VALUES {rows}");
         self.database.query(&show).map(drop)
-    }
-}
-
-impl Request {
-    /// A simple query, or the extended protocol's messages up to their Sync.
-    fn take(received: &mut Vec<u8>) -> Option<Self> {
-        let (.., end) = messages(received).find(|(tag, ..)| matches!(tag, b'Q' | b'S'))?;
-        let bytes: Vec<_> = received.drain(..end).collect();
-        let (_, first, _) = messages(&bytes).next()?;
-        let sql = String::from_utf8_lossy(first.split(|byte| *byte == 0).find(|text| !text.is_empty())?).into_owned();
-        let bytes = if sql.starts_with("BEGIN") { simple_query(&format!("{sql}{NO_TIMEOUTS}")) } else { bytes };
-        Some(Self { sql, bytes })
-    }
-
-    fn summary(&self) -> String {
-        Vec::from_iter(self.sql.split_whitespace().take(10)).join(" ")
     }
 }

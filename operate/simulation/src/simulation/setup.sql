@@ -9,6 +9,9 @@ $$ BEGIN RETURN timestamptz 'epoch' + pg_sequence_last_value('simulated.clock') 
 CREATE FUNCTION simulated.now() RETURNS timestamptz LANGUAGE plpgsql STABLE AS
 $$ BEGIN RETURN simulated.clock_timestamp(); END $$;
 
+-- What tells the roles that the pooler keeps their prepared statements.
+CREATE VIEW simulated.pg_prepared_statements AS SELECT text 'PGBOUNCER_1' AS name, current_query() AS statement;
+
 -- The roles' connections as the pooler knows them, for the statement that evicts a stalled one.
 CREATE TABLE simulated.pg_stat_activity (
     pid integer,
