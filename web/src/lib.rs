@@ -31,6 +31,7 @@ use self::access::Doorkeeper;
 use self::connections::Connections;
 use self::console::throughput::Throughput;
 use self::limits::Slots;
+use self::scripts::RecentScripts;
 pub use self::tokens::{ACCOUNT_TOKEN_PREFIX, Grants};
 
 /// What every request shares.
@@ -43,6 +44,7 @@ struct Server {
     leaderboard: Reader,
     bar_limits: bars::Limits,
     slots: Slots,
+    recent_scripts: RecentScripts,
     throughput: Throughput,
 }
 
@@ -66,6 +68,7 @@ pub async fn run(role: Role, program: PathBuf) -> Result<()> {
         leaderboard: Reader::connect(&role.db, &leaderboard::redis_url()?)?,
         bar_limits: bars::Limits::from_env()?,
         slots: Slots::default(),
+        recent_scripts: RecentScripts::default(),
         throughput: Throughput::default(),
         program,
         role: role.clone(),

@@ -1,16 +1,42 @@
 //! From a script's source and users' text to each strategy's typed parameters.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use picket_dispatcher::roster::NewMember;
 use picket_dispatcher::steering::Target;
 use picket_strategy::sweep::{Axis, Sweep};
-use picket_strategy::{Sandbox, Script};
+use picket_strategy::{Sandbox, Script, script_hash};
 use picket_trading::{AccountId, Params, params_json};
 use serde_json::{Map, Value};
 
 use crate::http_error::{Answer, HttpError};
 use crate::{App, directory, limits};
+
+/// Scripts that have compiled lately. One is often added once for each symbol, and starting a sandbox takes
+/// longer than all the rest of a small sweep.
+#[derive(Default)]
+pub struct RecentScripts(Mutex<VecDeque<Arc<Script>>>);
+
+impl RecentScripts {
+    const KEPT: usize = 16;
+
+    fn find(&self, source: &str) -> Option<Arc<Script>> {
+        let hash = script_hash(source);
+        self.scripts().iter().find(|script| script.hash == hash).cloned()
+    }
+
+    fn keep(&self, script: Script) -> Arc<Script> {
+        let (script, mut scripts) = (Arc::new(script), self.scripts());
+        scripts.push_front(script.clone());
+        scripts.truncate(Self::KEPT);
+        script
+    }
+
+    fn scripts(&self) -> MutexGuard<'_, VecDeque<Arc<Script>>> {
+        self.0.lock().expect("no holder panics")
+    }
+}
 
 /// Compiles in a sandbox child, then runs `typed` on the result. Both may take seconds.
 pub async fn compiled<T: Send + 'static>(
@@ -21,12 +47,17 @@ pub async fn compiled<T: Send + 'static>(
 ) -> Answer<T> {
     // The task keeps its slot even if the caller hangs up.
     let slot = app.slots.scripts.clone().acquire_owned().await;
-    let program = app.program.clone();
+    let app = app.clone();
     let task = tokio::task::spawn_blocking(move || {
         let _slot = slot;
+        if let Some(script) = app.recent_scripts.find(&source) {
+            return typed(&script);
+        }
         let file_name = format!("{:.1000}", file_name.as_deref().unwrap_or("script"));
-        let script = Sandbox::new(program).compile(&file_name, &source).map_err(HttpError::internal)?;
-        typed(&script.map_err(|error| HttpError::unprocessable("invalid_script", error.to_string()).at("source"))?)
+        let script = Sandbox::new(app.program.clone()).compile(&file_name, &source).map_err(HttpError::internal)?;
+        let script =
+            script.map_err(|error| HttpError::unprocessable("invalid_script", error.to_string()).at("source"))?;
+        typed(&app.recent_scripts.keep(script))
     });
     task.await.map_err(HttpError::internal)?
 }
