@@ -411,7 +411,29 @@ CREATE VIEW qd_readers AS
 SELECT role AS reader, format FROM qd_processes WHERE expires_at > now()
 UNION ALL SELECT 'fleet ' || fleet, format FROM qd_worker_builds JOIN qd_current_builds USING (fleet, build);
 
--- Plans that are kept ------------------------------------------------------------------------------
+-- Opening accounts beside the feed ------------------------------------------------------------------
+
+-- Whoever opens accounts locks this row first, and the feed's only at the end. So ids are committed in order.
+CREATE TABLE qd_roster (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    last_account bigint NOT NULL,
+    last_chunk bigint NOT NULL
+) WITH (fillfactor = 10);
+INSERT INTO qd_roster (last_account, last_chunk) SELECT last_account, last_chunk FROM qd_feed;
+ALTER TABLE qd_feed DROP last_account, DROP last_chunk;
+
+-- It is now only the feed's revision when the account was archived.
+ALTER TABLE qd_accounts ALTER revision DROP NOT NULL;
+DROP INDEX qd_accounts_revision_idx;
+CREATE INDEX ON qd_accounts (revision) WHERE archived;
+
+-- A sweep and its script are written after its strategies, and checking each row would hold the feed's lock for seconds.
+ALTER TABLE qd_strategies
+    DROP CONSTRAINT qd_strategies_account_id_fkey,
+    DROP CONSTRAINT qd_strategies_sweep_id_fkey,
+    DROP CONSTRAINT qd_strategies_script_fkey;
+
+-- Plans that are kept -------------------------------------------------------------------------------
 
 -- Their sizes hardly change, and the first plans should know them.
 ANALYZE qd_hop_heads, qd_hop_cursors, qd_strategy_shard_leases;

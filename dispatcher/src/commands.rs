@@ -15,45 +15,46 @@ pub(crate) enum Due {
     Time(Time),
 }
 
+/// Commands as they are stored. Making them needs no lock.
+pub(crate) struct Sealed {
+    format: u16,
+    chunks: Vec<ChunkId>,
+    commands: Vec<Vec<u8>>,
+}
+
+impl Sealed {
+    pub fn of(commands: &[(ChunkId, Command)]) -> Self {
+        let format = format::written();
+        Self {
+            format: format.version(COMMAND_FORMAT),
+            chunks: column(commands, |(chunk, _)| *chunk),
+            commands: column(commands, |(_, command)| command.encode_as(format)),
+        }
+    }
+
+    /// Leaves `qd_strategies` as it is, which is right for a `Start`.
+    pub fn store(self, tx: &mut Session, stream: StreamId, from: Due) {
+        const STORE: &str = "
+            INSERT INTO qd_commands (stream_id, from_bar, from_time, format, chunk_id, command)
+            SELECT $1, $2, $3, $4, unnest($5), unnest($6)";
+        let (bar, time) = match from {
+            Due::Bar(bar) => (Some(bar), None),
+            Due::Time(time) => (None, Some(time)),
+        };
+        tx.queue(STORE, &[&stream, &bar, &time, &self.format, &self.chunks, &self.commands]);
+    }
+}
+
 pub(crate) async fn submit(
     tx: &mut Session,
     stream: StreamId,
     from: Due,
     commands: Vec<(ChunkId, Command)>,
 ) -> Result<()> {
-    const SUBMIT: &str = "
-        INSERT INTO qd_commands (stream_id, from_bar, from_time, format, chunk_id, command)
-        SELECT $1, $2, $3, $4, * FROM unnest($5, $6)";
-    let (bar, time) = match from {
-        Due::Bar(bar) => (Some(bar), None),
-        Due::Time(time) => (None, Some(time)),
-    };
-    let format = format::written();
-    tx.execute(
-        SUBMIT,
-        &[
-            &stream,
-            &bar,
-            &time,
-            &format.version(COMMAND_FORMAT),
-            &column(&commands, |(chunk, _)| *chunk),
-            &column(&commands, |(_, command)| command.encode_as(format)),
-        ],
-    )
-    .await?;
-    match bar {
-        Some(from_bar) => {
-            reflect(
-                tx,
-                &commands
-                    .into_iter()
-                    .map(|(chunk, command)| ChunkCommand { chunk, from_bar, command })
-                    .collect::<Vec<_>>(),
-            )
-            .await
-        }
-        None => Ok(()),
-    }
+    Sealed::of(&commands).store(tx, stream, from);
+    let Due::Bar(from_bar) = from else { return Ok(()) };
+    let stamped = commands.into_iter().map(|(chunk, command)| ChunkCommand { chunk, from_bar, command });
+    reflect(tx, &Vec::from_iter(stamped)).await
 }
 
 /// Stamps the commands whose time has just been reached by a new bar. Each gets a new id, so that it

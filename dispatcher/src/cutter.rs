@@ -16,8 +16,8 @@ use picket_trading::{BarNumber, Load, Shard, StreamId, Time};
 use crate::commands::{self, Submitted};
 use crate::feed;
 
-/// A batch takes no further command once it has this many bytes of them.
-const BATCH_COMMAND_BYTES: u64 = 128 << 10;
+/// A batch takes no further command once it has this many bytes of them. Bars wait while every shard's are cut.
+const BATCH_COMMAND_BYTES: u64 = 32 << 10;
 
 pub(crate) enum Cut {
     /// Nothing up to this revision of the feed is left.

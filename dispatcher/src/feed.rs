@@ -7,8 +7,6 @@ use picket_trading::{BarNumber, StreamId, SymbolId, Time, Timeframe};
 row! {
     pub(crate) struct Feed {
         pub revision: u64,
-        pub last_account: u64,
-        pub last_chunk: u64,
         /// PostgreSQL's clock.
         pub now: Time,
     }
@@ -16,7 +14,7 @@ row! {
 
 /// Locks the feed for a change, and gives that change its revision.
 pub(crate) async fn change(tx: &mut Session) -> Result<Feed> {
-    const CHANGE: &str = "UPDATE qd_feed SET revision = revision + 1 RETURNING revision, last_account, last_chunk, clock_timestamp() AS now";
+    const CHANGE: &str = "UPDATE qd_feed SET revision = revision + 1 RETURNING revision, clock_timestamp() AS now";
     tx.one(CHANGE, &[]).await
 }
 

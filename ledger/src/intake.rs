@@ -1,11 +1,13 @@
 //! Applying the gateway's messages of trades.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use picket_platform::hop::{Hop, Lane, Receiver, cursor};
 use picket_platform::{Result, Role, crash, seconds_since};
 use picket_proto::{Origin, Trades};
 use picket_trading::Shard;
+use tokio::sync::Notify;
 
 use crate::books;
 
@@ -14,12 +16,13 @@ const IDLE_TURN: Duration = Duration::from_secs(1);
 pub(crate) struct Intake {
     role: Role,
     receiver: Receiver,
+    booked: Arc<Notify>,
 }
 
 impl Intake {
-    pub fn start(role: &Role) -> Result<Self> {
+    pub fn start(role: &Role, booked: Arc<Notify>) -> Result<Self> {
         count(0, 0);
-        Ok(Self { role: role.clone(), receiver: Receiver::start(role, Hop::Trades, None, role.presence())? })
+        Ok(Self { role: role.clone(), receiver: Receiver::start(role, Hop::Trades, None, role.presence())?, booked })
     }
 
     pub async fn turn(&mut self) -> Result<()> {
@@ -55,6 +58,7 @@ impl Intake {
         tx.commit().await?;
         crash::point("ledger.committed");
         self.receiver.applied(&messages);
+        self.booked.notify_one();
 
         count(booked, trades.len() - booked);
         let latency = metrics::histogram!("picket_bar_to_ledger_seconds");

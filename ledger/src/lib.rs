@@ -7,16 +7,19 @@ mod intake;
 pub mod leaderboard;
 pub mod reads;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use picket_platform::{Result, Role};
+use tokio::sync::Notify;
 
 use self::gauges::Gauges;
 use self::intake::Intake;
 
 pub async fn run(role: Role) -> Result<()> {
-    let writer = leaderboard::writer::start(&role, &leaderboard::redis_url()?)?;
-    let booking = start_booking(&role)?;
+    let booked = Arc::new(Notify::new());
+    let writer = leaderboard::writer::start(&role, &leaderboard::redis_url()?, booked.clone())?;
+    let booking = start_booking(&role, booked)?;
     // On a thread of its own, so that scoring a million accounts does not delay a trade.
     let runtime = tokio::runtime::Handle::current();
     let writer = tokio::task::spawn_blocking(move || runtime.block_on(writer()));
@@ -24,9 +27,9 @@ pub async fn run(role: Role) -> Result<()> {
     Ok(())
 }
 
-/// The ledger without its leaderboard. The future runs until shutdown.
-pub fn start_booking(role: &Role) -> Result<impl Future<Output = ()>> {
-    let (mut intake, mut gauges) = (Intake::start(role)?, Gauges::new(&role.db));
+/// The ledger without its leaderboard. The future runs until shutdown, and tells `booked` of each commit.
+pub fn start_booking(role: &Role, booked: Arc<Notify>) -> Result<impl Future<Output = ()>> {
+    let (mut intake, mut gauges) = (Intake::start(role, booked)?, Gauges::new(&role.db));
     Ok(async move {
         tokio::join!(
             role.repeat("trades", Duration::ZERO, async || intake.turn().await),

@@ -34,10 +34,15 @@ impl Marks {
 }
 
 pub(super) async fn read(snapshot: &mut Session) -> Result<HashMap<SymbolId, Marks>> {
+    const ANY_SPLIT: &str = "SELECT EXISTS (SELECT FROM qd_bars WHERE split IS NOT NULL)";
     const SPLITS: &str = "SELECT * FROM qd_split_marks ORDER BY split_at, timeframe";
     let newest = market::marks(snapshot, None).await?.into_iter();
     let mut marks: HashMap<_, _> =
         newest.map(|mark| (mark.symbol, Marks { newest: Some(mark.price), splits: Vec::new() })).collect();
+    if !snapshot.one::<bool>(ANY_SPLIT, &[]).await? {
+        return Ok(marks);
+    }
+    snapshot.plan_afresh();
     for split in snapshot.query::<SplitMark>(SPLITS, &[]).await? {
         marks.entry(split.symbol_id).or_default().splits.push(split);
     }

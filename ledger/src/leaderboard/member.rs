@@ -11,7 +11,12 @@ pub(super) fn score(net_pnl: Money) -> f64 {
 }
 
 pub(super) fn encode(account: AccountId, net_pnl: Money) -> String {
-    format!("{:032x}{:016x}", net_pnl.units() ^ i128::MIN, !account.0)
+    format!("{:032x}{}", net_pnl.units() ^ i128::MIN, ending(account))
+}
+
+/// Of each member that the account can have.
+pub(super) fn ending(account: AccountId) -> String {
+    format!("{:016x}", !account.0)
 }
 
 pub(super) fn decode(member: &str) -> Option<(AccountId, Money)> {

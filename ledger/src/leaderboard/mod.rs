@@ -1,19 +1,24 @@
 //! Accounts ranked by net P&L. Equal ones are ranked in the order in which they were opened.
 
+mod copy;
 mod election;
+mod leaders;
 mod link;
 mod marks;
 mod member;
 mod reader;
 mod scores;
 mod sql;
+mod store;
 mod watermark;
 pub(crate) mod writer;
 
 use picket_platform::{Error, Result, row, setting};
 use picket_trading::{AccountId, Money};
 
+pub use self::leaders::LEADERS;
 pub use self::reader::Reader;
+pub use self::watermark::Watermark;
 
 row! {
     /// An account's place, as either store gives it.

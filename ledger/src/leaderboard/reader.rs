@@ -7,7 +7,7 @@ use picket_api::{Ranking, Standings};
 use picket_platform::Result;
 use picket_platform::db::Db;
 use picket_trading::AccountId;
-use redis::Script;
+use redis::{Script, ToRedisArgs};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::link::Link;
@@ -21,7 +21,11 @@ const SQL_READS_AT_ONCE: usize = 2;
 const LAST_OFFSET: u64 = 1 << 40;
 
 static READ: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("read.lua")));
-static CURRENT: LazyLock<Script> = LazyLock::new(|| Script::new("return redis.call('GET', KEYS[1] .. 'current')"));
+static PROGRESS: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        "return {redis.call('GET', KEYS[1] .. 'current'), redis.call('HGET', KEYS[1] .. 'leaders', 'progress')}",
+    )
+});
 
 #[derive(Clone)]
 pub struct Reader {
@@ -40,7 +44,7 @@ impl Reader {
     /// Without a board, all accounts.
     pub async fn page(&self, board: Option<&str>, offset: u64, limit: u32) -> Result<Standings> {
         let offset = offset.min(LAST_OFFSET);
-        let (total, mut places) = match self.in_redis(board, &[offset, offset + u64::from(limit)]).await? {
+        let (total, mut places) = match self.in_redis(board, ("page", offset, offset + u64::from(limit))).await? {
             Some(found) => found,
             None => {
                 let _turn = self.fall_back().await;
@@ -54,7 +58,7 @@ impl Reader {
 
     /// `None` if the account is not on that board.
     pub async fn rank(&self, board: Option<&str>, account: AccountId) -> Result<Option<Ranking>> {
-        let place = match self.in_redis(board, &[account.0]).await? {
+        let place = match self.in_redis(board, ("account", account.0, member::ending(account))).await? {
             Some((_, mut places)) => places.pop(),
             None => {
                 let _turn = self.fall_back().await;
@@ -78,11 +82,23 @@ impl Reader {
     /// PostgreSQL answers it.
     pub async fn is_current(&self) -> Result<bool> {
         let stored = Watermark::read(&self.db).await?;
-        let shown: Option<String> = self.link.call(&CURRENT.key(self.link.prefix().await?)).await.unwrap_or(None);
-        Ok(shown.as_deref().and_then(Watermark::parse).is_none_or(|shown| shown.covers(stored)))
+        Ok(self.progress().await?.into_iter().flatten().all(|shown| shown.covers(stored)))
     }
 
-    async fn in_redis(&self, board: Option<&str>, wanted: &[u64]) -> Result<Option<(u64, Vec<Place>)>> {
+    /// How far the first [`LEADERS`](super::LEADERS) places have come, if Redis has them.
+    pub async fn leaders_watermark(&self) -> Result<Option<Watermark>> {
+        let [copy, leaders] = self.progress().await?;
+        Ok(leaders.or(copy))
+    }
+
+    /// Of the live copy, and of the leaders.
+    async fn progress(&self) -> Result<[Option<Watermark>; 2]> {
+        let script = PROGRESS.key(self.link.prefix().await?);
+        let (copy, leaders): (Option<String>, Option<String>) = self.link.call(&script).await.unwrap_or_default();
+        Ok([copy, leaders].map(|shown| Watermark::parse(&shown?)))
+    }
+
+    async fn in_redis(&self, board: Option<&str>, wanted: impl ToRedisArgs) -> Result<Option<(u64, Vec<Place>)>> {
         if board == Some("") {
             return Ok(Some((0, Vec::new())));
         }

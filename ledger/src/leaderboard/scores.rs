@@ -1,6 +1,7 @@
 //! Every account's net P&L in memory, kept up from what has changed in PostgreSQL.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use picket_figures::Stake;
 use picket_platform::db::{Db, Session};
@@ -16,21 +17,41 @@ use super::watermark::Watermark;
 const ACCOUNTS_AT_ONCE: u64 = 20_000;
 const MESSAGES_AT_ONCE: usize = 256;
 
-#[derive(Default, PartialEq)]
+#[derive(Default)]
 pub(super) struct Score {
-    pub board: Option<Box<str>>,
+    pub board: Option<Arc<str>>,
     pub archived: bool,
     pub net_pnl: Money,
     /// As in the ledger, a trade that is not past this number is a repeat.
     trades: u64,
     timeframe: Option<Timeframe>,
+    /// It is among the `Changed`.
+    is_changed: bool,
+}
+
+impl Score {
+    fn is_shown_as(&self, other: &Self) -> bool {
+        (&self.board, self.archived, self.net_pnl) == (&other.board, other.archived, other.net_pnl)
+    }
+}
+
+#[derive(Default)]
+struct Changed(Vec<AccountId>);
+
+impl Changed {
+    fn note(&mut self, account: AccountId, score: &mut Score) {
+        if !std::mem::replace(&mut score.is_changed, true) {
+            self.0.push(account);
+        }
+    }
 }
 
 /// Who gains and loses when one symbol's price moves.
 #[derive(Default)]
 struct Holders {
     marks: Marks,
-    holdings: HashMap<AccountId, Holding>,
+    /// In the order of the scores, which keeps a walk over both in the cache.
+    holdings: BTreeMap<AccountId, Holding>,
 }
 
 #[derive(Clone, Copy)]
@@ -60,15 +81,14 @@ row! {
 pub(super) struct Scores {
     revision: u64,
     rewrites: u64,
+    last_account: u64,
     cursors: Cursors,
-    pub accounts: HashMap<AccountId, Score>,
+    pub accounts: BTreeMap<AccountId, Score>,
     /// How many of them are not archived.
     pub ranked: usize,
     symbols: HashMap<SymbolId, Holders>,
-    /// The accounts that have changed since the last `catch_up` began.
-    pub changed: HashSet<AccountId>,
-    /// The rows and trades that the last `catch_up` read.
-    pub effort: usize,
+    boards: BTreeSet<Arc<str>>,
+    changed: Changed,
 }
 
 impl Scores {
@@ -76,13 +96,24 @@ impl Scores {
         Watermark { revision: self.revision, booked: self.cursors.values().sum() }
     }
 
+    /// How many accounts have changed since they were last taken.
+    pub fn changes(&self) -> usize {
+        self.changed.0.len()
+    }
+
+    pub fn take_changed(&mut self) -> Vec<AccountId> {
+        for account in &self.changed.0 {
+            self.accounts.entry(*account).and_modify(|score| score.is_changed = false);
+        }
+        std::mem::take(&mut self.changed.0)
+    }
+
     /// Consumes the scores, so that half-updated ones cannot outlive a failure.
     pub async fn catch_up(mut self, db: &Db) -> Result<Self> {
-        (self.changed, self.effort) = Default::default();
-        let mut snapshot = db.snapshot().await?;
+        let mut snapshot = db.routine().snapshot().await?;
         row! { struct Counters { revision: u64, rewrites: u64, last_account: u64 } }
         let Counters { revision, rewrites, last_account } =
-            snapshot.one("SELECT revision, rewrites, last_account FROM qd_feed", &[]).await?;
+            snapshot.one("SELECT revision, rewrites, last_account FROM qd_feed, qd_roster", &[]).await?;
         let cursors = cursor::read(&mut snapshot, Hop::Trades).await?;
         let is_kept = |(shard, now): (_, &u64)| {
             self.cursors
@@ -91,7 +122,7 @@ impl Scores {
                 .is_some_and(|behind| behind <= KEPT_MESSAGES)
         };
         let can_follow = revision >= self.revision && rewrites == self.rewrites && cursors.iter().all(is_kept);
-        if !(can_follow && self.follow(&mut snapshot, revision, &cursors).await?) {
+        if !(can_follow && self.follow(&mut snapshot, revision, last_account, &cursors).await?) {
             let old = std::mem::take(&mut self).accounts;
             self.load(&mut snapshot, last_account).await?;
             // An account vanishes when it is deleted, or when the database goes back to an earlier state.
@@ -102,18 +133,29 @@ impl Scores {
                     ..Score::default()
                 });
             }
-            self.changed =
-                self.accounts.iter().filter(|(id, score)| old.get(id) != Some(score)).map(|(id, _)| *id).collect();
+            self.take_changed();
+            for (id, score) in &mut self.accounts {
+                if old.get(id).is_none_or(|old| old.is_changed || !old.is_shown_as(score)) {
+                    self.changed.note(*id, score);
+                }
+            }
         }
-        Ok(Self { revision, rewrites, cursors, ..self })
+        Ok(Self { revision, rewrites, last_account, cursors, ..self })
     }
 
     /// Returns false if a message that it needs has been pruned.
-    async fn follow(&mut self, snapshot: &mut Session, revision: u64, cursors: &Cursors) -> Result<bool> {
-        const CHANGED: &str =
-            "SELECT id, board, archived, timeframe FROM qd_accounts WHERE revision > $1 AND revision <= $2";
+    async fn follow(
+        &mut self,
+        snapshot: &mut Session,
+        revision: u64,
+        last_account: u64,
+        cursors: &Cursors,
+    ) -> Result<bool> {
+        const ARCHIVED: &str = "
+            SELECT id, board, archived, timeframe FROM qd_accounts WHERE archived AND revision > $1 ORDER BY revision";
         if revision > self.revision {
-            for row in snapshot.query(CHANGED, &[&self.revision, &revision]).await? {
+            self.list_new(snapshot, last_account).await?;
+            for row in snapshot.query(ARCHIVED, &[&self.revision]).await? {
                 self.list(row);
             }
             self.reprice(snapshot).await?;
@@ -139,7 +181,6 @@ impl Scores {
     }
 
     async fn load(&mut self, snapshot: &mut Session, last_account: u64) -> Result<()> {
-        const ACCOUNTS: &str = "SELECT id, board, archived, timeframe FROM qd_accounts WHERE id > $1 AND id <= $2";
         const POSITIONS: &str = "
             SELECT account_id, symbol_id, trades + adjustments AS trades, quantity, cost, realised, charges, income, as_of
             FROM qd_positions WHERE account_id > $1 AND account_id <= $2";
@@ -155,12 +196,11 @@ impl Scores {
                 as_of: Time,
             }
         }
+        snapshot.plan_afresh();
+        self.list_new(snapshot, last_account).await?;
         self.reprice(snapshot).await?;
         for after in (0..last_account).step_by(ACCOUNTS_AT_ONCE as usize) {
             let last = after + ACCOUNTS_AT_ONCE;
-            for row in snapshot.query(ACCOUNTS, &[&after, &last]).await? {
-                self.list(row);
-            }
             for row in snapshot.query::<Traded>(POSITIONS, &[&after, &last]).await? {
                 let stake = Stake::booked(row.position, row.realised, row.charges, row.income);
                 self.acquire(row.account_id, row.symbol_id, row.trades, stake, row.as_of);
@@ -169,21 +209,26 @@ impl Scores {
         Ok(())
     }
 
+    async fn list_new(&mut self, snapshot: &mut Session, last_account: u64) -> Result<()> {
+        const ACCOUNTS: &str = "SELECT id, board, archived, timeframe FROM qd_accounts WHERE id > $1 AND id <= $2";
+        for after in (self.last_account..last_account).step_by(ACCOUNTS_AT_ONCE as usize) {
+            for row in snapshot.query(ACCOUNTS, &[&after, &(after + ACCOUNTS_AT_ONCE)]).await? {
+                self.list(row);
+            }
+        }
+        Ok(())
+    }
+
     fn list(&mut self, Listed { id, board, archived, timeframe }: Listed) {
-        let score = self.accounts.entry(id).or_insert(Score {
-            board: board.map(Into::into),
-            timeframe,
-            archived: true,
-            ..Score::default()
-        });
+        let board = board.map(|name| self.boards.get(&*name).cloned().unwrap_or_else(|| name.into()));
+        self.boards.extend(board.clone());
+        let score = self.accounts.entry(id).or_insert(Score { board, timeframe, archived: true, ..Score::default() });
         self.ranked = self.ranked + usize::from(score.archived) - usize::from(archived);
         score.archived = archived;
-        self.changed.insert(id);
-        self.effort += 1;
+        self.changed.note(id, score);
     }
 
     fn acquire(&mut self, account: AccountId, symbol: SymbolId, trades: u64, more: Stake, time: Time) {
-        self.effort += 1;
         let Some(score) = self.accounts.get_mut(&account).filter(|score| !score.archived) else { return };
         let holders = self.symbols.entry(symbol).or_default();
         score.trades += trades;
@@ -193,7 +238,7 @@ impl Scores {
         // Values at the smallest prices are rounded, so those of the parts would not add up.
         score.net_pnl += value(held) - value(before) - more.paid;
         holders.holdings.extend((!held.quantity.is_zero()).then_some((account, held)));
-        self.changed.insert(account);
+        self.changed.note(account, score);
     }
 
     async fn reprice(&mut self, snapshot: &mut Session) -> Result<()> {
@@ -206,7 +251,7 @@ impl Scores {
             holders.holdings.retain(|account, held| {
                 let Some(score) = self.accounts.get_mut(account).filter(|score| !score.archived) else { return false };
                 score.net_pnl += held.value(&holders.marks, score.timeframe) - held.value(&before, score.timeframe);
-                self.changed.insert(*account);
+                self.changed.note(*account, score);
                 true
             });
         }

@@ -7,7 +7,7 @@ use picket_platform::{Result, row};
 
 row! {
     #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-    pub(super) struct Watermark {
+    pub struct Watermark {
         /// Of the feed. It rises with prices and accounts.
         pub revision: u64,
         /// Messages of trades that the ledger has booked.
@@ -21,7 +21,7 @@ impl Watermark {
         db.routine().one(READ, &[]).await
     }
 
-    pub fn parse(text: &str) -> Option<Self> {
+    pub(super) fn parse(text: &str) -> Option<Self> {
         let (revision, booked) = text.split_once(' ')?;
         Some(Self { revision: revision.parse().ok()?, booked: booked.parse().ok()? })
     }

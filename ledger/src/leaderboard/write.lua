@@ -7,10 +7,13 @@
 --   sizes       how many members each board should have
 --   stamp       names the last write, so that a wipe or a lost write cannot go unnoticed
 --
+-- While the live copy is behind, the hash 'leaders' has each board's size (size:NAME) and its first
+-- members, end to end (board:NAME), and how far those have come (progress).
+--
 -- It returns DONE, BROKEN, or the later term that has superseded this writer's.
 local DONE, BROKEN = 0, -1
 local base, term, operation, lifetime = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
-local live, upcoming, current = base .. 'live:', base .. 'next:', base .. 'current'
+local live, upcoming, current, leaders = base .. 'live:', base .. 'next:', base .. 'current', base .. 'leaders'
 
 local highest = tonumber(redis.call('GET', base .. 'term') or 0)
 if highest > tonumber(term) then return highest end
@@ -74,7 +77,7 @@ function operations.write(name, before, after)
 end
 
 -- Tells readers how far the copy has come, after making it the live one.
-function operations.publish(name, stamp, accounts, progress)
+function operations.publish(name, stamp, accounts, progress, is_newest)
   local copy = base .. name
   if not is_whole(copy, stamp, accounts) then return BROKEN end
   if copy ~= live then
@@ -84,7 +87,23 @@ function operations.publish(name, stamp, accounts, progress)
     end
   end
   redis.call('SET', current, progress, 'PX', lifetime)
+  if is_newest == '1' then redis.call('UNLINK', leaders) end
   return DONE
 end
 
-return operations[operation](ARGV[4], ARGV[5], ARGV[6], ARGV[7])
+-- The arguments are board, size and members.
+function operations.lead()
+  for i = 4, #ARGV, 3 do
+    redis.call('HSET', leaders, 'size:' .. ARGV[i], ARGV[i + 1], 'board:' .. ARGV[i], ARGV[i + 2])
+  end
+  redis.call('PEXPIRE', leaders, lifetime)
+  return DONE
+end
+
+function operations.vouch(progress)
+  if redis.call('PEXPIRE', leaders, lifetime) == 0 then return BROKEN end
+  redis.call('HSET', leaders, 'progress', progress)
+  return DONE
+end
+
+return operations[operation](ARGV[4], ARGV[5], ARGV[6], ARGV[7], ARGV[8])

@@ -1,88 +1,91 @@
 //! Keeping Redis in step with the ledger. It runs beside booking and never holds it up.
+//!
+//! The scores in memory follow the ledger closely. Copying many of them takes long, so it is done a slice
+//! at a time, and until the copy has caught up the leaders stand in front of it.
 
-use std::sync::LazyLock;
+use std::sync::Arc;
 use std::time::Duration;
 
 use picket_platform::Role;
 use picket_platform::db::Db;
 use picket_platform::lull::Lull;
-use picket_trading::AccountId;
-use redis::{Script, ScriptInvocation};
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::copy::{Contents, Copy, Copying};
 use super::election::Election;
 use super::link::Link;
-use super::member;
-use super::scores::{Score, Scores};
+use super::scores::Scores;
+use super::store::{ACCOUNTS_AT_ONCE, Error, Store};
 use super::watermark::Watermark;
 
-/// How soon a change is noticed: just after another, and after a lull.
+/// How soon a change is noticed that this process has not booked itself: just after another, and after a lull.
 const POLLS: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(500)];
 /// How often Redis is checked while nothing changes.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
-/// Readers turn to PostgreSQL once the writer has been silent for this long.
-const LIFETIME: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(5);
-/// Redis serves no reader during one call, which takes a few milliseconds at this size.
-const ACCOUNTS_AT_ONCE: usize = 400;
-/// The writer rests about six times as long as the work takes it, Redis and PostgreSQL together.
+/// Accounts copied between two looks at the ledger.
+const SLICE: usize = 5 * ACCOUNTS_AT_ONCE;
+/// The writer rests about six times as long as its work takes.
 const REST_PER_WRITE: Duration = Duration::from_micros(80);
-const REST_PER_READ: Duration = Duration::from_micros(10);
+const REST_AFTER_SCORING: u32 = 6;
+/// Past this it rests only as long as the scoring took, so that the leaders stay fresh.
+const LONG_REST: Duration = Duration::from_millis(600);
 
-static WRITE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("write.lua")));
-
-#[derive(Debug, thiserror::Error)]
-enum Error {
-    #[error(transparent)]
-    Platform(#[from] picket_platform::Error),
-    #[error("Redis: {0}")]
-    Redis(#[from] redis::RedisError),
-    #[error("Redis has lost a part of the leaderboard, which will be rebuilt")]
-    Broken,
-    #[error("a later writer has taken over the leaderboard")]
-    Superseded,
+/// Something in Redis, and when the writer last vouched for it.
+#[derive(Clone, Copy)]
+struct Shown<T> {
+    what: T,
+    at: Instant,
 }
 
-const LIVE: &str = "live:";
-const NEXT: &str = "next:";
+impl<T> Shown<T> {
+    fn now(what: T) -> Option<Self> {
+        Some(Self { what, at: Instant::now() })
+    }
 
+    fn is_due(&self) -> bool {
+        self.at.elapsed() >= CHECK_INTERVAL
+    }
+}
+
+/// One term's.
 struct Writer<'a> {
-    db: Db,
-    link: &'a Link,
-    election: &'a Election,
-    term: u64,
-    /// Counts writes. With the term it makes each one's stamp.
-    serial: u64,
+    db: &'a Db,
+    store: Store<'a>,
     scores: Option<Scores>,
-    /// When the live copy was last seen to equal `scores`. Without it, Redis must be rebuilt.
-    confirmed: Option<Instant>,
-    rests_until: Instant,
+    scoring_resumes: Instant,
+    copying_resumes: Instant,
+    copying: Option<Copying>,
+    /// Without it, and with no copy under way, Redis must be rebuilt.
+    live: Option<Shown<Contents>>,
+    leaders: Option<Shown<Watermark>>,
 }
 
-/// Stands for election, and writes while elected, until shutdown.
-pub(crate) fn start(role: &Role, redis_url: &str) -> picket_platform::Result<impl AsyncFnOnce() + Send + use<>> {
+/// Stands for election, and writes while elected, until shutdown. `booked` tells it of new trades.
+pub(crate) fn start(
+    role: &Role,
+    redis_url: &str,
+    booked: Arc<Notify>,
+) -> picket_platform::Result<impl AsyncFnOnce() + Send + use<>> {
     let (role, link) = (role.clone(), Link::new(&role.db, redis_url, TIMEOUT)?);
     Ok(async move || {
         let election = Election::new(&role.db, role.settings.lease);
-        let (db, rests_until) = (role.db.clone(), Instant::now());
-        let mut writer = Writer {
-            db,
-            link: &link,
-            election: &election,
-            term: 0,
-            serial: 0,
-            scores: None,
-            confirmed: None,
-            rests_until,
-        };
         metrics::counter!("picket_leaderboard_rebuilds_total").increment(0);
-        let mut lull = Lull::new(POLLS);
+        let (mut writer, mut lull) = (None::<Writer<'_>>, Lull::new(POLLS));
         tokio::join!(
             role.repeat("election", role.settings.lease / 2, async || election.stand().await),
             role.repeat("leaderboard", Duration::ZERO, async || -> Result<(), Error> {
-                let serial = writer.serial;
-                writer.turn().await?;
-                tokio::time::sleep(lull.pause(writer.serial != serial)).await;
+                let term = election.term();
+                if term != writer.as_ref().map(|writer| writer.store.term) {
+                    writer = term.map(|term| Writer::new(&role.db, Store::new(&link, &election, term)));
+                }
+                let Some(writer) = &mut writer else {
+                    tokio::time::sleep(lull.pause(false)).await;
+                    return Ok(());
+                };
+                let poll = lull.pause(writer.turn().await?);
+                writer.pause(poll, &booked).await;
                 Ok(())
             }),
         );
@@ -90,121 +93,111 @@ pub(crate) fn start(role: &Role, redis_url: &str) -> picket_platform::Result<imp
     })
 }
 
-impl Writer<'_> {
-    async fn turn(&mut self) -> Result<(), Error> {
-        let term = self.election.term();
-        if term != Some(self.term) {
-            (self.term, self.scores, self.confirmed) = (term.unwrap_or(0), None, None);
+impl<'a> Writer<'a> {
+    fn new(db: &'a Db, store: Store<'a>) -> Self {
+        let (now, (scores, copying, live, leaders)) = (Instant::now(), Default::default());
+        Self { db, store, scores, scoring_resumes: now, copying_resumes: now, copying, live, leaders }
+    }
+
+    /// Returns whether the ledger had moved.
+    async fn turn(&mut self) -> Result<bool, Error> {
+        if self.live.is_none() && self.copying.is_none() {
+            // First, so that PostgreSQL is spared while Redis is away.
+            self.store.begin().await?;
         }
-        if term.is_none() {
+        let started = Instant::now();
+        let scored = self.scores.as_ref().map(Scores::watermark);
+        let has_moved = self.scoring_resumes <= started && Some(Watermark::read(self.db).await?) != scored;
+        if has_moved {
+            self.scores = Some(self.scores.take().unwrap_or_default().catch_up(self.db).await?);
+        }
+        self.lead().await?;
+        if has_moved {
+            let took = started.elapsed();
+            self.scoring_resumes = Instant::now() + (took * REST_AFTER_SCORING).min(LONG_REST.max(took));
+        }
+        self.copy().await?;
+        Ok(has_moved)
+    }
+
+    async fn pause(&self, poll: Duration, booked: &Notify) {
+        if self.copying.is_some() {
+            return;
+        }
+        let poll = Instant::now() + poll;
+        let news = async {
+            tokio::time::sleep_until(self.scoring_resumes).await;
+            _ = tokio::time::timeout_at(poll, booked.notified()).await;
+        };
+        let check = Instant::now() + CHECK_INTERVAL;
+        _ = tokio::time::timeout_at(if self.is_behind() { check.min(self.copying_resumes) } else { check }, news).await;
+    }
+
+    /// Whether the live copy lacks something that the scores have.
+    fn is_behind(&self) -> bool {
+        self.scores
+            .as_ref()
+            .is_some_and(|scores| self.live.is_none_or(|live| live.what.watermark != scores.watermark()))
+    }
+
+    /// Shows the leaders, unless the copy is level with the scores or will be in this turn.
+    async fn lead(&mut self) -> Result<(), Error> {
+        let Some(scores) = self.scores.as_ref().filter(|_| self.is_behind()) else { return Ok(()) };
+        let owed = if self.live.is_some() { scores.changes() } else { scores.ranked };
+        if self.copying.is_none() && self.copying_resumes <= Instant::now() && owed <= SLICE {
             return Ok(());
         }
-        let rested = self.rests_until <= Instant::now();
-        let (Some(confirmed), Some(shown)) = (self.confirmed, self.scores.as_ref().map(Scores::watermark)) else {
-            return if rested { self.refresh().await } else { Ok(()) };
+        let watermark = scores.watermark();
+        let vouched = match self.leaders.filter(|leaders| leaders.what == watermark) {
+            Some(leaders) if !leaders.is_due() => return Ok(()),
+            Some(_) => self.store.vouch_for_leaders(watermark).await.is_ok(),
+            None => false,
         };
-        if rested && Watermark::read(&self.db).await? != shown {
-            self.refresh().await
-        } else if confirmed.elapsed() >= CHECK_INTERVAL {
-            self.publish(LIVE).await
-        } else {
-            Ok(())
+        if !vouched {
+            self.store.write_leaders(scores).await?;
         }
-    }
-
-    async fn refresh(&mut self) -> Result<(), Error> {
-        let in_step = self.confirmed.take().is_some();
-        if !in_step {
-            // First, so that PostgreSQL is spared while Redis is away.
-            self.begin().await?;
-        }
-        let scores = self.scores.take().unwrap_or_default().catch_up(&self.db).await?;
-        self.rest(REST_PER_READ, scores.effort);
-        // Adding a member is cheaper than moving it.
-        let mostly_changed = scores.changed.len() > ACCOUNTS_AT_ONCE.max(scores.ranked / 2);
-        let written = match (in_step, mostly_changed) {
-            (true, false) => {
-                self.write(LIVE, scores.changed.iter().map(|id| (*id, &scores.accounts[id])).collect()).await
-            }
-            _ => self.rebuild(&scores, in_step).await,
-        };
-        self.scores = Some(scores);
-        self.publish(written?).await
-    }
-
-    async fn rebuild(&mut self, scores: &Scores, must_begin: bool) -> Result<&'static str, Error> {
-        if must_begin {
-            self.begin().await?;
-        }
-        metrics::counter!("picket_leaderboard_rebuilds_total").increment(1);
-        self.write(
-            NEXT,
-            scores.accounts.iter().filter(|(_, score)| !score.archived).map(|(id, score)| (*id, score)).collect(),
-        )
-        .await
-    }
-
-    /// Empties the next copy.
-    async fn begin(&mut self) -> Result<(), Error> {
-        self.serial += 1;
-        self.call(self.script("begin").await?.arg(self.stamp())).await
-    }
-
-    async fn write(
-        &mut self,
-        copy: &'static str,
-        mut accounts: Vec<(AccountId, &Score)>,
-    ) -> Result<&'static str, Error> {
-        // Neighbours in the sorted set share the path to them.
-        accounts.sort_unstable_by_key(|(id, score)| (score.net_pnl, !id.0));
-        for accounts in accounts.chunks(ACCOUNTS_AT_ONCE) {
-            let mut script = self.script("write").await?;
-            script.arg(copy).arg(self.stamp());
-            self.serial += 1;
-            script.arg(self.stamp());
-            for &(id, Score { board, archived, net_pnl, .. }) in accounts {
-                let member = if *archived { String::new() } else { member::encode(id, *net_pnl) };
-                script.arg(id.0).arg(board.as_deref().unwrap_or_default()).arg(member::score(*net_pnl)).arg(member);
-            }
-            self.call(&script).await?;
-            self.rest(REST_PER_WRITE, accounts.len());
-            metrics::counter!("picket_leaderboard_scores_written_total").increment(accounts.len() as u64);
-        }
-        Ok(copy)
-    }
-
-    /// Checks a copy, makes it the live one, and vouches for it for another `LIFETIME`.
-    async fn publish(&mut self, copy: &str) -> Result<(), Error> {
-        self.confirmed = None;
-        let Some(scores) = &self.scores else { return Ok(()) };
-        let mut script = self.script("publish").await?;
-        self.call(script.arg(copy).arg(self.stamp()).arg(scores.ranked).arg(scores.watermark().to_string())).await?;
-        self.confirmed = Some(Instant::now());
+        self.leaders = Shown::now(watermark);
         Ok(())
     }
 
-    fn rest(&mut self, each: Duration, count: usize) {
-        self.rests_until = self.rests_until.max(Instant::now()) + each * count as u32;
-    }
-
-    fn stamp(&self) -> String {
-        format!("{}-{}", self.term, self.serial)
-    }
-
-    async fn script(&self, operation: &str) -> Result<ScriptInvocation<'static>, Error> {
-        let mut script = WRITE.key(self.link.prefix().await?);
-        script.arg(self.term).arg(operation).arg(LIFETIME.as_millis() as u64);
-        Ok(script)
-    }
-
-    async fn call(&self, script: &ScriptInvocation<'_>) -> Result<(), Error> {
-        match u64::try_from(self.link.call::<i64>(script).await?) {
-            Ok(0) => Ok(()),
-            Ok(later_term) => {
-                self.election.superseded_by(later_term);
-                Err(Error::Superseded)
+    /// Writes the next slice, or else checks the live copy. A failure leaves no copy to go on from.
+    async fn copy(&mut self) -> Result<(), Error> {
+        let is_due = self.is_behind() && self.copying_resumes <= Instant::now();
+        let Some(scores) = &mut self.scores else { return Ok(()) };
+        let (live, copying) = (self.live.take(), self.copying.take());
+        let mut copying = match (copying, live) {
+            (Some(copying), _) => copying,
+            (None, Some(live)) if !is_due && live.is_due() => return self.publish(Copy::Live, live.what).await,
+            (None, _) if !is_due => {
+                self.live = live;
+                return Ok(());
             }
-            Err(_) => Err(Error::Broken),
+            // Adding a member is cheaper than moving it.
+            (None, Some(_)) if scores.changes() <= ACCOUNTS_AT_ONCE.max(scores.ranked / 2) => {
+                Copying::start(Copy::Live, scores)
+            }
+            (None, _) => {
+                self.store.begin().await?;
+                metrics::counter!("picket_leaderboard_rebuilds_total").increment(1);
+                Copying::start(Copy::Next, scores)
+            }
+        };
+        for standings in copying.take(SLICE).chunks(ACCOUNTS_AT_ONCE) {
+            self.store.write(copying.copy, standings).await?;
+            self.copying_resumes = self.copying_resumes.max(Instant::now()) + REST_PER_WRITE * standings.len() as u32;
         }
+        if copying.is_written() {
+            return self.publish(copying.copy, copying.contents).await;
+        }
+        (self.live, self.copying) = (live, Some(copying));
+        Ok(())
+    }
+
+    async fn publish(&mut self, copy: Copy, contents: Contents) -> Result<(), Error> {
+        let is_newest = self.scores.as_ref().map(Scores::watermark) == Some(contents.watermark);
+        self.leaders.take_if(|_| is_newest);
+        self.store.publish(copy, contents, is_newest).await?;
+        self.live = Shown::now(contents);
+        Ok(())
     }
 }

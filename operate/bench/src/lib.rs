@@ -1,6 +1,7 @@
 //! The benchmark: real scripts through a real stack, from bar accepted to fill in the ledger.
 
 mod latency;
+mod leaderboard;
 mod load;
 mod meter;
 mod report;
@@ -15,6 +16,7 @@ use picket_stack::{Options, Stack};
 use serde::Serialize;
 
 use self::latency::Watch;
+use self::leaderboard::Ages;
 use self::load::Walks;
 use self::meter::Meter;
 pub use self::report::{BenchReport, Idle, Paced, Spread, Stage, Traders};
@@ -86,10 +88,14 @@ async fn measure(stack: &Stack, plan: BenchPlan) -> Result<BenchReport> {
     if plan.paced > 0 {
         eprintln!("Sending {} bars, one every {interval:?}", plan.paced);
         let before = meter.read().await?;
-        let delays = watch.paced(&client, &mut walks, plan.paced, interval).await?;
-        let stage = Stage::between(&before, &meter.read().await?);
+        let bars = async {
+            let delays = watch.paced(&client, &mut walks, plan.paced, interval).await?;
+            Ok((delays, Stage::between(&before, &meter.read().await?)))
+        };
+        let ((delays, stage), age) = Ages::during(stack, bars).await?;
         let [completed, ledger] = [0, 1].map(|stage| Spread::of(delays.iter().map(|delay| delay[stage])));
-        paced = Some(Paced { interval_ms: interval.as_millis() as u64, completed, ledger, stage });
+        let (interval_ms, leaderboard_age_seconds) = (interval.as_millis() as u64, age.as_secs_f64());
+        paced = Some(Paced { interval_ms, completed, ledger, leaderboard_age_seconds, stage });
     }
 
     let mut burst = None;

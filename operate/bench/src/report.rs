@@ -31,6 +31,8 @@ pub struct Paced {
     pub completed: Spread,
     /// And until all of its fills were.
     pub ledger: Spread,
+    /// The most that the top 1,000 trailed the ledger and the prices.
+    pub leaderboard_age_seconds: f64,
     #[serde(flatten)]
     pub stage: Stage,
 }

@@ -15,6 +15,7 @@ pub fn report(report: &BenchReport) -> String {
         rows.extend([
             row("Paced: completed", spread(&paced.completed)),
             row("Paced: in the ledger", spread(&paced.ledger)),
+            row("Paced: leaderboard", format!("its top 1,000 were at most {:.1} s old", paced.leaderboard_age_seconds)),
         ]);
         rows.extend(stage(&paced.stage, "Paced"));
     }

@@ -1,5 +1,6 @@
 //! Faults change nothing: crashes, stalls, outages, repeats and restores, each aimed at one guard.
 
+mod adding;
 mod certificates;
 mod connections;
 mod crashes;

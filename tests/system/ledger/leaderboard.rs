@@ -2,6 +2,7 @@
 
 use picket_api::{AccountKind, Ranking};
 use picket_dispatcher::steering::{Steer, steer};
+use picket_ledger::leaderboard::{LEADERS, Watermark};
 use picket_platform::hop::KEPT_MESSAGES;
 use picket_trading::Money;
 
@@ -146,4 +147,51 @@ async fn a_reader_sees_the_whole_board_throughout_rebuilds() {
     }
     exchange.ranked_in_redis(None).await;
     assert!(exchange.metric("picket_leaderboard_rebuilds_total", &[]).await >= rebuilds + 3.0);
+}
+
+#[tokio::test]
+async fn the_leaders_stay_true_while_the_whole_board_is_behind() {
+    const ACCOUNTS: usize = 2_500;
+    let exchange = Exchange::ledger_only().await;
+    exchange.price("A", "100").await;
+    let (many, few) = (exchange.traders("t", ACCOUNTS, None).await, exchange.traders("c", 3, Some("cup")).await);
+    // Pairs tie, and a fall turns the board upside down.
+    let holding = |(place, account): (usize, &_)| trade(*account, 1, A, &(place / 2 + 1).to_string(), "100");
+    exchange.book(&many.iter().chain(&few).enumerate().map(holding).collect::<Vec<_>>()).await;
+    exchange.price("A", "101").await;
+    let before = exchange.ranked_in_redis(None).await;
+
+    // No copy can be written any more, and the last one stays.
+    let (current, ledger) = (exchange.key("current").await, exchange.process("ledger"));
+    let () = exchange.redis(&["ACL", "SETUSER", "default", "-zadd"]).await;
+    let progress: String = exchange.redis(&["GET", &current]).await;
+    for price in ["103", "99"] {
+        exchange.price("A", price).await;
+        let stored = Watermark::read(&exchange.db).await.unwrap();
+        eventually("the leaders follow", async || exchange.board.leaders_watermark().await.unwrap() == Some(stored))
+            .await;
+    }
+    ledger.freeze();
+    let () = exchange.redis(&["PERSIST", &exchange.key("leaders").await]).await;
+    let () = exchange.redis(&["SET", &current, &progress]).await;
+
+    let (expected, cup) = (exchange.expected(None).await, exchange.expected(Some("cup")).await);
+    let page = async |board, offset, limit| {
+        let standings = exchange.board.page(board, offset, limit).await.unwrap();
+        (standings.total as usize, amounts(&standings.entries))
+    };
+    let rank = async |board, account| exchange.board.rank(board, account).await.unwrap().map(|entry| entry.rank);
+    assert_eq!(page(None, 0, LEADERS as u32).await, (ACCOUNTS + 3, expected[..LEADERS].to_vec()));
+    assert_eq!(page(None, 7, 2).await.1, expected[7..9]);
+    assert_eq!(page(Some("cup"), 1, 20).await, (3, cup[1..].to_vec()));
+    assert_eq!(page(None, 2_000, 5).await.1, amounts(&before[2_000..2_005]), "the rest is as it was");
+    assert_eq!(rank(None, expected[LEADERS - 1].0).await, Some(LEADERS as u64));
+    assert_eq!(rank(None, before[0].account).await, Some(LEADERS as u64 + 1), "it leads no more");
+    assert_eq!(rank(Some("cup"), many[0]).await, None);
+    assert!(!exchange.board.is_current().await.unwrap());
+
+    let () = exchange.redis(&["ACL", "SETUSER", "default", "+zadd"]).await;
+    ledger.thaw();
+    exchange.ranked_in_redis(None).await;
+    assert!(!exchange.redis::<bool>(&["EXISTS", &exchange.key("leaders").await]).await);
 }

@@ -1,7 +1,7 @@
 -- Runs after the migrations. It keeps their rows, and makes the procedure that returns to them.
 
 -- As in an installation that has had many chunks, so that a few strategies share one. The next is on shard 1.
-UPDATE qd_feed SET last_chunk = 128;
+UPDATE qd_roster SET last_chunk = 128;
 
 CREATE SCHEMA pristine;
 DO $$

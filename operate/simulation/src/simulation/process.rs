@@ -64,7 +64,7 @@ impl Process {
                 Kind::Dispatcher => picket_dispatcher::run(role).await?,
                 Kind::Worker(fleet) => picket_evaluator::run(role, fleet.parse()?, std::env::current_exe()?).await?,
                 Kind::Gateway => picket_order_gateway::run(role).await?,
-                Kind::Ledger => picket_ledger::start_booking(&role)?.await,
+                Kind::Ledger => picket_ledger::start_booking(&role, Arc::default())?.await,
             }
             Ok(())
         };

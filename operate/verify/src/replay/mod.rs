@@ -36,7 +36,7 @@ pub(crate) async fn run(
     in_flight: &InFlight,
 ) -> Result<(Check, u64), Error> {
     let horizon = Horizon::read(snapshot, Hop::Intents).await?;
-    let last_chunk: u64 = snapshot.one("SELECT last_chunk FROM qd_feed", &[]).await?;
+    let last_chunk: u64 = snapshot.one("SELECT last_chunk FROM qd_roster", &[]).await?;
     let runner = Runner::new(db, program);
     let (mut faults, mut evaluations, mut compared, mut rejoined, mut based) = (Faults::default(), 0, 0, 0, 0);
 
