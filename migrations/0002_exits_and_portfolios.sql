@@ -332,8 +332,6 @@ ALTER TABLE qd_feed ADD rewrites bigint NOT NULL DEFAULT 0;
 ALTER TABLE qd_subscriptions DROP CONSTRAINT qd_subscriptions_strategies_check, ADD CHECK (strategies >= 0);
 -- It has been sent its `Archive`.
 ALTER TABLE qd_strategies ADD dismissed boolean NOT NULL DEFAULT false;
--- It has left its chunk, and meets no bar from this one on.
-ALTER TABLE qd_strategy_books ADD retired_bar bigint;
 CREATE INDEX qd_accounts_archived ON qd_accounts (name) WHERE archived;
 
 -- What `closed_until` was before the first moment.
@@ -410,6 +408,40 @@ CREATE UNLOGGED TABLE qd_processes (
 CREATE VIEW qd_readers AS
 SELECT role AS reader, format FROM qd_processes WHERE expires_at > now()
 UNION ALL SELECT 'fleet ' || fleet, format FROM qd_worker_builds JOIN qd_current_builds USING (fleet, build);
+
+-- Strategies' books, eight to a row -----------------------------------------------------------------
+
+-- Neighbours in a sweep tend to trade on the same bars. A page has the accounts from `page * 8` on that are on its shard,
+-- which are all of one chunk. A strategy has no book until its first intent.
+CREATE TABLE qd_book_pages (
+    shard qd_shard,
+    page bigint,
+    stream_id integer NOT NULL,
+    format smallint NOT NULL,
+    books bytea[] NOT NULL CHECK (cardinality(books) = 8),
+    PRIMARY KEY (shard, page)
+) WITH (fillfactor = 50, toast_tuple_target = 4096);
+ALTER TABLE qd_book_pages ALTER books SET STORAGE EXTERNAL;
+INSERT INTO qd_book_pages
+SELECT p.*, ARRAY(SELECT (SELECT book FROM qd_strategy_books WHERE shard = p.shard AND account_id = page * 8 + slot)
+                  FROM generate_series(0, 7) slot ORDER BY slot)
+FROM (SELECT DISTINCT shard, account_id / 8 AS page, stream_id, format FROM qd_strategy_books) p;
+DROP TABLE qd_strategy_books;
+
+-- Of strategies that have left their chunks.
+CREATE TABLE qd_retired_books (
+    account_id bigint PRIMARY KEY,
+    -- It meets no bar from this one on.
+    retired_bar bigint NOT NULL,
+    format smallint NOT NULL,
+    book bytea NOT NULL
+);
+
+CREATE FUNCTION qd_strategy_book(own_shard bigint, account bigint) RETURNS TABLE (format smallint, book bytea)
+LANGUAGE sql STABLE PARALLEL SAFE
+AS $$SELECT format, books[account % 8 + 1] FROM qd_book_pages
+     WHERE shard = own_shard AND page = account / 8 AND books[account % 8 + 1] IS NOT NULL
+     UNION ALL SELECT format, book FROM qd_retired_books WHERE account_id = account$$;
 
 -- Opening accounts beside the feed ------------------------------------------------------------------
 

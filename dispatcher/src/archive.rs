@@ -20,7 +20,7 @@ pub(crate) async fn archive(tx: &mut Session, revision: u64, accounts: &[Account
         SELECT s.account_id AS account, s.chunk_id AS chunk, t.id AS stream, t.length AS next_bar
         FROM qd_strategies s JOIN qd_sweeps w ON w.id = s.sweep_id JOIN qd_streams t ON t.id = w.stream_id
         WHERE s.account_id = ANY($1)
-          AND (SELECT retired_bar FROM qd_strategy_books WHERE shard = s.chunk_id % 128 AND account_id = s.account_id) IS NULL
+          AND (SELECT retired_bar FROM qd_retired_books WHERE account_id = s.account_id) IS NULL
         ORDER BY s.account_id";
     row! { struct Present { account: AccountId, chunk: ChunkId, stream: StreamId, next_bar: BarNumber } }
     tx.execute(ARCHIVE, &[&revision, &accounts]).await?;
@@ -57,7 +57,7 @@ const DESERTED: &str = "
       AND NOT EXISTS (SELECT FROM qd_commands WHERE batch IS NULL AND from_bar IS NOT NULL AND stream_id = u.stream_id)
       AND NOT EXISTS (SELECT FROM qd_sweeps w JOIN qd_strategies s ON s.sweep_id = w.id
                       WHERE w.stream_id = u.stream_id AND s.chunk_id % 128 = u.shard
-                        AND (SELECT retired_bar FROM qd_strategy_books WHERE shard = u.shard AND account_id = s.account_id) IS NULL)";
+                        AND (SELECT retired_bar FROM qd_retired_books WHERE account_id = s.account_id) IS NULL)";
 
 /// Takes the feed's lock only if there is something to do.
 pub(crate) async fn tidy(db: &Db) -> Result<()> {

@@ -159,8 +159,7 @@ pub(crate) async fn halt(tx: &mut Session, accounts: &[AccountId]) -> picket_pla
 async fn rejoins(tx: &mut Session, targets: &[Target]) -> picket_platform::Result<Vec<(ChunkId, Command)>> {
     const BOOKS: &str = "
         SELECT s.chunk_id AS chunk, d.account_id AS account, b.format, b.book
-        FROM qd_disputes d JOIN qd_strategies s USING (account_id)
-        JOIN qd_strategy_books b ON b.shard = s.chunk_id % 128 AND b.account_id = d.account_id
+        FROM qd_disputes d JOIN qd_strategies s USING (account_id), qd_strategy_book(s.chunk_id % 128, d.account_id) b
         WHERE d.account_id = ANY($1) ORDER BY 2";
     row! { struct Frozen { chunk: ChunkId, account: AccountId, book: Account } }
     let frozen = tx.query(BOOKS, &[&column(targets, |target| target.account)]).await?.into_iter();

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use picket_platform::db::{Session, column};
 use picket_platform::{Error, Result, row};
 use picket_proto::Trade;
-use picket_trading::{AccountId, Adjustment, Entry, Fill, Money, Position, Shard, SymbolId, Time};
+use picket_trading::{AccountId, Adjustment, Entry, Fill, Money, Position, Quantity, Shard, SymbolId, Time};
 
 #[derive(Default)]
 struct Booked {
@@ -15,7 +15,6 @@ struct Booked {
 }
 
 struct Posting<T> {
-    shard: Shard,
     account: AccountId,
     entry: T,
     realised: Money,
@@ -33,6 +32,41 @@ struct Movement {
     as_of: Option<Time>,
 }
 
+/// What accounts gained from the house, for each shard and symbol. A sum that would overflow goes on in another part.
+#[derive(Default)]
+struct House(BTreeMap<(Shard, SymbolId), Vec<(Quantity, Money)>>);
+
+impl House {
+    fn note(&mut self, shard: Shard, symbol: SymbolId, quantity: Quantity, cash: Money) {
+        let parts = self.0.entry((shard, symbol)).or_default();
+        let sum = |(held, paid): &(Quantity, Money)| {
+            let (held, paid) = (held.units().checked_add(quantity.units())?, paid.units().checked_add(cash.units())?);
+            Some((Quantity::from_units(held), Money::from_units(paid)))
+        };
+        match parts.last_mut().and_then(|last| Some((sum(last)?, last))) {
+            Some((sum, last)) => *last = sum,
+            None => parts.push((quantity, cash)),
+        }
+    }
+
+    fn write(&self, tx: &mut Session) {
+        const WRITE: &str = "
+            INSERT INTO qd_house AS h (shard, symbol_id, quantity, cash)
+            SELECT shard, symbol_id, -sum(quantity), -sum(cash) FROM unnest($1, $2, $3, $4) p (shard, symbol_id, quantity, cash) GROUP BY 1, 2
+            ON CONFLICT (shard, symbol_id) DO UPDATE SET quantity = h.quantity + excluded.quantity, cash = h.cash + excluded.cash";
+        let parts = Vec::from_iter(self.0.iter().flat_map(|(key, parts)| parts.iter().map(move |part| (key, part))));
+        tx.queue(
+            WRITE,
+            &[
+                &column(&parts, |((shard, _), _)| *shard),
+                &column(&parts, |((_, symbol), _)| *symbol),
+                &column(&parts, |(_, (quantity, _))| *quantity),
+                &column(&parts, |(_, (_, cash))| *cash),
+            ],
+        );
+    }
+}
+
 /// Books the trades that are new, and returns how many those were. The caller holds the lock on
 /// their shards' cursors.
 ///
@@ -40,7 +74,7 @@ struct Movement {
 pub async fn book(tx: &mut Session, trades: &[(Shard, Trade)]) -> Result<usize> {
     let mut held = read(tx, trades.iter().map(|(_, trade)| trade.account).collect()).await?;
     let (mut fills, mut adjustments) = (Vec::with_capacity(trades.len()), Vec::new());
-    let mut movements = BTreeMap::<_, Movement>::new();
+    let (mut movements, mut house) = (BTreeMap::<_, Movement>::new(), House::default());
     for (shard, Trade { account, entry }) in trades {
         let last = held.trades.entry(*account).or_default();
         match entry.number().0.cmp(&(*last + 1)) {
@@ -63,11 +97,13 @@ pub async fn book(tx: &mut Session, trades: &[(Shard, Trade)]) -> Result<usize> 
         match entry {
             Entry::Fill(fill) => {
                 (movement.trades, movement.charges) = (movement.trades + 1, movement.charges + fill.charges);
-                fills.push(Posting { shard, account, entry: fill, realised });
+                house.note(shard, fill.symbol, fill.quantity, -(fill.quantity * fill.price));
+                fills.push(Posting { account, entry: fill, realised });
             }
             Entry::Adjustment(adjustment) => {
                 (movement.adjustments, movement.income) = (movement.adjustments + 1, movement.income + adjustment.cash);
-                adjustments.push(Posting { shard, account, entry: adjustment, realised });
+                house.note(shard, adjustment.symbol, adjustment.quantity, adjustment.cash);
+                adjustments.push(Posting { account, entry: adjustment, realised });
             }
         }
     }
@@ -77,6 +113,7 @@ pub async fn book(tx: &mut Session, trades: &[(Shard, Trade)]) -> Result<usize> 
     write_fills(tx, &fills);
     write_adjustments(tx, &adjustments);
     write_positions(tx, &movements);
+    house.write(tx);
     Ok(fills.len() + adjustments.len())
 }
 
@@ -97,13 +134,8 @@ async fn read(tx: &mut Session, accounts: BTreeSet<AccountId>) -> Result<Booked>
 
 fn write_fills(tx: &mut Session, fills: &[Posting<&Fill>]) {
     const WRITE: &str = "
-        WITH trade AS (
-            INSERT INTO qd_trades (account_id, number, order_number, time, symbol_id, quantity, price, charges, realised)
-            SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5), unnest($6), unnest($7), unnest($8), unnest($9))
-        INSERT INTO qd_house AS h (shard, symbol_id, quantity, cash)
-        SELECT shard, symbol_id, -sum(quantity), sum(qd_value(quantity, price))
-        FROM (SELECT unnest($10), unnest($5), unnest($6), unnest($7)) f (shard, symbol_id, quantity, price) GROUP BY 1, 2
-        ON CONFLICT (shard, symbol_id) DO UPDATE SET quantity = h.quantity + excluded.quantity, cash = h.cash + excluded.cash";
+        INSERT INTO qd_trades (account_id, number, order_number, time, symbol_id, quantity, price, charges, realised)
+        SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5), unnest($6), unnest($7), unnest($8), unnest($9)";
     if fills.is_empty() {
         return;
     }
@@ -119,20 +151,14 @@ fn write_fills(tx: &mut Session, fills: &[Posting<&Fill>]) {
             &column(fills, |p| p.entry.price),
             &column(fills, |p| p.entry.charges),
             &column(fills, |p| p.realised),
-            &column(fills, |p| p.shard),
         ],
     );
 }
 
 fn write_adjustments(tx: &mut Session, adjustments: &[Posting<&Adjustment>]) {
     const WRITE: &str = "
-        WITH adjustment AS (
-            INSERT INTO qd_adjustments (account_id, number, time, symbol_id, split, dividend, quantity, cash)
-            SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5), unnest($6), unnest($7), unnest($8))
-        INSERT INTO qd_house AS h (shard, symbol_id, quantity, cash)
-        SELECT shard, symbol_id, -sum(quantity), -sum(cash)
-        FROM (SELECT unnest($9), unnest($4), unnest($7), unnest($8)) a (shard, symbol_id, quantity, cash) GROUP BY 1, 2
-        ON CONFLICT (shard, symbol_id) DO UPDATE SET quantity = h.quantity + excluded.quantity, cash = h.cash + excluded.cash";
+        INSERT INTO qd_adjustments (account_id, number, time, symbol_id, split, dividend, quantity, cash)
+        SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5), unnest($6), unnest($7), unnest($8)";
     if adjustments.is_empty() {
         return;
     }
@@ -147,7 +173,6 @@ fn write_adjustments(tx: &mut Session, adjustments: &[Posting<&Adjustment>]) {
             &column(adjustments, |p| p.entry.kind.dividend()),
             &column(adjustments, |p| p.entry.quantity),
             &column(adjustments, |p| p.entry.cash),
-            &column(adjustments, |p| p.shard),
         ],
     );
 }

@@ -12,7 +12,7 @@ use crate::{trader_books, trader_matching};
 pub async fn last_entries(session: &mut Session, accounts: &[AccountId]) -> Result<BTreeMap<AccountId, TradeNumber>> {
     const BOOKS: &str = "
         SELECT a.id, b.* FROM qd_accounts a, LATERAL (
-            SELECT format, book FROM qd_strategy_books WHERE shard = a.shard AND account_id = a.id
+            SELECT format, book FROM qd_strategy_book(a.shard, a.id)
             UNION ALL SELECT format, book FROM qd_trader_books WHERE account_id = a.id LIMIT 1) b
         WHERE a.id = ANY($1)";
     row! { struct Kept { id: AccountId, book: Account } }
@@ -22,17 +22,17 @@ pub async fn last_entries(session: &mut Session, accounts: &[AccountId]) -> Resu
 
 /// Whether nothing can change these books until commit: each is a retired strategy's, or a trader's, which this locks.
 pub async fn hold_still(tx: &mut Session, accounts: &[AccountId]) -> Result<bool> {
-    const RETIRED: &str = "
-        SELECT count(*) FROM qd_accounts a
-        WHERE id = ANY($1) AND (SELECT retired_bar FROM qd_strategy_books WHERE shard = a.shard AND account_id = a.id) IS NOT NULL";
+    const RETIRED: &str = "SELECT count(*) FROM qd_retired_books WHERE account_id = ANY($1)";
     let traders = trader_books::lock_any(tx, accounts).await?.books.len();
     Ok(traders as u64 + tx.one::<u64>(RETIRED, &[&accounts]).await? == accounts.len() as u64)
 }
 
-/// No intents of these accounts may be on their way.
+/// No intents of these accounts may be on their way. A strategy that has not retired must come with its whole chunk.
 pub async fn erase(tx: &mut Session, accounts: &[AccountId]) -> Result<()> {
     const ERASE: &str = "
-        WITH strategies AS (DELETE FROM qd_strategy_books WHERE (shard, account_id) IN (SELECT shard, id FROM qd_accounts WHERE id = ANY($1))),
+        WITH pages AS (DELETE FROM qd_book_pages p USING qd_accounts a
+                       WHERE a.id = ANY($1) AND (p.shard, p.page) = (a.shard, a.id / 8) AND p.books[a.id % 8 + 1] IS NOT NULL),
+             retired AS (DELETE FROM qd_retired_books WHERE account_id = ANY($1)),
              traders AS (DELETE FROM qd_trader_books WHERE account_id = ANY($1)),
              missed AS (DELETE FROM qd_missed_bars WHERE account_id = ANY($1)),
              disputes AS (DELETE FROM qd_disputes WHERE account_id = ANY($1)),

@@ -73,8 +73,7 @@ async fn terms_of(session: &mut Session, accounts: &[AccountId]) -> Result<BTree
 async fn show_trailing_stops(session: &mut Session, orders: &mut [StoredOrder]) -> Result<()> {
     const BOOKS: &str = "
         SELECT account_id, format, book FROM qd_trader_books WHERE account_id = ANY($1) UNION ALL
-        SELECT a.id, b.format, b.book FROM qd_accounts a JOIN qd_strategy_books b ON (b.shard, b.account_id) = (a.shard, a.id)
-        WHERE a.id = ANY($1)";
+        SELECT a.id, b.format, b.book FROM qd_accounts a, qd_strategy_book(a.shard, a.id) b WHERE a.id = ANY($1)";
     let mut trailing: Vec<_> =
         orders.iter_mut().filter(|order| order.request.trail.is_some() && order.status.is_working()).collect();
     if trailing.is_empty() {

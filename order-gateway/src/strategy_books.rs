@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use picket_platform::db::{Db, Session, column};
+use picket_platform::db::{Db, Session, SqlParam, column};
 use picket_platform::hop::{Hop, cursor};
 use picket_platform::{Error, Result, format, row};
 use picket_proto::{Body, IntentStretch};
@@ -16,6 +16,9 @@ use picket_trading::{
 
 use crate::orders::AccountChange;
 use crate::scenes::{Scenes, Span};
+
+/// In a row of `qd_book_pages`.
+const PAGE_BOOKS: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct ShardBooks {
@@ -28,7 +31,7 @@ pub(crate) struct ShardBooks {
 #[derive(Default)]
 pub(crate) struct Changes {
     pub entries: Vec<AccountChange>,
-    books: BTreeSet<(StreamId, AccountId)>,
+    pages: BTreeSet<(StreamId, u64)>,
     /// `None` ends a dispute.
     pub disputes: BTreeMap<AccountId, Option<Dispute>>,
     /// Each with the first bar that it does not meet.
@@ -117,7 +120,7 @@ impl ShardBooks {
             debug_assert!(own.next().is_none(), "an account's intents come in the order of their bars");
             _ = if disputed { self.disputed.insert(account) } else { self.disputed.remove(&account) };
             if before.as_ref() != Some(book) {
-                changes.books.insert((stretch.stream, account));
+                changes.pages.insert((stretch.stream, account.0 / PAGE_BOOKS as u64));
             }
             changes.entries.extend(reports.drain(..).map(|report| AccountChange::new(account, report, last_order)));
         }
@@ -165,8 +168,9 @@ fn judge(
 /// Reads cursors and books from one snapshot.
 pub(crate) async fn load(db: &Db, shards: &[Shard]) -> Result<BTreeMap<Shard, ShardBooks>> {
     const BOOKS: &str = "
-        SELECT b.shard, b.stream_id AS stream, account_id AS account, d.account_id IS NOT NULL AS disputed, b.format, b.book
-        FROM qd_strategy_books b LEFT JOIN qd_disputes d USING (account_id) WHERE b.shard = ANY($1) AND b.retired_bar IS NULL";
+        SELECT p.shard, p.stream_id AS stream, p.page * 8 + slot - 1 AS account, d.account_id IS NOT NULL AS disputed, p.format, book
+        FROM qd_book_pages p CROSS JOIN unnest(p.books) WITH ORDINALITY b (book, slot)
+        LEFT JOIN qd_disputes d ON d.account_id = p.page * 8 + slot - 1 WHERE p.shard = ANY($1) AND book IS NOT NULL";
     row! { struct StoredBook { shard: Shard, stream: StreamId, account: AccountId, disputed: bool, book: Account } }
     let mut snapshot = db.snapshot().await?;
     let cursors = cursor::read(&mut snapshot, Hop::Intents).await?;
@@ -201,52 +205,82 @@ pub(crate) async fn open(
     Ok(rows.into_iter().map(|Opened { id, opening_cash, terms }| (id, Account::open(opening_cash, terms))).collect())
 }
 
-pub(crate) fn write(tx: &mut Session, shards: &[(Shard, &ShardBooks, &Changes)]) {
-    const BOOKS: &str = "
-        INSERT INTO qd_strategy_books (format, shard, stream_id, account_id, book, retired_bar)
-        SELECT $1, unnest($2), unnest($3), unnest($4), unnest($5), unnest($6)
-        ON CONFLICT (shard, account_id) DO UPDATE SET format = excluded.format, book = excluded.book, retired_bar = excluded.retired_bar";
-    const DISPUTES: &str = "
+/// A shard's books as they are now, and what has changed in them.
+pub(crate) type Changed<'a> = (Shard, &'a ShardBooks, &'a Changes);
+
+pub(crate) fn write(tx: &mut Session, shards: &[Changed<'_>]) {
+    write_pages(tx, shards);
+    write_retired(tx, shards);
+    write_disputes(tx, shards);
+}
+
+fn write_pages(tx: &mut Session, shards: &[Changed<'_>]) {
+    const WRITE: &str = "
+        INSERT INTO qd_book_pages (format, shard, stream_id, page, books)
+        SELECT $1, unnest($2), unnest($3), unnest($4),
+               ARRAY[unnest($5), unnest($6), unnest($7), unnest($8), unnest($9), unnest($10), unnest($11), unnest($12)]
+        ON CONFLICT (shard, page) DO UPDATE SET format = excluded.format, books = excluded.books";
+    const REMOVE: &str = "
+        DELETE FROM qd_book_pages WHERE ctid = ANY(ARRAY(
+            SELECT (SELECT ctid FROM qd_book_pages WHERE shard = w.shard AND page = w.page) FROM unnest($1, $2) w (shard, page)))";
+    struct Page<'a> {
+        shard: Shard,
+        stream: StreamId,
+        number: u64,
+        books: [Option<&'a Account>; PAGE_BOOKS],
+    }
+    let pages = shards.iter().flat_map(|&(shard, books, changes)| {
+        changes.pages.iter().map(move |&(stream, number)| {
+            let book = |slot| {
+                let account = AccountId(number * PAGE_BOOKS as u64 + slot as u64);
+                books.streams[&stream].get(&account).filter(|_| !changes.retired.contains_key(&(stream, account)))
+            };
+            Page { shard, stream, number, books: std::array::from_fn(book) }
+        })
+    });
+    let (pages, emptied): (Vec<_>, Vec<_>) = pages.partition(|page| page.books.iter().any(Option::is_some));
+    if !emptied.is_empty() {
+        tx.queue(REMOVE, &[&column(&emptied, |page| page.shard), &column(&emptied, |page| page.number)]);
+    }
+    if pages.is_empty() {
+        return;
+    }
+    let format = format::written();
+    let slots: [_; PAGE_BOOKS] =
+        std::array::from_fn(|slot| column(&pages, |page| page.books[slot].map(|book| book.encode_as(format))));
+    let keys: [&dyn SqlParam; 4] = [
+        &format.version(Account::FORMAT),
+        &column(&pages, |page| page.shard),
+        &column(&pages, |page| page.stream),
+        &column(&pages, |page| page.number),
+    ];
+    tx.queue(WRITE, &Vec::from_iter(keys.into_iter().chain(slots.iter().map(|books| books as _))));
+}
+
+fn write_retired(tx: &mut Session, shards: &[Changed<'_>]) {
+    const WRITE: &str = "
+        INSERT INTO qd_retired_books (format, account_id, retired_bar, book) SELECT $1, unnest($2), unnest($3), unnest($4)";
+    let retired = shards.iter().flat_map(|(_, books, changes)| {
+        changes.retired.iter().map(|((stream, account), bar)| (*account, *bar, &books.streams[stream][account]))
+    });
+    let (retired, format) = (Vec::from_iter(retired), format::written());
+    if !retired.is_empty() {
+        let (accounts, bars) = (column(&retired, |(account, ..)| *account), column(&retired, |(_, bar, _)| *bar));
+        let books = column(&retired, |(.., book)| book.encode_as(format));
+        tx.queue(WRITE, &[&format.version(Account::FORMAT), &accounts, &bars, &books]);
+    }
+}
+
+fn write_disputes(tx: &mut Session, shards: &[Changed<'_>]) {
+    const WRITE: &str = "
         WITH change AS (SELECT * FROM unnest($1, $2, $3) d (account_id, bar, detail)),
              ended AS (DELETE FROM qd_disputes WHERE account_id = ANY(ARRAY(SELECT account_id FROM change WHERE bar IS NULL)))
         INSERT INTO qd_disputes SELECT * FROM change WHERE bar IS NOT NULL
         ON CONFLICT (account_id) DO UPDATE SET bar = excluded.bar, detail = excluded.detail";
-    struct Changed<'a> {
-        shard: Shard,
-        stream: StreamId,
-        account: AccountId,
-        book: &'a Account,
-        retired: Option<BarNumber>,
-    }
-    let mut changed = Vec::new();
-    for &(shard, books, changes) in shards {
-        let one = |&(stream, account)| Changed {
-            shard,
-            stream,
-            account,
-            book: &books.streams[&stream][&account],
-            retired: changes.retired.get(&(stream, account)).copied(),
-        };
-        changed.extend(changes.books.iter().map(one));
-    }
-    if !changed.is_empty() {
-        let format = format::written();
-        tx.queue(
-            BOOKS,
-            &[
-                &format.version(Account::FORMAT),
-                &column(&changed, |c| c.shard),
-                &column(&changed, |c| c.stream),
-                &column(&changed, |c| c.account),
-                &column(&changed, |c| c.book.encode_as(format)),
-                &column(&changed, |c| c.retired),
-            ],
-        );
-    }
     let disputes: Vec<_> = shards.iter().flat_map(|(_, _, changes)| &changes.disputes).collect();
     if !disputes.is_empty() {
         let bars = column(&disputes, |(_, dispute)| dispute.as_ref().map(|dispute| dispute.bar));
         let details = column(&disputes, |(_, dispute)| dispute.as_ref().map(|dispute| dispute.detail.as_str()));
-        tx.queue(DISPUTES, &[&column(&disputes, |(account, _)| **account), &bars, &details]);
+        tx.queue(WRITE, &[&column(&disputes, |(account, _)| **account), &bars, &details]);
     }
 }

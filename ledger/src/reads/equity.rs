@@ -62,7 +62,7 @@ pub async fn equity(db: &Db, account: AccountId, page: EquityPage) -> Result<Vec
     const OPENING: &str = "SELECT opening_cash FROM qd_accounts WHERE id = $1";
     const COURSE: &str = "
         SELECT t.id AS stream, w.first_bar, t.timeframe, coalesce((SELECT size FROM qd_universes WHERE stream_id = t.id), 1) AS symbols,
-               (SELECT retired_bar FROM qd_strategy_books WHERE shard = s.chunk_id % 128 AND account_id = $1) AS end_bar
+               (SELECT retired_bar FROM qd_retired_books WHERE account_id = $1) AS end_bar
         FROM qd_strategies s JOIN qd_sweeps w ON w.id = s.sweep_id JOIN qd_streams t ON t.id = w.stream_id
         WHERE s.account_id = $1";
     let by_time = |table| format!("SELECT * FROM {table} WHERE account_id = $1 ORDER BY time, number");

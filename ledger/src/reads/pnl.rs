@@ -45,7 +45,7 @@ pub async fn pnl(db: &Db, account: AccountId) -> Result<Pnl> {
         FROM qd_positions p WHERE account_id = $1 ORDER BY symbol";
     const BOOK: &str = "
         SELECT format, book FROM qd_trader_books WHERE account_id = $1 UNION ALL
-        SELECT format, book FROM qd_strategy_books WHERE shard = (SELECT shard FROM qd_accounts WHERE id = $1) AND account_id = $1";
+        SELECT format, book FROM qd_accounts, qd_strategy_book(shard, id) WHERE id = $1";
     super::catch_up(db, account).await?;
     let missing = || Error::Inconsistent(format!("there is no account {account}"));
     let opening_cash: Money = db.optional(OPENING, &[&account]).await?.ok_or_else(missing)?;

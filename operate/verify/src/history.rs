@@ -122,7 +122,7 @@ async fn accounts(snapshot: &mut Session, after: AccountId) -> Result<VecDeque<A
     const ACCOUNTS: &str = "
         SELECT a.id, a.name, a.kind = 'strategy' AS is_strategy, a.opening_cash, b.format, b.book
         FROM (SELECT * FROM qd_accounts WHERE id > $1 ORDER BY id LIMIT $2) a
-        LEFT JOIN LATERAL (SELECT format, book FROM qd_strategy_books WHERE shard = a.shard AND account_id = a.id
+        LEFT JOIN LATERAL (SELECT format, book FROM qd_strategy_book(a.shard, a.id)
                            UNION ALL SELECT format, book FROM qd_trader_books WHERE account_id = a.id LIMIT 1) b ON true
         ORDER BY a.id";
     let history = |row: &Row| {

@@ -7,7 +7,7 @@ use crate::api::caller::{Caller, limit};
 
 const FORMATS: &str = "
     SELECT string_agg(DISTINCT kind || ' ' || format, ', ') FROM (
-        SELECT 'books', format FROM qd_strategy_books UNION ALL SELECT 'checkpoints', format FROM qd_checkpoints
+        SELECT 'books', format FROM qd_book_pages UNION ALL SELECT 'checkpoints', format FROM qd_checkpoints
         UNION ALL SELECT 'commands', format FROM qd_commands UNION ALL SELECT hop, format FROM qd_messages
         UNION ALL SELECT 'traders', format FROM qd_trader_books) f (kind, format)
     WHERE format > 2";

@@ -18,7 +18,10 @@ async fn a_strategy_that_disagrees_with_its_book_is_paused_and_resumes_from_the_
     let gateway = stack.process(&RoleKind::OrderGateway.process_name(1));
     gateway.stop().await;
     let book = Account::open(Money::whole(500), Terms::default()).encode();
-    let plant = "INSERT INTO qd_strategy_books (shard, account_id, stream_id, format, book) SELECT shard, id, 1, $2, $1 FROM qd_accounts WHERE name = 'odd'";
+    let plant = "
+        INSERT INTO qd_book_pages (shard, page, stream_id, format, books)
+        SELECT shard, id / 8, 1, $2, ARRAY(SELECT CASE slot WHEN id % 8 THEN $1::bytea END FROM generate_series(0, 7) slot)
+        FROM qd_accounts WHERE name = 'odd'";
     stack.sql().await.execute(plant, &[&book, &Account::FORMAT.cast_signed()]).await.unwrap();
     gateway.restart().await.unwrap();
 

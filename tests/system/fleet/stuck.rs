@@ -57,8 +57,7 @@ async fn a_damaged_checkpoint() {
 
 #[tokio::test]
 async fn a_book_of_a_newer_format() {
-    stops_alone(RoleKind::OrderGateway, "intents", ["qd_strategy_books", "format", "99", "shard = 2"], "format 99")
-        .await;
+    stops_alone(RoleKind::OrderGateway, "intents", ["qd_book_pages", "format", "99", "shard = 2"], "format 99").await;
 }
 
 #[tokio::test]

@@ -74,6 +74,16 @@ async fn only_an_accounts_next_trade_is_booked() {
 }
 
 #[tokio::test]
+async fn the_house_takes_more_in_one_transaction_than_an_amount_can_hold() {
+    let exchange = Exchange::with(Options::no_roles).await;
+    let purchase = |account| (Shard(1), trade(AccountId(account), 1, A, "1e11", "10000000"));
+    let mut tx = exchange.db.begin().await.unwrap();
+    books::book(&mut tx, &Vec::from_iter((1..=400).map(purchase))).await.unwrap();
+    tx.commit().await.unwrap();
+    assert_eq!(exchange.count("SELECT count(*) FROM qd_house WHERE (quantity, cash) = (-4e13, 4e20)").await, 1);
+}
+
+#[tokio::test]
 async fn a_batch_that_fails_half_way_writes_nothing_and_is_retried() {
     let exchange = Exchange::ledger_only().await;
     exchange.price("A", "10").await;

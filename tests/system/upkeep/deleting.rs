@@ -43,7 +43,7 @@ async fn deleting_leaves_no_row_behind_and_the_rest_as_if_it_had_never_been() {
     };
     let rows = async |stack: &TestStack| {
         let tables = "accounts strategies sweeps scripts streams universes listings listing_changes moments subscriptions \
-                      checkpoints halts strategy_logs strategy_books trader_books tokens orders account_events portfolio_events \
+                      checkpoints halts strategy_logs book_pages retired_books trader_books tokens orders account_events portfolio_events \
                       trades positions";
         let count = async |table| format!("{table} {}", stack.count(&format!("SELECT count(*) FROM qd_{table}")).await);
         futures::future::join_all(tables.split_whitespace().map(count)).await
