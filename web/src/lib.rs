@@ -17,6 +17,7 @@ mod warm_up;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::middleware;
 use picket_api::Steered;
@@ -26,6 +27,7 @@ use picket_ledger::leaderboard::{self, Reader};
 use picket_order_gateway::Desk;
 use picket_platform::{Error, Result, Role, setting};
 use tokio::net::TcpListener;
+use tokio::sync::Notify;
 
 use self::access::Doorkeeper;
 use self::connections::Connections;
@@ -33,6 +35,9 @@ use self::console::throughput::Throughput;
 use self::limits::Slots;
 use self::scripts::RecentScripts;
 pub use self::tokens::{ACCOUNT_TOKEN_PREFIX, Grants};
+
+/// Sweeps that are added within this are started together. A bar for one of them starts it at once.
+const START_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What every request shares.
 struct Server {
@@ -46,6 +51,8 @@ struct Server {
     slots: Slots,
     recent_scripts: RecentScripts,
     throughput: Throughput,
+    /// Told of each sweep that is added.
+    added: Notify,
 }
 
 type App = Arc<Server>;
@@ -55,6 +62,15 @@ impl Server {
         let steered = steering::steer(&self.role.db, name, steer).await?;
         self.role.kafka.wake_dispatcher();
         Ok(steered)
+    }
+
+    async fn start_sweeps(&self) {
+        let wake = async || -> Result<()> {
+            self.added.notified().await;
+            self.role.kafka.wake_dispatcher();
+            Ok(())
+        };
+        self.role.repeat("start sweeps", START_INTERVAL, wake).await;
     }
 }
 
@@ -70,6 +86,7 @@ pub async fn run(role: Role, program: PathBuf) -> Result<()> {
         slots: Slots::default(),
         recent_scripts: RecentScripts::default(),
         throughput: Throughput::default(),
+        added: Notify::new(),
         program,
         role: role.clone(),
     });
@@ -83,7 +100,7 @@ pub async fn run(role: Role, program: PathBuf) -> Result<()> {
     tracing::info!(address = %listener.local_addr().map_err(refused)?, "API open");
     listening.set(true);
     let serve = connections.serve(listener, routes, &role.shutdown);
-    tokio::join!(serve, app.doorkeeper.forget_idle_callers(&role), app.throughput.sample(&role));
+    tokio::join!(serve, app.doorkeeper.forget_idle_callers(&role), app.throughput.sample(&role), app.start_sweeps());
     role.kafka.flush().await;
     Ok(())
 }

@@ -38,7 +38,7 @@ pub async fn add(State(app): State<App>, JsonBody(new): JsonBody<NewStrategy>) -
     let [first, last] = [0, members.len() - 1].map(|index| members[index].name.clone());
     let sweep = NewSweep { name: name.clone(), symbols, timeframe, source, opening, members };
     let from_bar = roster::add_sweep(&app.role.db, sweep).await?;
-    app.role.kafka.wake_dispatcher();
+    app.added.notify_one();
     Ok((StatusCode::CREATED, Json(Added { name, strategies, first, last, from_bar })))
 }
 
