@@ -17,7 +17,7 @@ use picket_trading::{BarNumber, Shard, Time};
 use crate::evaluation::Piece;
 use crate::round::{self, Candidate, Done, Work};
 use crate::schedule::{ALLOWANCE, Choice};
-use crate::{Evaluator, incidents, shadow};
+use crate::{Evaluator, congestion, incidents, shadow};
 
 impl Evaluator {
     /// Returns what the round was planned to cost.
@@ -62,7 +62,7 @@ impl Evaluator {
                 }
                 Choice::Pass => round.push(self.begin(message)),
                 Choice::Wait if has_room => {}
-                Choice::Wait => self.receiver.rest(message.shard),
+                Choice::Wait => self.receiver.rest_for(message.shard, congestion::REST),
             }
         }
         Ok((round, cost))

@@ -12,6 +12,8 @@ const MOST_QUEUED: Load = Load::rows(30_000);
 const UNSEEN: Load = Load::rows(1_000);
 /// The queues are emptied several times in this, unless a receiver is stuck or away.
 const QUEUE_AGE: Duration = Duration::from_secs(5);
+/// Between two looks at full queues, which hold work for several times as long.
+pub(crate) const REST: Duration = Duration::from_millis(60);
 
 #[derive(Default)]
 pub(crate) struct Congestion {

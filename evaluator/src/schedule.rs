@@ -15,9 +15,10 @@ const ROUND: Duration = Duration::from_millis(250);
 const TURN: Duration = Duration::from_millis(125);
 /// Where a round ends, however wrong the plan was.
 pub(crate) const ALLOWANCE: Allowance = Allowance { time: Duration::from_millis(300), load: Load::rows(10_000) };
-const MOST_BARS: u64 = 1_024;
+const MOST_BARS: u64 = 8_192;
 
-/// Keeps a turn at 40,960 evaluations or fewer, and with that a shadow's trace.
+/// Keeps a turn at 40,960 evaluations or fewer, and with that a shadow's trace. No chunk's bar is planned to
+/// cost less either, which bounds the bars that the gateway reads for a round.
 const FASTEST_PACE: Duration = TURN.checked_div(40_960).unwrap();
 /// Is planned for a sweep that has not run yet.
 const USUAL_PACE: Duration = Duration::from_micros(20);
@@ -85,9 +86,9 @@ impl Schedule {
             let record = self.sweeps.get(&chunk.sweep);
             let pace = chunk.pace.or(record.and_then(|record| record.pace));
             let rank = record.map_or(Duration::ZERO, |record| record.recent) + pace.unwrap_or(NEWCOMERS_RANK);
-            let bar_cost = pace.unwrap_or(USUAL_PACE).max(FASTEST_PACE) * chunk.size;
-            *bar_costs.entry(chunk.sweep).or_default() += bar_cost;
-            waiting.push((id, chunk.sweep, rank, bar_cost, backlog.bars()));
+            let pace = pace.unwrap_or(USUAL_PACE);
+            *bar_costs.entry(chunk.sweep).or_default() += pace.max(FASTEST_PACE) * chunk.size;
+            waiting.push((id, chunk.sweep, rank, FASTEST_PACE.max(pace * chunk.size), backlog.bars()));
         }
         let share = TURN / bar_costs.len().max(1) as u32;
         let rank = waiting.iter().map(|(_, _, rank, ..)| *rank).min().unwrap_or_default();
@@ -185,8 +186,8 @@ mod tests {
             planned.sort();
             Vec::from_iter(planned.into_iter().map(|(_, id, bars)| (id.0, bars)))
         };
-        assert_eq!(order(&schedule), [(3, 1_024), (2, 520), (1, 1)]);
+        assert_eq!(order(&schedule), [(3, 3_413), (2, 520), (1, 1)]);
         schedule.forget(Instant::now() + HALF_LIFE * 1_000);
-        assert_eq!(order(&schedule), [(3, 1_024), (2, 520), (1, 1)], "a long pause does not hide who is slow");
+        assert_eq!(order(&schedule), [(3, 3_413), (2, 520), (1, 1)], "a long pause does not hide who is slow");
     }
 }

@@ -70,10 +70,10 @@ pub async fn arrears(db: &Db, limit: u32) -> Result<Vec<SweepArrears>> {
 pub async fn settled(db: &Db) -> Result<bool> {
     const SETTLED: &str = "
         SELECT NOT EXISTS (SELECT FROM qd_hop_heads h JOIN qd_hop_cursors c USING (hop, shard) WHERE c.lane = '' AND c.applied < h.sent)
-           AND NOT EXISTS (SELECT FROM qd_subscriptions u JOIN qd_streams s ON s.id = u.stream_id WHERE u.next_bar < s.length)
+           AND NOT EXISTS (SELECT FROM qd_subscriptions WHERE next_bar < (SELECT length FROM qd_streams WHERE id = stream_id))
            AND NOT EXISTS (SELECT FROM qd_shard_arrears)
            AND NOT EXISTS (SELECT FROM qd_missed_bars)
            AND NOT EXISTS (SELECT FROM qd_commands WHERE batch IS NULL AND from_bar IS NOT NULL)
-           AND NOT EXISTS (SELECT FROM qd_match_cursors c JOIN qd_streams s USING (symbol_id) WHERE c.closed_at < s.taped_until)";
-    db.one(SETTLED, &[]).await
+           AND NOT EXISTS (SELECT FROM qd_match_cursors c WHERE closed_at < (SELECT max(taped_until) FROM qd_streams WHERE symbol_id = c.symbol_id))";
+    db.routine().one(SETTLED, &[]).await
 }

@@ -17,7 +17,8 @@ use serde::de::DeserializeOwned;
 
 use crate::Client;
 
-const SETTLE_POLL: Duration = Duration::from_millis(25);
+/// At first, and once the wait is long.
+const SETTLE_POLLS: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(25)];
 
 /// The route of a named account, or of the token's own.
 fn account_path<'a>(name: Option<&'a str>, rest: &[&'a str]) -> Vec<&'a str> {
@@ -208,8 +209,9 @@ impl Client {
 
     /// Returns once everything accepted so far has reached the ledger and the leaderboard.
     pub async fn settle(&self) -> Result<()> {
+        let started = std::time::Instant::now();
         while !self.get::<Settled>(&["settled"]).await?.settled {
-            tokio::time::sleep(SETTLE_POLL).await;
+            tokio::time::sleep((started.elapsed() / 16).clamp(SETTLE_POLLS[0], SETTLE_POLLS[1])).await;
         }
         Ok(())
     }

@@ -216,15 +216,17 @@ impl Receiver {
 
     /// Leaves a shard alone for long enough that trying it again costs the others nothing.
     pub fn set_aside(&mut self, shard: Shard) {
-        if let Some(mailbox) = self.mailboxes.get_mut(&shard) {
-            mailbox.rests_until = Instant::now() + STUCK_REST;
-        }
+        self.rest_for(shard, STUCK_REST);
     }
 
     /// Leaves a shard alone for a moment, without holding up the others.
     pub fn rest(&mut self, shard: Shard) {
+        self.rest_for(shard, REST);
+    }
+
+    pub fn rest_for(&mut self, shard: Shard, rest: Duration) {
         if let Some(mailbox) = self.mailboxes.get_mut(&shard) {
-            mailbox.rests_until = Instant::now() + REST;
+            mailbox.rests_until = Instant::now() + rest;
         }
     }
 
