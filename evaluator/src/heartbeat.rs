@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use picket_platform::backoff::Backoff;
 use picket_platform::db::Db;
 use picket_platform::kafka::Presence;
-use picket_platform::lease::{self, Lease};
+use picket_platform::lease::Lease;
 use picket_platform::worker::Worker;
 use picket_platform::{Result, Role};
 use tokio::sync::watch;
@@ -102,9 +102,8 @@ async fn enrol(db: &Db, worker: &Worker, build: &Build) -> Result<()> {
 }
 
 async fn renew(db: &Db, worker: &Worker, build: &Build, lease: Duration) -> Result<Renewal> {
-    worker.beat(db, lease).await?;
     let at = Instant::now();
-    let leases = lease::owned(db, worker).await?;
+    let leases = worker.beat(db, lease).await?;
     // The fleet may have been retired while this worker was frozen or cut off.
     if leases.is_empty() {
         enrol(db, worker, build).await?;

@@ -115,12 +115,6 @@ fn authoritative(leases: &[Lease]) -> Vec<Shard> {
     column(leases.iter().filter(|lease| lease.role == LeaseRole::Authoritative), |lease| lease.shard)
 }
 
-/// The leases that name this worker, read without a lock.
-pub async fn owned(db: &Db, worker: &Worker) -> Result<Vec<Lease>> {
-    const OWNED: &str = "SELECT shard, fencing_token AS token, role FROM qd_strategy_shard_leases WHERE owner = $1";
-    db.routine().query(OWNED, &[&worker.id]).await
-}
-
 /// Locks the shards' authoritative rows and returns their tokens. A shard whose authority moved
 /// during the wait for its lock is left out.
 pub async fn lock_authority(tx: &mut Session, shards: &[Shard]) -> Result<BTreeMap<Shard, FencingToken>> {

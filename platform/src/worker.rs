@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::Result;
 use crate::db::{Db, Session};
+use crate::lease::Lease;
 
 /// One consumer group of evaluators.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,16 +68,16 @@ impl Worker {
         Self { id: format!("{fleet}-{:012x}", rand::random::<u64>() >> 16), fleet, host }
     }
 
-    /// Renews all of this worker's leases without touching their rows, so it waits behind no lock.
-    pub async fn beat(&self, db: &Db, lease: Duration) -> Result<()> {
+    /// Renews all of this worker's leases and returns them. It only reads their rows, so it waits behind no lock.
+    pub async fn beat(&self, db: &Db, lease: Duration) -> Result<Vec<Lease>> {
         const BEAT: &str = "
-            INSERT INTO qd_workers (id, fleet, host, pid, expires_at)
-            VALUES ($1, $2, $3, $4, clock_timestamp() + $5 * interval '1 second')
-            ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at";
+            WITH beat AS (INSERT INTO qd_workers (id, fleet, host, pid, expires_at)
+                          VALUES ($1, $2, $3, $4, clock_timestamp() + $5 * interval '1 second')
+                          ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at)
+            SELECT shard, fencing_token AS token, role FROM qd_strategy_shard_leases WHERE owner = $1";
         db.routine()
-            .execute(BEAT, &[&self.id, &self.fleet.0, &self.host, &std::process::id(), &lease.as_secs_f64()])
+            .query(BEAT, &[&self.id, &self.fleet.0, &self.host, &std::process::id(), &lease.as_secs_f64()])
             .await
-            .map(drop)
     }
 
     /// Ends all of this worker's leases at once, and forgets workers that died without doing so.

@@ -20,7 +20,7 @@ pub fn spec(folder: &Folder, secrets: &Secrets, address: SocketAddr) -> Result<S
     let program = std::path::absolute(program.context(MISSING)?)?;
     let (host, port, password) = (address.ip(), address.port(), &secrets.redis);
     // In a file, because every user can read a command line.
-    let settings = format!("bind {host}\nport {port}\nrequirepass {password}\nsave \"\"\nappendonly no\n");
+    let settings = format!("bind {host}\nport {port}\nrequirepass {password}\nsave \"\"\nappendonly no\nhz 2\n");
     let configuration = folder.write(CONFIGURATION, &settings)?;
     let dir = folder.path().to_owned();
     let command = Box::new(move || {

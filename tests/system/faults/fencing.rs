@@ -104,7 +104,7 @@ async fn a_release_from_an_earlier_term_frees_nothing() {
     a.beat(&db, HOUR).await.unwrap();
 
     lease::release(&db, &a.fleet, &[first]).await.unwrap();
-    assert_eq!(lease::owned(&db, &a).await.unwrap(), [third]);
+    assert_eq!(a.beat(&db, HOUR).await.unwrap(), [third]);
     assert_eq!(acquire(&db, &worker()).await, None);
     lease::release(&db, &a.fleet, &[third]).await.unwrap();
     assert!(acquire(&db, &worker()).await.is_some());

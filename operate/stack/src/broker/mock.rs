@@ -19,7 +19,7 @@ use super::frame::{FETCH, FETCH_VERSION};
 
 /// For groups that use the `consumer` protocol. Members of classic groups choose their own.
 const SESSION_TIMEOUT_MS: i32 = 2000;
-const HEARTBEAT_INTERVAL_MS: i32 = 250;
+const HEARTBEAT_INTERVAL_MS: i32 = 500;
 const BROKER_ID: i32 = 1;
 
 /// `cluster` is valid for as long as `_owner` lives, which makes every call below safe.
