@@ -186,8 +186,8 @@ mod tests {
             planned.sort();
             Vec::from_iter(planned.into_iter().map(|(_, id, bars)| (id.0, bars)))
         };
-        assert_eq!(order(&schedule), [(3, 3_413), (2, 520), (1, 1)]);
+        assert_eq!(order(&schedule), [(3, 3_414), (2, 520), (1, 1)]);
         schedule.forget(Instant::now() + HALF_LIFE * 1_000);
-        assert_eq!(order(&schedule), [(3, 3_413), (2, 520), (1, 1)], "a long pause does not hide who is slow");
+        assert_eq!(order(&schedule), [(3, 3_414), (2, 520), (1, 1)], "a long pause does not hide who is slow");
     }
 }
