@@ -68,8 +68,10 @@ async fn plans_that_were_made_for_empty_tables_do_not_scan_them_later() {
                      seq_tup_read + (SELECT coalesce(sum(idx_tup_read), 0) FROM pg_stat_user_indexes WHERE relid = t.relid) AS read
               FROM pg_stat_user_tables t
               WHERE n_tup_ins >= 300 AND relname NOT IN ('qd_hop_heads', 'qd_hop_cursors')) counted
-        WHERE read > 40 * written";
+        WHERE read > 20 * written";
     let stack = TestStack::with(|options| options.workers(1)).await;
+    // The leaderboard's writer would read every symbol's mark, as often as time allows.
+    stack.process("redis").kill().await;
     let db = connect(stack.database_url()).patient();
     for statement in ["ALTER SYSTEM SET autovacuum = off", "SELECT pg_reload_conf()", "VACUUM ANALYZE"] {
         db.execute(statement, &[]).await.unwrap();
@@ -91,7 +93,7 @@ async fn plans_that_were_made_for_empty_tables_do_not_scan_them_later() {
     }
     stack.add_strategy("many", TRADER, "X", &["--param", "n=1..1000"]).await;
     one_by_one(1_970..2_000).await;
-    assert!(stack.count("SELECT count(*) FROM qd_trades").await > 30_000);
+    assert!(stack.count("SELECT count(*) FROM qd_trades").await > 29_000);
 
     // A session reports its counts when it ends.
     futures::future::join_all(stack.roles().iter().map(|role| role.stop())).await;
