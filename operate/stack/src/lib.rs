@@ -386,3 +386,8 @@ fn picket(name: &str, program: &Path, arguments: Vec<String>, env: Environment, 
     });
     Spec { name: name.into(), command, probe, stop: Signal::SIGTERM, abort: Signal::SIGKILL }
 }
+
+/// Keeps tests that fork away from those that start the mock. It closes its port and binds it again, which fails
+/// while a new child still has the socket.
+#[cfg(test)]
+static FORKS: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());

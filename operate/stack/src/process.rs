@@ -360,6 +360,7 @@ mod tests {
 
     #[tokio::test]
     async fn killing_a_process_that_keeps_forking_leaves_no_child() {
+        let _turn = crate::FORKS.lock().await;
         let dir = tempfile::tempdir().unwrap();
         let home = dir.path().to_owned();
         let command = Box::new(move || {

@@ -167,6 +167,7 @@ mod tests {
 
     #[tokio::test]
     async fn an_empty_fetch_is_held_until_its_own_topic_is_produced_to() {
+        let _turn = crate::FORKS.lock().await;
         let (mock, topic) = (Mock::start().unwrap(), format!("{}{}", "prefix.".repeat(20), Topic::Intents.name()));
         mock.create_topic(&topic, 1).unwrap();
         let relay = Relay::new(mock.door());
