@@ -36,7 +36,7 @@ AS $$SELECT CASE timeframe WHEN 2629746 THEN (date_trunc('month', opened AT TIME
 CREATE VIEW qd_marks AS
 SELECT DISTINCT ON (s.symbol_id) s.symbol_id, s.id AS stream_id, s.timeframe, s.length, s.live_from, b.close AS price,
        qd_close_time(b.time, s.timeframe) AS closed_at
-FROM qd_streams s, LATERAL (SELECT close, time FROM qd_bars WHERE stream_id = s.id AND number = s.length - 1 LIMIT 1) b
+FROM qd_streams s, LATERAL (SELECT close, time FROM qd_bars WHERE stream_id = s.id ORDER BY number DESC LIMIT 1) b
 ORDER BY s.symbol_id, closed_at DESC, s.timeframe;
 
 -- A symbol's tape is those of its bars, on any stream, that brought a newer close when they came.
@@ -332,8 +332,6 @@ ALTER TABLE qd_feed ADD rewrites bigint NOT NULL DEFAULT 0;
 ALTER TABLE qd_subscriptions DROP CONSTRAINT qd_subscriptions_strategies_check, ADD CHECK (strategies >= 0);
 -- It has been sent its `Archive`.
 ALTER TABLE qd_strategies ADD dismissed boolean NOT NULL DEFAULT false;
--- It has left its chunk, and meets no bar from this one on.
-ALTER TABLE qd_strategy_books ADD retired_bar bigint;
 CREATE INDEX qd_accounts_archived ON qd_accounts (name) WHERE archived;
 
 -- What `closed_until` was before the first moment.
@@ -410,3 +408,64 @@ CREATE UNLOGGED TABLE qd_processes (
 CREATE VIEW qd_readers AS
 SELECT role AS reader, format FROM qd_processes WHERE expires_at > now()
 UNION ALL SELECT 'fleet ' || fleet, format FROM qd_worker_builds JOIN qd_current_builds USING (fleet, build);
+
+-- Strategies' books, eight to a row -----------------------------------------------------------------
+
+-- Neighbours in a sweep tend to trade on the same bars. A page has the accounts from `page * 8` on that are on its shard,
+-- which are all of one chunk. A strategy has no book until its first intent.
+CREATE TABLE qd_book_pages (
+    shard qd_shard,
+    page bigint,
+    stream_id integer NOT NULL,
+    format smallint NOT NULL,
+    books bytea[] NOT NULL CHECK (cardinality(books) = 8),
+    PRIMARY KEY (shard, page)
+) WITH (fillfactor = 50, toast_tuple_target = 4096);
+ALTER TABLE qd_book_pages ALTER books SET STORAGE EXTERNAL;
+INSERT INTO qd_book_pages
+SELECT p.*, ARRAY(SELECT (SELECT book FROM qd_strategy_books WHERE shard = p.shard AND account_id = page * 8 + slot)
+                  FROM generate_series(0, 7) slot ORDER BY slot)
+FROM (SELECT DISTINCT shard, account_id / 8 AS page, stream_id, format FROM qd_strategy_books) p;
+DROP TABLE qd_strategy_books;
+
+-- Of strategies that have left their chunks.
+CREATE TABLE qd_retired_books (
+    account_id bigint PRIMARY KEY,
+    -- It meets no bar from this one on.
+    retired_bar bigint NOT NULL,
+    format smallint NOT NULL,
+    book bytea NOT NULL
+);
+
+CREATE FUNCTION qd_strategy_book(own_shard bigint, account bigint) RETURNS TABLE (format smallint, book bytea)
+LANGUAGE sql STABLE PARALLEL SAFE
+AS $$SELECT format, books[account % 8 + 1] FROM qd_book_pages
+     WHERE shard = own_shard AND page = account / 8 AND books[account % 8 + 1] IS NOT NULL
+     UNION ALL SELECT format, book FROM qd_retired_books WHERE account_id = account$$;
+
+-- Opening accounts beside the feed ------------------------------------------------------------------
+
+-- Whoever opens accounts locks this row first, and the feed's only at the end. So ids are committed in order.
+CREATE TABLE qd_roster (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    last_account bigint NOT NULL,
+    last_chunk bigint NOT NULL
+) WITH (fillfactor = 10);
+INSERT INTO qd_roster (last_account, last_chunk) SELECT last_account, last_chunk FROM qd_feed;
+ALTER TABLE qd_feed DROP last_account, DROP last_chunk;
+
+-- It is now only the feed's revision when the account was archived.
+ALTER TABLE qd_accounts ALTER revision DROP NOT NULL;
+DROP INDEX qd_accounts_revision_idx;
+CREATE INDEX ON qd_accounts (revision) WHERE archived;
+
+-- A sweep and its script are written after its strategies, and checking each row would hold the feed's lock for seconds.
+ALTER TABLE qd_strategies
+    DROP CONSTRAINT qd_strategies_account_id_fkey,
+    DROP CONSTRAINT qd_strategies_sweep_id_fkey,
+    DROP CONSTRAINT qd_strategies_script_fkey;
+
+-- Plans that are kept -------------------------------------------------------------------------------
+
+-- Their sizes hardly change, and the first plans should know them.
+ANALYZE qd_hop_heads, qd_hop_cursors, qd_strategy_shard_leases;

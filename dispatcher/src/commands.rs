@@ -15,58 +15,58 @@ pub(crate) enum Due {
     Time(Time),
 }
 
+/// Commands as they are stored. Making them needs no lock.
+pub(crate) struct Sealed {
+    format: u16,
+    chunks: Vec<ChunkId>,
+    commands: Vec<Vec<u8>>,
+}
+
+impl Sealed {
+    pub fn of(commands: &[(ChunkId, Command)]) -> Self {
+        let format = format::written();
+        Self {
+            format: format.version(COMMAND_FORMAT),
+            chunks: column(commands, |(chunk, _)| *chunk),
+            commands: column(commands, |(_, command)| command.encode_as(format)),
+        }
+    }
+
+    /// Leaves `qd_strategies` as it is, which is right for a `Start`.
+    pub fn store(self, tx: &mut Session, stream: StreamId, from: Due) {
+        const STORE: &str = "
+            INSERT INTO qd_commands (stream_id, from_bar, from_time, format, chunk_id, command)
+            SELECT $1, $2, $3, $4, unnest($5), unnest($6)";
+        let (bar, time) = match from {
+            Due::Bar(bar) => (Some(bar), None),
+            Due::Time(time) => (None, Some(time)),
+        };
+        tx.queue(STORE, &[&stream, &bar, &time, &self.format, &self.chunks, &self.commands]);
+    }
+}
+
 pub(crate) async fn submit(
     tx: &mut Session,
     stream: StreamId,
     from: Due,
     commands: Vec<(ChunkId, Command)>,
 ) -> Result<()> {
-    const SUBMIT: &str = "
-        INSERT INTO qd_commands (stream_id, from_bar, from_time, format, chunk_id, command)
-        SELECT $1, $2, $3, $4, * FROM unnest($5, $6)";
-    let (bar, time) = match from {
-        Due::Bar(bar) => (Some(bar), None),
-        Due::Time(time) => (None, Some(time)),
-    };
-    let format = format::written();
-    tx.execute(
-        SUBMIT,
-        &[
-            &stream,
-            &bar,
-            &time,
-            &format.version(COMMAND_FORMAT),
-            &column(&commands, |(chunk, _)| *chunk),
-            &column(&commands, |(_, command)| command.encode_as(format)),
-        ],
-    )
-    .await?;
-    match bar {
-        Some(from_bar) => {
-            reflect(
-                tx,
-                &commands
-                    .into_iter()
-                    .map(|(chunk, command)| ChunkCommand { chunk, from_bar, command })
-                    .collect::<Vec<_>>(),
-            )
-            .await
-        }
-        None => Ok(()),
-    }
+    Sealed::of(&commands).store(tx, stream, from);
+    let Due::Bar(from_bar) = from else { return Ok(()) };
+    let stamped = commands.into_iter().map(|(chunk, command)| ChunkCommand { chunk, from_bar, command });
+    reflect(tx, &Vec::from_iter(stamped)).await
 }
 
 /// Stamps the commands whose time has just been reached by a new bar. Each gets a new id, so that it
 /// follows every command that came before its bar, whether or not that has been dispatched.
 pub(crate) async fn stamp_due(tx: &mut Session) -> Result<()> {
     const STAMP: &str = "
-        WITH stamped AS (
-            DELETE FROM qd_commands c
-            USING (SELECT id, (SELECT number FROM qd_stream_times WHERE stream_id = w.stream_id AND time >= w.from_time ORDER BY time LIMIT 1)
-                   FROM qd_commands w WHERE batch IS NULL AND from_bar IS NULL) due (id, number)
-            WHERE c.id = due.id AND due.number IS NOT NULL RETURNING c.*, due.number)
+        WITH timed AS MATERIALIZED (
+            SELECT *, (SELECT number FROM qd_stream_times WHERE stream_id = w.stream_id AND time >= w.from_time ORDER BY time LIMIT 1)
+            FROM qd_commands w WHERE batch IS NULL AND from_bar IS NULL
+        ), gone AS (DELETE FROM qd_commands WHERE id = ANY(ARRAY(SELECT id FROM timed WHERE number IS NOT NULL)))
         INSERT INTO qd_commands (chunk_id, stream_id, from_bar, from_time, format, command)
-        SELECT chunk_id, stream_id, number, from_time, format, command FROM stamped ORDER BY id RETURNING id";
+        SELECT chunk_id, stream_id, number, from_time, format, command FROM timed WHERE number IS NOT NULL ORDER BY id RETURNING id";
     let ids: Vec<u64> = tx.query(STAMP, &[]).await?;
     let due = read(tx, &ids).await?;
     // One that cannot be read stops its shard when it is cut, and must not stop the bars here.
@@ -201,6 +201,7 @@ async fn reflect(tx: &mut Session, commands: &[ChunkCommand]) -> Result<()> {
     if changes.is_empty() {
         return Ok(());
     }
+    tx.plan_afresh();
     tx.execute(
         REFLECT,
         &[

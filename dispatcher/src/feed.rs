@@ -7,8 +7,6 @@ use picket_trading::{BarNumber, StreamId, SymbolId, Time, Timeframe};
 row! {
     pub(crate) struct Feed {
         pub revision: u64,
-        pub last_account: u64,
-        pub last_chunk: u64,
         /// PostgreSQL's clock.
         pub now: Time,
     }
@@ -16,7 +14,7 @@ row! {
 
 /// Locks the feed for a change, and gives that change its revision.
 pub(crate) async fn change(tx: &mut Session) -> Result<Feed> {
-    const CHANGE: &str = "UPDATE qd_feed SET revision = revision + 1 RETURNING revision, last_account, last_chunk, clock_timestamp() AS now";
+    const CHANGE: &str = "UPDATE qd_feed SET revision = revision + 1 RETURNING revision, clock_timestamp() AS now";
     tx.one(CHANGE, &[]).await
 }
 
@@ -47,8 +45,9 @@ row! {
 pub(crate) async fn find(session: &mut Session, wanted: &[(&str, Timeframe)]) -> Result<Vec<Stream>> {
     const FIND: &str = "
         SELECT s.id, s.symbol_id AS symbol, s.timeframe, s.length AS next_bar, s.format_1_until
-        FROM unnest($1, $2) WITH ORDINALITY w (symbol, timeframe, place)
-        JOIN qd_symbols y ON y.name = w.symbol JOIN qd_streams s ON s.symbol_id = y.id AND s.timeframe = w.timeframe
+        FROM unnest($1, $2) WITH ORDINALITY w (symbol, timeframe, place),
+             LATERAL (SELECT * FROM qd_streams
+                      WHERE symbol_id = (SELECT id FROM qd_symbols WHERE name = w.symbol) AND timeframe = w.timeframe LIMIT 1) s
         ORDER BY w.place";
     session.query(FIND, &[&column(wanted, |(symbol, _)| *symbol), &column(wanted, |(_, timeframe)| *timeframe)]).await
 }
@@ -66,6 +65,7 @@ pub(crate) async fn streams(tx: &mut Session, wanted: &[(&str, Timeframe)]) -> R
         return Ok(found);
     }
     let (symbols, timeframes) = (column(wanted, |(symbol, _)| *symbol), column(wanted, |(_, timeframe)| *timeframe));
+    tx.plan_afresh();
     tx.execute(NEW_SYMBOLS, &[&symbols]).await?;
     tx.execute(NEW_STREAMS, &[&symbols, &timeframes]).await?;
     find(tx, wanted).await

@@ -17,7 +17,7 @@ use picket_trading::{BarNumber, Shard, Time};
 use crate::evaluation::Piece;
 use crate::round::{self, Candidate, Done, Work};
 use crate::schedule::{ALLOWANCE, Choice};
-use crate::{Evaluator, incidents, shadow};
+use crate::{Evaluator, congestion, incidents, shadow};
 
 impl Evaluator {
     /// Returns what the round was planned to cost.
@@ -62,7 +62,7 @@ impl Evaluator {
                 }
                 Choice::Pass => round.push(self.begin(message)),
                 Choice::Wait if has_room => {}
-                Choice::Wait => self.receiver.rest(message.shard),
+                Choice::Wait => self.receiver.rest_for(message.shard, congestion::REST),
             }
         }
         Ok((round, cost))
@@ -131,7 +131,8 @@ impl Evaluator {
 async fn oldest_arrears(tx: &mut Session, work: &[Work]) -> Result<BTreeMap<Shard, Time>> {
     const OLDEST: &str = "
         SELECT w.shard, min(t.accepted_at) FROM unnest($1, $2, $3) w (shard, stream_id, number),
-            LATERAL (SELECT accepted_at FROM qd_stream_times WHERE stream_id = w.stream_id AND number = w.number LIMIT 1) t
+            LATERAL (SELECT accepted_at FROM qd_stream_times WHERE stream_id = w.stream_id AND number >= w.number
+                     ORDER BY number LIMIT 1) t
         GROUP BY 1";
     let mut firsts = BTreeMap::<_, BarNumber>::new();
     for Piece { from, job, .. } in

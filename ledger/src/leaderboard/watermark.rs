@@ -7,7 +7,7 @@ use picket_platform::{Result, row};
 
 row! {
     #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-    pub(super) struct Watermark {
+    pub struct Watermark {
         /// Of the feed. It rises with prices and accounts.
         pub revision: u64,
         /// Messages of trades that the ledger has booked.
@@ -18,10 +18,10 @@ row! {
 impl Watermark {
     pub async fn read(db: &Db) -> Result<Self> {
         const READ: &str = "SELECT (SELECT revision FROM qd_feed), sum(applied)::bigint AS booked FROM qd_hop_cursors WHERE hop = 'trades'";
-        db.one(READ, &[]).await
+        db.routine().one(READ, &[]).await
     }
 
-    pub fn parse(text: &str) -> Option<Self> {
+    pub(super) fn parse(text: &str) -> Option<Self> {
         let (revision, booked) = text.split_once(' ')?;
         Some(Self { revision: revision.parse().ok()?, booked: booked.parse().ok()? })
     }

@@ -1,5 +1,6 @@
 //! Faults change nothing: crashes, stalls, outages, repeats and restores, each aimed at one guard.
 
+mod adding;
 mod certificates;
 mod connections;
 mod crashes;
@@ -8,6 +9,7 @@ mod groups;
 mod messages;
 mod outages;
 mod restore;
+mod statements;
 pub mod topics;
 mod transactions;
 pub mod workload;
