@@ -11,7 +11,7 @@ use crate::allowance::Meter;
 use crate::chunk::{Chunk, Mode};
 use crate::guard::{self, Culprit};
 use crate::kept_chunks::KeptChunks;
-use crate::language::{Call, Effects, Ending, Interpreter, Machine, Scripts, preview};
+use crate::language::{Call, Effects, Ending, Interpreter, Machine, Outlook, Scripts, preview};
 use crate::market::Market;
 use crate::now::Now;
 use crate::warmth::Warmth;
@@ -63,8 +63,8 @@ pub fn step(job: &Job, rules: &mut Rules, meter: &mut Meter, caches: &mut Caches
     }
     meter.begin_job();
     let mut chunk = job.state.as_ref().map(|state| chunks.open(job.chunk, state)).transpose()?;
-    let (done, reports, machines, effects, end) = Default::default();
-    let mut step = Step { job, rules, meter, scripts, market, machines, end, effects, done, reports };
+    let (done, reports, machines, outlooks, effects, end) = Default::default();
+    let mut step = Step { job, rules, meter, scripts, market, machines, outlooks, end, effects, done, reports };
     let (mut inputs, mut rest) = (job.inputs.iter(), Vec::new());
     while !step.meter.is_spent()
         && let Some(input) = inputs.next()
@@ -107,6 +107,8 @@ struct Step<'a> {
     market: &'a mut Market,
     /// For each of the chunk's programs, if it is compiled. They are made again after a command.
     machines: Vec<Option<Machine>>,
+    /// For each strategy, from its machine.
+    outlooks: Vec<Outlook>,
     /// Of the bars that are being run.
     end: BarNumber,
     /// Of the call that is being made.
@@ -123,8 +125,10 @@ impl Step<'_> {
         if first == end {
             return Waypoint::before(bars.end);
         }
-        if self.machines.is_empty() && !self.rules.options.interpret {
-            let machine = |program| self.scripts.machine(program, chunk.timeframe, chunk.strategies.len());
+        if self.machines.is_empty() {
+            let (is_compiled, count) = (!self.rules.options.interpret, chunk.strategies.len());
+            let machine = |program| self.scripts.machine(program, chunk.timeframe, count).filter(|_| is_compiled);
+            self.outlooks = vec![Outlook::default(); count];
             self.machines = chunk.programs.iter().map(machine).collect();
         }
         self.end = bars.end;
@@ -173,7 +177,9 @@ impl Step<'_> {
             if was_open && strategy.account.is_closed_out() {
                 self.done.outcome.close_outs.push((strategy.id, now.scene.moment.time));
             }
-            self.publish(chunk, index);
+            if !self.reports.is_empty() {
+                self.publish(chunk, index);
+            }
         }
         if chunk.strategies[index].is_called() {
             self.evaluate(chunk, index, now, interpreter);
@@ -198,8 +204,7 @@ impl Step<'_> {
             return;
         }
         let strategy = &chunk.strategies[index];
-        let machine = self.machines.get(strategy.program).and_then(Option::as_ref);
-        if !machine.is_some_and(|machine| machine.is_quiet(strategy, index, now.number)) {
+        if !self.outlooks[index].is_quiet(strategy, now.number) {
             self.call(chunk, index, now, interpreter);
         } else if strategy.has_news() {
             self.keep(chunk, index, now);
@@ -216,8 +221,9 @@ impl Step<'_> {
         let strategy = &chunk.strategies[index];
         let mut call = Call::new(strategy, &chunk.programs[strategy.program], now, self.market, &mut self.effects);
         call.follow_lines = self.rules.suspects.contains(&(strategy.id, call.now.number));
-        let machine = self.machines.get_mut(strategy.program).and_then(Option::as_mut);
-        let is_made = machine.is_some_and(|machine| machine.makes(&mut call, index, self.end));
+        let machine = self.machines[strategy.program].as_mut();
+        let is_made =
+            machine.is_some_and(|machine| machine.makes(&mut call, index, &mut self.outlooks[index], self.end));
         let ending = if is_made { Ending::Returned } else { self.scripts.interpret(&mut call, interpreter) };
         self.meter.count_call(!is_made);
         match ending {

@@ -234,11 +234,11 @@ impl Account {
         candidates
     }
 
-    /// Whether this bar would leave one of a strategy's orders as it is.
+    /// Whether this bar would do no more to one of a strategy's orders than count towards its expiry.
     #[inline]
     pub(crate) fn rests_through(&self, order: &Order, bar: &Bar) -> bool {
-        let is_still = order.trailed.is_none() && order.request.bars.is_none();
-        is_still && matching::misses(order, bar) && !self.is_dormant(&order.request)
+        let lasts = order.request.bars.is_none_or(|bars| order.bars_worked + 1 < bars.get());
+        lasts && order.trailed.is_none() && matching::misses(order, bar) && !self.is_dormant(&order.request)
     }
 
     fn is_dormant(&self, request: &OrderRequest) -> bool {

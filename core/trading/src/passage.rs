@@ -21,7 +21,9 @@ impl Account {
     #[inline(always)]
     pub fn ignores(&self, scene: &Scene) -> bool {
         match self.positions[..] {
-            _ if !self.orders.is_empty() => self.all_rest_through(scene),
+            _ if !self.orders.is_empty() => {
+                self.orders.iter().all(|order| order.request.bars.is_none()) && self.all_rest_through(scene)
+            }
             [] => self.is_at_rest(),
             _ if scene.is_eventful() => false,
             _ if self.is_at_rest() => true,
@@ -36,23 +38,24 @@ impl Account {
     fn all_rest_through(&self, scene: &Scene) -> bool {
         let rests = |order: &Order| {
             let quote = scene.quote(order.request.symbol);
-            quote.late.is_empty() && self.rests_through(order, &quote.last)
+            quote.is_current && quote.late.is_empty() && !order.held_back && self.rests_through(order, &quote.last)
         };
         !scene.is_eventful() && self.orders.iter().all(rests) && self.owes_nothing()
     }
 
     /// A strategy's moment. Its working copy and the gateway's book both go through here.
     pub fn pass(&mut self, scene: &Scene, journal: &mut Journal) {
-        if self.ignores(scene) {
-            return debug_assert!(self.is_unchanged_by(scene), "it ignores only what does nothing");
+        let in_full = cfg!(debug_assertions).then(|| self.clone());
+        if !self.orders.is_empty() && self.all_rest_through(scene) {
+            self.orders.iter_mut().for_each(|order| order.bars_worked += u32::from(order.request.bars.is_some()));
+        } else if !self.orders.is_empty() || !self.ignores(scene) {
+            return self.go_through(scene, journal);
         }
-        self.go_through(scene, journal);
-    }
-
-    fn is_unchanged_by(&self, scene: &Scene) -> bool {
-        let (mut after, mut journal) = (self.clone(), Journal::new());
-        after.go_through(scene, &mut journal);
-        after == *self && journal.is_empty()
+        if let Some(mut in_full) = in_full {
+            let mut reports = Journal::new();
+            in_full.go_through(scene, &mut reports);
+            assert!(in_full == *self && reports.is_empty(), "a short cut leaves what the whole way would");
+        }
     }
 
     fn go_through(&mut self, scene: &Scene, journal: &mut Journal) {

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use picket_api::VerifyQuery;
-use picket_stack::{Options, Stack};
+use picket_stack::{KafkaCluster, Options, Stack};
 use serde::Serialize;
 
 use self::latency::Watch;
@@ -55,13 +55,20 @@ pub struct BenchPlan {
     /// Accounts that place orders over HTTP for ten seconds. The leaderboard's reads are timed too
     #[arg(long, default_value_t = 0)]
     pub traders: usize,
+    /// Use the cluster that the KAFKA_* variables name. Its topics stay there
+    #[arg(long)]
+    pub kafka: bool,
 }
 
 pub async fn run(plan: BenchPlan, program: PathBuf) -> Result<BenchReport> {
     ensure!(plan.streams <= plan.strategies, "each stream needs a strategy");
     ensure!(!plan.takeover || plan.workers > 1, "a takeover needs two workers");
     let dir = tempfile::Builder::new().prefix("picket-bench-").tempdir()?;
-    let stack = Stack::start(Options::new(dir.path(), program).workers(plan.workers.into())).await?;
+    let mut options = Options::new(dir.path(), program).workers(plan.workers.into());
+    if plan.kafka {
+        options = options.on_cluster(&KafkaCluster::from_env()?, "bench");
+    }
+    let stack = Stack::start(options).await?;
     let report = measure(&stack, plan).await;
     stack.stop().await;
     report

@@ -3,24 +3,17 @@
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
-use picket_platform::setting;
-use picket_stack::Environment;
+use picket_stack::KafkaCluster;
 
 pub struct Cluster {
-    pub(crate) settings: Environment,
-    pub(crate) topic_prefix: String,
+    pub(crate) kafka: KafkaCluster,
     /// Without it, the brokers are left alone.
     pub(crate) broker_command: Option<String>,
 }
 
 impl Cluster {
     pub fn from_env(broker_command: Option<String>) -> Result<Self> {
-        let settings: Environment = std::env::vars_os()
-            .filter_map(|(variable, value)| Some((variable.into_string().ok()?, value.into_string().ok()?)))
-            .filter(|(variable, value)| variable.starts_with("KAFKA_") && !value.is_empty())
-            .collect();
-        ensure!(settings.contains_key("KAFKA_BOOTSTRAP_SERVERS"), "--kafka needs KAFKA_BOOTSTRAP_SERVERS");
-        Ok(Self { settings, topic_prefix: setting("PICKET_TOPIC_PREFIX")?.unwrap_or_default(), broker_command })
+        Ok(Self { kafka: KafkaCluster::from_env()?, broker_command })
     }
 
     /// Returns when the broker command has done `verb` to that broker.

@@ -78,7 +78,7 @@ impl Trial {
     pub async fn start(plan: &DrillPlan, dir: &Path) -> Result<Self> {
         let mut options = Options { timing: plan.timing, ..Options::new(dir, &plan.program) };
         if let Some(cluster) = &plan.cluster {
-            options = options.outside_kafka(cluster.settings.clone(), &format!("{}drill-", cluster.topic_prefix));
+            options = options.on_cluster(&cluster.kafka, "drill");
         }
         let stack = Stack::start(options.workers(WORKERS).proxied()).await?;
         let sql = Mutex::new(Arc::new(stack.connect().await?));

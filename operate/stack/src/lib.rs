@@ -30,7 +30,7 @@ use serde::de::DeserializeOwned;
 
 use self::folder::{Folder, Ports, Secrets};
 pub use self::metrics::Metrics;
-pub use self::options::{ApiPort, Launch, Options, RoleKind, Timing};
+pub use self::options::{ApiPort, KafkaCluster, Launch, Options, RoleKind, Timing};
 use self::port::Port;
 use self::process::{Probe, Spec};
 pub use self::process::{Process, die_with_this_thread};

@@ -151,6 +151,11 @@ impl Options {
         self.env("PICKET_TOPIC_PREFIX", &format!("{prefix}{:08x}.", rand::random::<u32>()))
     }
 
+    /// Uses that cluster, under a prefix that has `purpose` in it.
+    pub fn on_cluster(self, cluster: &KafkaCluster, purpose: &str) -> Self {
+        self.outside_kafka(cluster.settings.clone(), &format!("{}{purpose}-", cluster.topic_prefix))
+    }
+
     pub fn restarting(self) -> Self {
         Self { restart: true, ..self }
     }
@@ -167,5 +172,22 @@ impl Options {
             defaults.extend([("KAFKA_GROUP_PROTOCOL", "consumer"), ("PICKET_LEASE_MS", "2000")]);
         }
         defaults.into_iter().map(|(key, value)| (key.into(), value.into())).chain(self.env.clone()).collect()
+    }
+}
+
+/// The one that this process's `KAFKA_*` variables name.
+pub struct KafkaCluster {
+    pub settings: Environment,
+    topic_prefix: String,
+}
+
+impl KafkaCluster {
+    pub fn from_env() -> anyhow::Result<Self> {
+        let settings: Environment = std::env::vars_os()
+            .filter_map(|(variable, value)| Some((variable.into_string().ok()?, value.into_string().ok()?)))
+            .filter(|(variable, value)| variable.starts_with("KAFKA_") && !value.is_empty())
+            .collect();
+        anyhow::ensure!(settings.contains_key("KAFKA_BOOTSTRAP_SERVERS"), "--kafka needs KAFKA_BOOTSTRAP_SERVERS");
+        Ok(Self { settings, topic_prefix: picket_platform::setting("PICKET_TOPIC_PREFIX")?.unwrap_or_default() })
     }
 }

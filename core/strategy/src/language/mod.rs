@@ -25,7 +25,7 @@ use jiff::tz::TimeZone;
 use picket_trading::{Param, ScriptHash, Timeframe};
 
 pub use self::call::{Call, Effects, unknown_symbol};
-pub use self::compiled::{Machine, Obstacle};
+pub use self::compiled::{Machine, Obstacle, Outlook};
 pub use self::failure::Failure;
 pub use self::interpreter::Interpreter;
 use self::loading::Loaded;

@@ -36,7 +36,7 @@ pub fn each_lane(mut mask: Mask) -> impl Iterator<Item = usize> {
 #[inline(always)]
 fn mask_of(numbers: &Numbers, test: impl Fn(f64) -> bool) -> Mask {
     // A byte for each lane, and then a multiplication that gathers eight of them, is what compilers do best.
-    let flags = numbers.map(|number| u8::from(test(number)));
+    let flags: [u8; STRIP] = std::array::from_fn(|lane| test(numbers[lane]).into());
     let gather = |eight: &[u8; 8]| (u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
     Mask::from_le_bytes(std::array::from_fn(|byte| gather(&flags.as_chunks().0[byte])))
 }
@@ -91,35 +91,43 @@ impl Lanes {
         }
     }
 
-    /// Of two numbers, with the lanes on which both are integers.
+    /// Of two numbers. It gives the lanes on which both are integers.
     #[inline(always)]
-    fn combine(&self, other: &Self, function: impl Fn(f64, f64) -> f64) -> Option<(Numbers, Mask)> {
+    fn combine(&self, other: &Self, into: &mut Numbers, function: impl Fn(f64, f64) -> f64) -> Option<Mask> {
         let level = |value: &Scalar| match *value {
             Scalar::Int(number) => Some((number as f64, Mask::MAX)),
             Scalar::Float(number) => Some((number, 0)),
             _ => None,
         };
-        Some(match (self, other) {
+        match (self, other) {
             (Self::Numbers(left, ints), Self::Numbers(right, more)) => {
-                (std::array::from_fn(|lane| function(left[lane], right[lane])), ints & more)
+                (0..STRIP).for_each(|lane| into[lane] = function(left[lane], right[lane]));
+                Some(ints & more)
             }
             (Self::Numbers(left, ints), Self::Same(right)) => {
-                level(right).map(|(right, more)| (left.map(|left| function(left, right)), ints & more))?
+                let (right, more) = level(right)?;
+                (0..STRIP).for_each(|lane| into[lane] = function(left[lane], right));
+                Some(ints & more)
             }
             (Self::Same(left), Self::Numbers(right, more)) => {
-                level(left).map(|(left, ints)| (right.map(|right| function(left, right)), ints & more))?
+                let (left, ints) = level(left)?;
+                (0..STRIP).for_each(|lane| into[lane] = function(left, right[lane]));
+                Some(ints & more)
             }
-            _ => return None,
-        })
+            _ => None,
+        }
     }
 
     /// Unless neither varies, or one is no number.
     pub fn order(&self, other: &Self) -> Option<Order> {
         // A difference is zero only between equal numbers, and finite only between finite ones.
-        let (gaps, _) = self.combine(other, |left, right| left - right)?;
-        let is_usual = gaps.iter().fold(true, |is_usual, gap| is_usual & (gap.abs() <= f64::MAX));
-        let unusual = if is_usual { 0 } else { mask_of(&gaps, |gap| !gap.is_finite()) };
-        Some(Order { below: mask_of(&gaps, |gap| gap < 0.0), above: mask_of(&gaps, |gap| gap > 0.0), unusual })
+        let gaps = &mut [0.0; STRIP];
+        self.combine(other, gaps, |left, right| left - right)?;
+        let (below, above) = (mask_of(gaps, |gap| gap < 0.0), mask_of(gaps, |gap| gap > 0.0));
+        let sums =
+            gaps.as_chunks::<8>().0.iter().fold([0.0; 8], |sums, gaps| std::array::from_fn(|at| sums[at] + gaps[at]));
+        let unusual = if sums.iter().sum::<f64>().is_finite() { 0 } else { mask_of(gaps, |gap| !gap.is_finite()) };
+        Some(Order { below, above, unusual })
     }
 
     pub fn apply(&self, function: Binary, other: &Self, lanes: Mask) -> (Self, Mask) {
@@ -137,19 +145,20 @@ impl Lanes {
         let compare = |pick: fn(Mask, Mask) -> Mask| {
             self.order(other).map(|Order { below, above, unusual }| (Self::Bools(pick(below, above)), unusual))
         };
-        let (numbers, ints) = match operator {
+        let mut numbers = [0.0; STRIP];
+        let ints = match operator {
             BinOp::Less => return compare(|below, _| below),
             BinOp::Greater => return compare(|_, above| above),
             BinOp::LessOrEqual => return compare(|_, above| !above),
             BinOp::GreaterOrEqual => return compare(|below, _| !below),
             BinOp::Equal => return compare(|below, above| !(below | above)),
             BinOp::NotEqual => return compare(|below, above| below | above),
-            BinOp::Add => self.combine(other, |left, right| left + right)?,
-            BinOp::Subtract => self.combine(other, |left, right| left - right)?,
-            BinOp::Multiply => self.combine(other, |left, right| left * right)?,
+            BinOp::Add => self.combine(other, &mut numbers, |left, right| left + right)?,
+            BinOp::Subtract => self.combine(other, &mut numbers, |left, right| left - right)?,
+            BinOp::Multiply => self.combine(other, &mut numbers, |left, right| left * right)?,
             BinOp::Divide => {
-                let (quotients, _) = self.combine(other, |left, right| left / right)?;
-                return Some((Self::Numbers(quotients, 0), !other.truth()));
+                self.combine(other, &mut numbers, |left, right| left / right)?;
+                return Some((Self::Numbers(numbers, 0), !other.truth()));
             }
             _ => return None,
         };

@@ -8,7 +8,6 @@ use jiff::tz::TimeZone;
 use picket_trading::BarNumber;
 
 use super::FUEL;
-use super::lanes::Mask;
 use super::readings::Binding;
 use super::routine::{Op, Register, Requirement, Routine, Sides, Sizing, Stride, Ticket};
 use super::scalar::{Binary, Scalar, Texts, Unary, calculated, compared};
@@ -79,8 +78,6 @@ pub struct Machine {
     /// By strategy, and then by site.
     bindings: Vec<Option<Binding>>,
     states: Vec<State>,
-    /// Each with the strategy's count of edits when it was last idle.
-    outlooks: Vec<(Outlook, u32)>,
     scout: Option<Box<Scout>>,
 }
 
@@ -130,31 +127,23 @@ impl Machine {
             texts: routine.texts.clone(),
             bindings: vec![None; strategies * routine.sites.len()],
             states: std::iter::repeat_with(State::default).take(strategies).collect(),
-            outlooks: vec![Default::default(); strategies],
             scout: None,
             routine,
         })
     }
 
-    /// Whether the call of the strategy at `place` in the chunk is known to do nothing.
-    #[inline(always)]
-    pub fn is_quiet(&self, strategy: &Strategy, place: usize, bar: BarNumber) -> bool {
-        let Outlook { first, quiet, edits, .. } = self.outlooks[place].0;
-        let lane = bar.0.wrapping_sub(first.0);
-        lane < Mask::BITS.into() && quiet >> lane & 1 == 1 && edits.is_none_or(|edits| edits == strategy.edits)
-    }
-
     /// Makes the call for the strategy at `place`. If it says no, the call is as it was. The job's bars reach to `end`.
     #[inline]
-    pub fn makes(&mut self, call: &mut Call<'_>, place: usize, end: BarNumber) -> bool {
+    pub fn makes(&mut self, call: &mut Call<'_>, place: usize, outlook: &mut Outlook, end: BarNumber) -> bool {
         if call.follow_lines || !call.now.sole.as_ref().is_some_and(|sole| sole.is_plain) {
             return false;
         }
         call.zone.clone_from(&self.zone);
         let (made, _) = guard::metered(|| {
             self.run(call, place)?;
-            if end - call.now.number > scout::MIN_BARS && call.is_idle() {
-                self.look_ahead(call, place, end);
+            let may_pay = end - call.now.number > scout::MIN_BARS && self.routine.ops.len() <= scout::MAX_OPS;
+            if may_pay && call.is_idle() && outlook.is_due(call) {
+                self.look_ahead(call, place, outlook, end);
             }
             Some(())
         });
@@ -164,17 +153,11 @@ impl Machine {
         made.is_some()
     }
 
-    #[inline]
-    fn look_ahead(&mut self, call: &mut Call<'_>, place: usize, end: BarNumber) {
-        let ((outlook, seen), edits) = (&mut self.outlooks[place], call.strategy.edits);
-        let holds = outlook.end > call.now.number + 1 && outlook.edits.is_none_or(|own| own == edits);
-        // An account that changes on every bar would make each look useless at once.
-        let is_restless = std::mem::replace(seen, edits) != edits && outlook.edits.is_some();
-        if !holds && !is_restless && self.routine.ops.len() <= scout::MAX_OPS {
-            let mut scout = self.scout.take().unwrap_or_else(|| Box::new(Scout::new(&self.routine)));
-            self.outlooks[place].0 = scout.look(self.workspace(place), call, end).unwrap_or_default();
-            self.scout = Some(scout);
-        }
+    #[inline(never)]
+    fn look_ahead(&mut self, call: &mut Call<'_>, place: usize, outlook: &mut Outlook, end: BarNumber) {
+        let mut scout = self.scout.take().unwrap_or_else(|| Box::new(Scout::new(&self.routine)));
+        scout.look(self.workspace(place), call, outlook, end);
+        self.scout = Some(scout);
     }
 
     #[inline(always)]

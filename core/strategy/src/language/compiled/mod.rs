@@ -16,6 +16,7 @@ mod state;
 pub use self::lowering::{Obstacle, lower};
 pub use self::machine::Machine;
 pub use self::routine::Routine;
+pub use self::scout::Outlook;
 
 /// What a call may do before it is handed over, in nodes of the syntax tree. No node costs the interpreter
 /// more than a few steps or 512 bytes, so a call that stays below this is far from every exact budget.

@@ -13,6 +13,7 @@ use super::readings::Binding;
 use super::routine::{BarField, Label, Op, Register, Routine, Sides};
 use super::scalar::{Scalar, Unary};
 use crate::budget::AGO;
+use crate::chunk::Strategy;
 use crate::history::Track;
 use crate::language::Call;
 use crate::language::given::count;
@@ -30,11 +31,35 @@ const PLAIN_BARS: u32 = 20;
 /// What has been found for one strategy.
 #[derive(Clone, Copy, Default)]
 pub struct Outlook {
-    pub first: BarNumber,
-    pub end: BarNumber,
-    pub quiet: Mask,
+    first: BarNumber,
+    end: BarNumber,
+    quiet: Mask,
     /// It holds only while the strategy has this count of edits, since it rests on the account or the state.
-    pub edits: Option<u32>,
+    edits: Option<u32>,
+    /// That count when the strategy was last idle.
+    seen: u32,
+}
+
+impl Outlook {
+    /// Whether the strategy's call is known to do nothing.
+    #[inline(always)]
+    pub fn is_quiet(&self, strategy: &Strategy, bar: BarNumber) -> bool {
+        let lane = bar.0.wrapping_sub(self.first.0);
+        lane < Mask::BITS.into() && self.quiet >> lane & 1 == 1 && self.holds_for(strategy)
+    }
+
+    #[inline(always)]
+    fn holds_for(&self, strategy: &Strategy) -> bool {
+        self.edits.is_none_or(|edits| edits == strategy.edits)
+    }
+
+    /// Whether to look again, after a call that has done nothing.
+    #[inline]
+    pub(super) fn is_due(&mut self, call: &Call<'_>) -> bool {
+        // An account that changes on every bar would make each look useless at once.
+        let is_restless = std::mem::replace(&mut self.seen, call.strategy.edits) != self.seen && self.edits.is_some();
+        !is_restless && (self.end <= call.now.number + 1 || !self.holds_for(call.strategy))
+    }
 }
 
 /// Bars with no split among them, so that all see the same past.
@@ -100,10 +125,10 @@ impl Scout {
     }
 
     /// Looks at bars after that of `call`, which has just been made and has done nothing, and before `end`.
-    pub fn look(&mut self, workspace: Workspace<'_>, call: &mut Call<'_>, end: BarNumber) -> Option<Outlook> {
+    pub fn look(&mut self, workspace: Workspace<'_>, call: &mut Call<'_>, outlook: &mut Outlook, end: BarNumber) {
         let next = call.now.number + 1;
         let window = self.window.take().filter(|window| (window.first..window.end).contains(&next));
-        let mut window = window.or_else(|| Window::after(call, end))?;
+        let Some(mut window) = window.or_else(|| Window::after(call, end)) else { return };
         for &(_, register) in &workspace.routine.params {
             self.registers[usize::from(register.0)] = Lanes::Same(workspace.registers[register]);
         }
@@ -120,9 +145,8 @@ impl Scout {
         }
         // The last operation is the only `Return`.
         let (quiet, edits) = (pass.active & !pass.lost, pass.is_own.then_some(call.strategy.edits));
-        let outlook = Outlook { first: window.first, end: window.end, quiet, edits };
+        *outlook = Outlook { first: window.first, end: window.end, quiet, edits, ..*outlook };
         self.window = Some(window);
-        Some(outlook)
     }
 }
 
@@ -148,6 +172,7 @@ impl Pass<'_, '_> {
         self.get(register).same()
     }
 
+    #[inline(always)]
     fn set(&mut self, register: Register, (lanes, failed): (Lanes, Mask)) {
         self.scout.registers[usize::from(register.0)] = lanes;
         self.active &= !failed;
@@ -171,7 +196,8 @@ impl Pass<'_, '_> {
     }
 
     fn back(&self, ago: Register, shift: Register) -> Option<u32> {
-        [ago, shift].into_iter().map(|bars| count(self.same(bars)?, "", 0..=AGO).ok()).sum()
+        let bars = |register| count(self.same(register)?, "", 0..=AGO).ok();
+        Some(bars(ago)? + bars(shift)?)
     }
 
     fn order(&mut self, sides: Sides) -> Option<Order> {
@@ -240,7 +266,9 @@ impl Pass<'_, '_> {
                 let Window { first, end, track, .. } = *self.window;
                 call.market.work_out_all(track, plot, call.now.number..end, back);
                 for (line, to) in self.scout.registers[to.0.into()..][..plot.lines()].iter_mut().enumerate() {
-                    *to = Lanes::Numbers([0.0; STRIP], 0);
+                    if !matches!(to, Lanes::Numbers(_, 0)) {
+                        *to = Lanes::Numbers([0.0; STRIP], 0);
+                    }
                     let Lanes::Numbers(numbers, _) = to else { unreachable!("it was just set") };
                     self.active &= call.market.copy(track, plot, line, first.0 as i64 - i64::from(back), numbers);
                 }
