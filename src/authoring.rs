@@ -187,9 +187,9 @@ impl TryOut {
 
     /// What keeps calls in the interpreter.
     fn path(&self) -> String {
-        let heading = match (self.compiled, self.interpreted.is_empty()) {
-            (true, true) => return String::new(),
-            (true, false) => "Calls that reach these lines run in the interpreter, which is slower:",
+        let heading = match (self.compiled, self.symbol.contains(", ")) {
+            (true, _) if self.interpreted.is_empty() => return String::new(),
+            (true, _) => "Calls that reach these lines run in the interpreter, which is slower:",
             (false, true) => "It stays in the interpreter, as every strategy on several symbols does.",
             (false, false) => "It stays in the interpreter, which is slower. These lines keep it there:",
         };

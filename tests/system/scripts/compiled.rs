@@ -184,6 +184,17 @@ fn a_crossing_looks_through_as_many_ties_on_both_paths() {
 }
 
 #[test]
+fn a_default_is_what_it_was_when_its_function_was_defined() {
+    for (default, printed) in
+        [("-2.5", "-2.5"), ("None", "None"), ("9007199254740992 + 1", "9007199254740993"), ("N", "1")]
+    {
+        let head = format!("N = 1\ndef get(value={default}):\n    return value\nN = 2\n");
+        let source = head + &on_bar("if not ctx.cash:\n    get()\nprint(get())");
+        assert_eq!(play(&mut Rig::new(&flat(&[1])), &source).0.logs[0].text, printed);
+    }
+}
+
+#[test]
 fn a_script_that_is_too_large_to_compile_still_runs() {
     let helper = |level| format!("def f{level}(x):\n    return f{0}(x) + f{0}(x) if x else 1\n", level + 1);
     let helpers = String::from_iter((0..14).map(helper)) + "def f14(x):\n    return 1\n";

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use starlark::syntax::ast::{AstExpr, AstParameter, ExprP, ParameterP, StmtP};
+use starlark::syntax::ast::{AstExpr, AstParameter, ParameterP, StmtP};
 
 use super::shape::{Arguments, Body, Definition, Function, Scope, Shape, Variable};
 use super::{COPIES_IN_NODE, Ended, Lowered, Lowering, NONE, copies};
@@ -35,10 +35,14 @@ impl<'a> Lowering<'a> {
 
     /// Its defaults were worked out while the script loaded, when its globals could still change.
     pub(super) fn top_level_function(&mut self, parameters: &'a [AstParameter], body: Body<'a>) -> Lowered<Shape<'a>> {
-        self.define(parameters, body, None, |this, default| match &default.node {
-            ExprP::Identifier(name) if this.is_builtin(&name.ident) => this.global(&name.ident),
-            _ if tree::free_names(default).is_empty() => this.expression(default),
-            _ => Err(this.hand_over("a default that is not a literal")),
+        self.define(parameters, body, None, |this, default| {
+            if tree::free_names(default).iter().all(|name| ["None", "True", "False"].contains(name))
+                && let (Ok(constant), ops, _) = this.aside(|this| this.expression(default))
+                && ops.is_empty()
+            {
+                return Ok(constant);
+            }
+            Err(this.hand_over("a default that is not a literal"))
         })
     }
 

@@ -21,7 +21,7 @@ use crate::language::syntax::tree;
 
 pub struct Globals<'a> {
     module: &'a FrozenModule,
-    /// Each with its `def`, if that is all that sets it.
+    /// Each with its `def`, if that is what sets it last.
     defined: BTreeMap<&'a str, Option<&'a AstStmt>>,
     shapes: BTreeMap<&'a str, Shape<'a>>,
 }
@@ -72,11 +72,6 @@ impl<'a> Lowering<'a> {
         };
         self.globals.shapes.insert(name, shape.clone());
         Ok(shape)
-    }
-
-    /// Whether a name is the built-in one wherever it is used at the top level.
-    pub(super) fn is_builtin(&self, name: &str) -> bool {
-        !self.globals.defined.contains_key(name)
     }
 
     fn frozen(&mut self, value: Value<'_>, depth: usize) -> Option<Shape<'a>> {
