@@ -83,15 +83,16 @@ pub(crate) fn misses(order: &Order, bar: &Bar) -> bool {
 }
 
 fn touch(order: &mut Order, bar: &Bar) -> Option<(Phase, Price)> {
+    if misses(order, bar) {
+        return None;
+    }
     let side = order.request.side();
     let as_good = |price: Price, than: Price| if side == Side::Buy { price <= than } else { price >= than };
-    let (best, worst) = if side == Side::Buy { (bar.low, bar.high) } else { (bar.high, bar.low) };
 
     // Where the order starts to work, and the best price that surely came afterwards.
     let (phase, start, best) = match order.stop().filter(|_| !order.triggered) {
-        Some(stop) if !as_good(stop, worst) => return None,
         Some(stop) if !as_good(stop, bar.open) => (Phase::Inside, stop, bar.close),
-        _ => (Phase::Open, bar.open, best),
+        _ => (Phase::Open, bar.open, if side == Side::Buy { bar.low } else { bar.high }),
     };
     order.triggered = order.stop().is_some();
     match order.request.limit {

@@ -20,10 +20,14 @@ impl Account {
     /// Whether [`Self::pass`] would surely leave it as it is. The scene must cover its symbols.
     #[inline(always)]
     pub fn ignores(&self, scene: &Scene) -> bool {
+        self.orders.iter().all(|order| order.request.bars.is_none()) && self.only_waits_through(scene)
+    }
+
+    /// Whether the moment would surely do no more than count towards its orders' expiry.
+    #[inline(always)]
+    fn only_waits_through(&self, scene: &Scene) -> bool {
         match self.positions[..] {
-            _ if !self.orders.is_empty() => {
-                self.orders.iter().all(|order| order.request.bars.is_none()) && self.all_rest_through(scene)
-            }
+            _ if !self.orders.is_empty() => self.all_rest_through(scene),
             [] => self.is_at_rest(),
             _ if scene.is_eventful() => false,
             _ if self.is_at_rest() => true,
@@ -45,12 +49,11 @@ impl Account {
 
     /// A strategy's moment. Its working copy and the gateway's book both go through here.
     pub fn pass(&mut self, scene: &Scene, journal: &mut Journal) {
-        let in_full = cfg!(debug_assertions).then(|| self.clone());
-        if !self.orders.is_empty() && self.all_rest_through(scene) {
-            self.orders.iter_mut().for_each(|order| order.bars_worked += u32::from(order.request.bars.is_some()));
-        } else if !self.orders.is_empty() || !self.ignores(scene) {
+        if !self.only_waits_through(scene) {
             return self.go_through(scene, journal);
         }
+        let in_full = cfg!(debug_assertions).then(|| self.clone());
+        self.orders.iter_mut().for_each(|order| order.bars_worked += u32::from(order.request.bars.is_some()));
         if let Some(mut in_full) = in_full {
             let mut reports = Journal::new();
             in_full.go_through(scene, &mut reports);
