@@ -46,7 +46,7 @@ impl Market {
     /// The indicator's lines at a bar, if they are at hand.
     #[inline(always)]
     pub fn kept(&self, track: Track, plot: Plot, bar: BarNumber) -> Option<Lines<'_>> {
-        self.strips.get(track, plot, bar)
+        self.strips.find(track, plot, bar).map(|found| self.strips.lines(found))
     }
 
     /// The indicator must be warm at that bar.
@@ -89,10 +89,11 @@ impl Market {
 
     #[inline]
     fn recall(&mut self, reader: Reader, plot: Plot, bar: BarNumber) -> Lines<'_> {
-        if self.kept(reader.track, plot, bar).is_none() {
+        let found = self.strips.find(reader.track, plot, bar).unwrap_or_else(|| {
             guard::unmetered(|| self.work_out(reader, plot, bar));
-        }
-        self.kept(reader.track, plot, bar).expect("it was just put there")
+            self.strips.find(reader.track, plot, bar).expect("it was just put there")
+        });
+        self.strips.lines(found)
     }
 
     #[inline(never)]

@@ -74,6 +74,12 @@ impl Lines<'_> {
     }
 }
 
+/// Where one bar's lines are, until the next [`Strips::put`].
+pub struct Found {
+    strip: usize,
+    place: usize,
+}
+
 pub struct Strips {
     /// Each strip has one, and displaces whichever had it.
     slots: Box<[u16; SLOTS]>,
@@ -87,16 +93,27 @@ impl Strips {
     }
 
     #[inline(always)]
-    pub fn strip(&self, track: Track, plot: Plot, number: u32) -> Option<&Strip> {
-        let strip = self.strips.get(usize::from(self.slots[plot.slot(track, number)]))?;
-        (strip.number == number && strip.track == track && strip.indicator == plot.indicator).then_some(strip)
+    fn index_of(&self, track: Track, plot: Plot, number: u32) -> Option<usize> {
+        let index = usize::from(self.slots[plot.slot(track, number)]);
+        let strip = self.strips.get(index)?;
+        (strip.number == number && strip.track == track && strip.indicator == plot.indicator).then_some(index)
     }
 
     #[inline(always)]
-    pub fn get(&self, track: Track, plot: Plot, bar: BarNumber) -> Option<Lines<'_>> {
+    pub fn strip(&self, track: Track, plot: Plot, number: u32) -> Option<&Strip> {
+        self.index_of(track, plot, number).map(|index| &self.strips[index])
+    }
+
+    #[inline(always)]
+    pub fn find(&self, track: Track, plot: Plot, bar: BarNumber) -> Option<Found> {
         let (number, place) = place_of(bar);
-        let strip = self.strip(track, plot, number).filter(|strip| strip.known >> place & 1 == 1)?;
-        Some(Lines { lines: &strip.lines, place })
+        let strip = self.index_of(track, plot, number)?;
+        (self.strips[strip].known >> place & 1 == 1).then_some(Found { strip, place })
+    }
+
+    #[inline(always)]
+    pub fn lines(&self, Found { strip, place }: Found) -> Lines<'_> {
+        Lines { lines: &self.strips[strip].lines, place }
     }
 
     /// The values of bars from `first` on, all in one strip.
