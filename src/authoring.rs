@@ -102,9 +102,10 @@ struct TryOut {
 
 fn check(path: &Path) -> Result<TryOut> {
     let (file, source, program) = (path.display().to_string(), read_script(path)?, std::env::current_exe()?);
-    let script = Sandbox::new(program.clone()).compile(&file, &source)??;
+    let mut sandbox = Sandbox::new(program.clone());
+    let script = sandbox.compile(&file, &source)??;
     let samples = [picket_bar_files::series(SP500.file)?, picket_bar_files::series(NASDAQ.file)?];
-    let trial = |symbols: &[String]| -> Result<Run> {
+    let trial = |sandbox: Sandbox, symbols: &[String]| -> Result<Run> {
         let stand_in = |(symbol, sample): (&String, &picket_bar_files::Series)| SymbolBars {
             symbol: symbol.clone(),
             bars: sample.bars.clone(),
@@ -117,7 +118,7 @@ fn check(path: &Path) -> Result<TryOut> {
         );
         let data = &data.context("the sample has no bars")?;
         let backtest = Backtest { program: &program, source: &source, data, cash: TRIAL_CASH, terms: Terms::default() };
-        let (sandbox, detail) = (Sandbox::new(program.clone()), Detail { logs: true, ..Detail::default() });
+        let detail = Detail { logs: true, ..Detail::default() };
         Ok(backtest.run(sandbox, &[0], &|_| script.defaults.clone(), detail, &|_| ())?.remove(0))
     };
 
@@ -125,7 +126,7 @@ fn check(path: &Path) -> Result<TryOut> {
     let own = [SP500, NASDAQ].map(|sample| sample.symbol.to_owned());
     let (mut symbols, mut named) = (own[..if source.contains(".symbols") { 2 } else { 1 }].to_vec(), 0);
     let run = loop {
-        let run = trial(&symbols)?;
+        let run = trial(sandbox, &symbols)?;
         match run.quarantine.as_ref().and_then(|stop| unknown_symbol(&stop.reason)).filter(|_| named < MAX_STAND_INS) {
             Some(symbol) if named < symbols.len() && !source.contains(&symbols[named]) => {
                 symbols[named] = symbol.into()
@@ -134,6 +135,7 @@ fn check(path: &Path) -> Result<TryOut> {
             None => break run,
         }
         named += 1;
+        sandbox = Sandbox::new(program.clone());
     };
     let sample = &samples[0];
     let newest = &run.logs[run.logs.len().saturating_sub(SHOWN_LOG_LINES)..];
