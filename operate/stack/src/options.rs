@@ -183,11 +183,15 @@ pub struct KafkaCluster {
 
 impl KafkaCluster {
     pub fn from_env() -> anyhow::Result<Self> {
-        let settings: Environment = std::env::vars_os()
-            .filter_map(|(variable, value)| Some((variable.into_string().ok()?, value.into_string().ok()?)))
-            .filter(|(variable, value)| variable.starts_with("KAFKA_") && !value.is_empty())
-            .collect();
+        let settings = Self::settings_in_env();
         anyhow::ensure!(settings.contains_key("KAFKA_BOOTSTRAP_SERVERS"), "--kafka needs KAFKA_BOOTSTRAP_SERVERS");
         Ok(Self { settings, topic_prefix: picket_platform::setting("PICKET_TOPIC_PREFIX")?.unwrap_or_default() })
+    }
+
+    pub fn settings_in_env() -> Environment {
+        std::env::vars_os()
+            .filter_map(|(variable, value)| Some((variable.into_string().ok()?, value.into_string().ok()?)))
+            .filter(|(variable, value)| variable.starts_with("KAFKA_") && !value.is_empty())
+            .collect()
     }
 }

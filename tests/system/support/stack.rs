@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::path::Path;
 use std::sync::{Arc, Weak};
 
-use picket_stack::{Options, Stack};
+use picket_stack::{KafkaCluster, Options, Stack};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -78,8 +78,8 @@ impl TestStack {
     pub async fn with(configure: impl FnOnce(Options) -> Options) -> Self {
         Self::embedded(|mut options| {
             if let Ok(broker) = std::env::var("PICKET_TEST_KAFKA") {
-                let settings = std::env::vars().filter(|(variable, _)| variable.starts_with("KAFKA_"));
-                options = options.outside_kafka(settings.collect(), "test-").env("KAFKA_BOOTSTRAP_SERVERS", &broker);
+                let settings = KafkaCluster::settings_in_env();
+                options = options.outside_kafka(settings, "test-").env("KAFKA_BOOTSTRAP_SERVERS", &broker);
             }
             configure(options)
         })
